@@ -1,0 +1,60 @@
+"""Recommendations from a log of plays, purchases or clicks, by Bayesian factorization.
+
+Only the names in ``__all__`` are public. They load on first use, which keeps ``import tallyrec`` quick.
+"""
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tallyrec.errors import TallyrecError
+
+if TYPE_CHECKING:
+    from tallyrec.data.datasets import load_dataset
+    from tallyrec.data.interactions import Interactions
+    from tallyrec.data.reading import read
+    from tallyrec.data.splits import split
+    from tallyrec.evaluation.accuracy import evaluate
+    from tallyrec.models.catalogue import load
+    from tallyrec.models.variational import HNBF, HPF, NBF, FastHNBF
+
+__all__ = [
+    "HNBF",
+    "HPF",
+    "NBF",
+    "FastHNBF",
+    "Interactions",
+    "TallyrecError",
+    "evaluate",
+    "load",
+    "load_dataset",
+    "read",
+    "split",
+]
+
+_HOMES = {
+    "FastHNBF": "models.variational",
+    "HNBF": "models.variational",
+    "HPF": "models.variational",
+    "Interactions": "data.interactions",
+    "NBF": "models.variational",
+    "evaluate": "evaluation.accuracy",
+    "load": "models.catalogue",
+    "load_dataset": "data.datasets",
+    "read": "data.reading",
+    "split": "data.splits",
+}
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Ids, interactions, readers, splits and downloads."""

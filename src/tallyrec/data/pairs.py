@@ -1,0 +1,96 @@
+"""The sparse users-by-items matrix that every layer passes around."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Positive values in compressed rows, with each row's items ascending and distinct.
+
+    Unlike SciPy's matrices this keeps 64-bit offsets beside 32-bit items, so the kernels compile one
+    signature for every size. The arrays are contiguous and writable, and nobody writes to them.
+    """
+
+    indptr: np.ndarray  # int64, (n_users + 1,)
+    indices: np.ndarray  # int32
+    values: np.ndarray  # float32
+    n_items: int
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "Pairs":
+        """Copy a sparse matrix, summing repeated entries and dropping zeros."""
+        rows = matrix.astype(np.float64).tocsr()
+        rows.sum_duplicates()
+        rows = rows.astype(np.float32)
+        rows.eliminate_zeros()
+        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data, rows.shape[1])
+
+    @classmethod
+    def from_triples(
+        cls, users: np.ndarray, items: np.ndarray, values: np.ndarray, shape: tuple[int, int]
+    ) -> "Pairs":
+        from scipy.sparse import coo_array
+
+        return cls.from_scipy(coo_array((values, (users, items)), shape=shape))
+
+    @classmethod
+    def empty(cls, n_users: int, n_items: int) -> "Pairs":
+        return cls(np.zeros(n_users + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_items)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.indices)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_users, self.n_items
+
+    def user_degrees(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def item_degrees(self) -> np.ndarray:
+        degrees = np.zeros(self.n_items, np.int64)
+        np.add.at(degrees, self.indices, 1)  # bincount would copy the indices to 64 bits
+        return degrees
+
+    def pair_users(self) -> np.ndarray:
+        """The row of every pair."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.user_degrees())
+
+    def block(self, first: int, stop: int) -> "Pairs":
+        """Rows ``first`` to ``stop``, sharing this matrix's memory."""
+        indptr = self.indptr[first : stop + 1]
+        span = slice(indptr[0], indptr[-1])
+        return Pairs(indptr - indptr[0], self.indices[span], self.values[span], self.n_items)
+
+    def take(self, users: np.ndarray) -> "Pairs":
+        """The given rows, in the given order."""
+        starts = self.indptr[users]
+        lengths = self.indptr[users + 1] - starts
+        indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+        places = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return Pairs(indptr, self.indices[places], self.values[places], self.n_items)
+
+    def where(self, keep: np.ndarray) -> "Pairs":
+        """The pairs marked in ``keep``, in a matrix of the same shape."""
+        indptr = self.indptr - np.searchsorted(np.flatnonzero(~keep), self.indptr)
+        return Pairs(indptr, self.indices[keep], self.values[keep], self.n_items)
+
+    def with_values(self, values: np.ndarray) -> "Pairs":
+        return Pairs(self.indptr, self.indices, values.astype(np.float32, copy=False), self.n_items)
+
+    def to_scipy(self) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        indptr = self.indptr.astype(np.int32 if self.n_pairs < 2**31 else np.int64)
+        return csr_array((self.values, self.indices, indptr), shape=self.shape, copy=True)

@@ -1,0 +1,29 @@
+"""The errors that tallyrec raises on purpose."""
+
+
+class TallyrecError(Exception):
+    """Base of every error that names a mistake in the data, the settings or a file."""
+
+
+class DataError(TallyrecError, ValueError):
+    """The data cannot be read or used as it stands."""
+
+
+class SettingsError(TallyrecError, ValueError):
+    """An argument or a setting is unknown or out of range."""
+
+
+class UnknownIdError(TallyrecError, LookupError):
+    """A user or an item is not in the model."""
+
+
+class NotFittedError(TallyrecError):
+    """The model has to be fitted first."""
+
+
+class ModelFileError(TallyrecError):
+    """A model file cannot be read or written."""
+
+
+class LimitError(TallyrecError):
+    """The work would pass a stated limit, such as the memory available."""

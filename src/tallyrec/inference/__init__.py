@@ -1,0 +1,1 @@
+"""Fitting algorithms. They know arrays and indices, never ids."""

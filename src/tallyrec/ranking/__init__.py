@@ -1,0 +1,1 @@
+"""Top-n lists and their metrics, on indices."""
