@@ -1,0 +1,59 @@
+"""Rows of a log as arrays, and their sum into pairs."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+
+_BLOCK = 1 << 23  # rows summed at a time, which bounds the float64 copies
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Timed rows before summing, in the order they were read."""
+
+    users: np.ndarray  # int32 indices
+    items: np.ndarray  # int32 indices
+    values: np.ndarray  # float32, positive
+    times: np.ndarray  # float64 seconds since 1970, UTC
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def where(self, keep: np.ndarray) -> "Events":
+        return Events(self.users[keep], self.items[keep], self.values[keep], self.times[keep])
+
+
+def sum_pairs(users: np.ndarray, items: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> Pairs:
+    """Sum the rows of each pair in float64, a block of users at a time."""
+    if len(users) <= _BLOCK:
+        return Pairs.from_triples(users, items, values, shape) if len(users) else Pairs.empty(*shape)
+    rows_before = np.zeros(shape[0] + 1, np.int64)
+    np.add.at(rows_before[1:], users, 1)
+    np.cumsum(rows_before, out=rows_before)
+    edges = np.unique([*np.searchsorted(rows_before, np.arange(0, len(users), _BLOCK)), shape[0]])
+    indptr = np.zeros(shape[0] + 1, np.int64)
+    indices, sums = np.empty(len(users), np.int32), np.empty(len(users), np.float32)
+    for first, stop in pairwise(edges.tolist()):
+        rows = np.flatnonzero((users >= first) & (users < stop))
+        block = Pairs.from_triples(users[rows] - first, items[rows], values[rows], (stop - first, shape[1]))
+        indptr[first : stop + 1] = indptr[first] + block.indptr
+        span = slice(indptr[first], indptr[stop])
+        indices[span], sums[span] = block.indices, block.values
+    indices.resize(indptr[-1], refcheck=False)
+    sums.resize(indptr[-1], refcheck=False)
+    return Pairs(indptr, indices, sums, shape[1])
+
+
+def occurring(indices: np.ndarray, size: int) -> np.ndarray:
+    """A mask of the numbers below ``size`` that are in ``indices``."""
+    mask = np.zeros(size, bool)
+    mask[indices] = True
+    return mask
+
+
+def renumbered(indices: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """``indices`` once only the places marked in ``kept`` remain."""
+    return indices if kept.all() else (np.cumsum(kept, dtype=np.int32) - 1)[indices]

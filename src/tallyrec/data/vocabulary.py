@@ -1,0 +1,241 @@
+"""The link between the user's own ids and the indices of a matrix."""
+
+import math
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import cached_property
+from itertools import pairwise, repeat
+from typing import Any
+
+import numpy as np
+
+from tallyrec.errors import DataError
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")  # as Python prints one, so never "007" or "+7"
+_FEW = 64  # up to this many text ids are found by bisection, which needs no table built first
+_CHUNK = 1 << 22
+
+
+class Vocabulary:
+    """Distinct ids in ascending order; an id's place is its index.
+
+    ``ids`` holds 64-bit integers, or ``str`` objects in code point order. Build one from raw ids with
+    `of` or `encode`: the constructor trusts its argument.
+    """
+
+    def __init__(self, ids: np.ndarray) -> None:
+        self.ids = ids.view()
+        self.ids.flags.writeable = False
+
+    @classmethod
+    def of(cls, ids: Any) -> "Vocabulary":
+        """The vocabulary of any ids, repeated or not. Missing ones are left out."""
+        return cls.encode(ids)[0]
+
+    @classmethod
+    def encode(cls, ids: Any) -> tuple["Vocabulary", np.ndarray]:
+        """The vocabulary of ``ids``, and each one's int32 index in it: -1 where it is missing or blank.
+
+        Whole numbers give integer ids. If any id is something else, all become text.
+        """
+        raw = _as_array(ids)
+        if raw.dtype.kind in "iu":
+            return cls._encode_integers(raw)
+        values = raw.tolist()
+        texts = list(map(id_text, values))
+        distinct = set(texts) - {""}
+        numeric = all(_is_number(value) for value, text in zip(values, texts, strict=True) if text)
+        if numeric:
+            _refuse_rounded(values, raw.dtype)
+        integers = _integer_array(distinct) if numeric else None
+        ordered = text_array(sorted(distinct)) if integers is None else np.sort(integers)
+        places = {str(id_): index for index, id_ in enumerate(ordered.tolist())}
+        return cls(ordered), np.fromiter(map(places.get, texts, repeat(-1)), np.int32, len(texts))
+
+    @classmethod
+    def _encode_integers(cls, raw: np.ndarray) -> tuple["Vocabulary", np.ndarray]:
+        """Works a chunk at a time, so a long column is never copied whole."""
+        chunks = [slice(start, start + _CHUNK) for start in range(0, max(len(raw), 1), _CHUNK)]
+        distinct = _distinct(np.concatenate([_distinct(raw[chunk]) for chunk in chunks]))
+        codes = np.empty(len(raw), np.int32)
+        if len(raw) and int(distinct[0]) >= 0 and int(distinct[-1]) < 4 * len(raw):
+            table = np.empty(int(distinct[-1]) + 1, np.int32)
+            table[distinct] = np.arange(len(distinct))
+            for chunk in chunks:
+                codes[chunk] = table[raw[chunk]]
+        else:
+            for chunk in chunks:
+                codes[chunk] = np.searchsorted(distinct, raw[chunk])
+        huge = len(raw) > 0 and int(distinct[-1]) >= 2**63
+        return cls(distinct.astype(np.uint64 if huge else np.int64)), codes
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Vocabulary):
+            return NotImplemented
+        return self is other or (self.ids.dtype == other.ids.dtype and np.array_equal(self.ids, other.ids))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self.ids[:3].tolist())) + (", ..." if len(self) > 3 else "")
+        return f"Vocabulary({len(self):,} ids: {shown})"
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return Vocabulary, (self.ids,)
+
+    @property
+    def is_text(self) -> bool:
+        return self.ids.dtype == object
+
+    def texts(self) -> np.ndarray:
+        """Every id as text, in index order."""
+        return self.ids if self.is_text else text_array(map(str, self.ids.tolist()))
+
+    def indices(self, ids: Any) -> np.ndarray:
+        """The int64 index of each id, or -1. 42 finds "42" and the reverse; "007" never finds 7."""
+        raw = _as_array(ids)
+        if len(self) == 0:
+            return np.full(len(raw), -1, np.int64)
+        if self.is_text:
+            return self._text_indices(list(map(id_text, raw.tolist())))
+        limits = np.iinfo(self.ids.dtype)
+        if raw.dtype.kind in "iu":
+            usable = (raw >= limits.min) & (raw <= limits.max)
+            wanted = raw.astype(self.ids.dtype, copy=False)
+        else:
+            numbers = [int(text) if _INTEGER.fullmatch(text) else None for text in map(id_text, raw.tolist())]
+            low, high = limits.min, limits.max
+            usable = np.array([n is not None and low <= n <= high for n in numbers], bool)
+            wanted = np.array([n if ok else 0 for n, ok in zip(numbers, usable, strict=True)], self.ids.dtype)
+        places = np.minimum(np.searchsorted(self.ids, wanted), len(self) - 1)
+        return np.where(usable & (self.ids[places] == wanted), places, -1).astype(np.int64, copy=False)
+
+    def _text_indices(self, texts: list[str]) -> np.ndarray:
+        if len(texts) > _FEW:
+            return np.fromiter(map(self._places.get, texts, repeat(-1)), np.int64, len(texts))
+        places = [min(bisect_left(self.ids, text), len(self) - 1) for text in texts]
+        return np.array([p if self.ids[p] == t else -1 for p, t in zip(places, texts, strict=True)], np.int64)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        # Threads that race here build equal tables, and either will do.
+        return {text: index for index, text in enumerate(self.ids.tolist())}
+
+    def union(self, *others: "Vocabulary") -> "Vocabulary":
+        """The ids of all. Integers stay integers unless they meet text."""
+        parts = [part.ids for part in (self, *others) if len(part)] or [self.ids]
+        if len({part.dtype for part in parts}) > 1:
+            parts = [part.astype(object) for part in parts]
+        return Vocabulary.of(np.concatenate(parts))
+
+    def take(self, indices: np.ndarray) -> "Vocabulary":
+        """The ids at ``indices``, or under a boolean mask, as a vocabulary and so in ascending order."""
+        keep = np.zeros(len(self), bool)
+        keep[indices] = True
+        return Vocabulary(self.ids[keep])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Numeric arrays from which `from_arrays` builds an equal vocabulary."""
+        return pack_text(self.ids) if self.is_text else {"integers": np.array(self.ids)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Vocabulary":
+        """Undo `to_arrays`. Raises ValueError for arrays that it could not have written."""
+        if set(arrays) == {"integers"}:
+            ids = np.array(arrays["integers"])
+            if ids.ndim != 1 or ids.dtype not in (np.int64, np.uint64):
+                raise ValueError("the ids are not a vector of 64-bit integers")
+        else:
+            ids = unpack_text(arrays)
+            if any(not text or text != id_text(text) for text in ids):
+                raise ValueError("an id is blank or not normalised")
+        if not np.all(ids[:-1] < ids[1:]):
+            raise ValueError("the ids are not distinct and ascending")
+        return cls(ids)
+
+
+def id_text(value: Any) -> str:
+    """The one spelling of an id: composed (NFC), stripped, and "" when it is missing."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
+    if isinstance(value, float | np.floating | Decimal):
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if math.isfinite(value) and value == int(value) else str(value)
+    if isinstance(value, bytes):
+        return id_text(value.decode(errors="backslashreplace"))
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    return id_text(str(value))
+
+
+def text_array(strings: Iterable[str]) -> np.ndarray:
+    return np.fromiter(strings, object)
+
+
+def pack_text(strings: Iterable[str]) -> dict[str, np.ndarray]:
+    """Strings as their joined UTF-8 bytes and the offsets between them."""
+    encoded = [text.encode(errors="surrogatepass") for text in strings]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return {"utf8": np.frombuffer(b"".join(encoded), np.uint8).copy(), "offsets": offsets}
+
+
+def unpack_text(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Undo `pack_text`. Raises ValueError for arrays that it could not have written."""
+    if set(arrays) != {"utf8", "offsets"}:
+        raise ValueError(f"expected the arrays offsets and utf8, found {sorted(arrays)}")
+    utf8, offsets = arrays["utf8"], arrays["offsets"]
+    if (utf8.dtype, utf8.ndim, offsets.dtype, offsets.ndim) != (np.uint8, 1, np.int64, 1):
+        raise ValueError("the text arrays have the wrong type or shape")
+    if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != len(utf8) or np.any(offsets[1:] < offsets[:-1]):
+        raise ValueError("the text offsets do not match the text")
+    joined = utf8.tobytes()
+    return text_array(joined[a:b].decode(errors="surrogatepass") for a, b in pairwise(offsets.tolist()))
+
+
+def _as_array(ids: Any) -> np.ndarray:
+    """One id or many as a vector, without NumPy's rounding of big integers or merging of mixed types."""
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        ids = [ids]
+    if hasattr(ids, "__array__"):
+        array = np.asarray(ids).reshape(-1)
+        return array.astype(str) if array.dtype.kind in "mM" else array
+    values = list(ids)
+    if set(map(type, values)) == {int} and min(values) >= -(2**63) and max(values) < 2**63:
+        return np.array(values, np.int64)
+    return np.fromiter(values, object, len(values))
+
+
+def _distinct(numbers: np.ndarray) -> np.ndarray:
+    """Sorted distinct integers, several times quicker than the hashing in ``np.unique``."""
+    ordered = np.sort(numbers)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | Decimal) and not isinstance(value, bool)
+
+
+def _integer_array(texts: set[str]) -> np.ndarray | None:
+    """The texts as 64-bit integers, if all are."""
+    if not all(map(_INTEGER.fullmatch, texts)):
+        return None
+    numbers = list(map(int, texts))
+    low, high = min(numbers, default=0), max(numbers, default=0)
+    if low >= -(2**63) and high < 2**63:
+        return np.array(numbers, np.int64)
+    return np.array(numbers, np.uint64) if low >= 0 and high < 2**64 else None
+
+
+def _refuse_rounded(values: list[Any], dtype: np.dtype) -> None:
+    exact = 2.0 ** (np.finfo(dtype if dtype.kind == "f" else np.float64).nmant + 1)
+    for value in values:
+        if isinstance(value, float) and abs(value) >= exact:
+            raise DataError(
+                f"The id {value!r} is a floating-point number too large to be exact, so different ids may "
+                "have merged. Load the ids as integers or text."
+            )
