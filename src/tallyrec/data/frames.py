@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 
 from tallyrec.data.columns import Choice, Columns
+from tallyrec.data.labels import CHUNK, Labeller, Labels
 from tallyrec.data.numbers import parse_numbers
-from tallyrec.data.rows import Rows, Spelling, as_float32, spread
+from tallyrec.data.rows import Rows, Spelling, as_float32
 from tallyrec.data.source import Source
 from tallyrec.data.times import parse_times, seconds_from_numbers
 from tallyrec.data.vocabulary import Vocabulary, id_text
@@ -16,7 +17,6 @@ from tallyrec.data.wording import shown
 from tallyrec.errors import DataError, LimitError
 
 _ORIGIN = "the frame"
-_CHUNK = 1 << 18  # cells that are Python objects at one time
 
 
 def frame_rows(native: Any, chosen: Mapping[str, Choice], spelling: Spelling, drop_invalid: bool) -> Rows:
@@ -94,33 +94,22 @@ def _as_frame(native: Any) -> nw.DataFrame[Any]:
     return frame
 
 
-def _labels(series: nw.Series[Any], where: str) -> tuple[list[Any], np.ndarray]:
-    """A column's distinct cells, and each row's place among them."""
-    places: dict[Any, int] = {}
-    codes = np.empty(len(series), np.int32)
-    for start in range(0, len(series), _CHUNK):
-        cells = series[start : start + _CHUNK].to_list()
-        try:
-            fresh = [cell for cell in dict.fromkeys(cells) if cell not in places]
-        except TypeError:
-            raise DataError(
-                f"{where} holds lists or records. Give each interaction a row of its own."
-            ) from None
-        places.update(zip(fresh, range(len(places), len(places) + len(fresh)), strict=True))
-        codes[start : start + _CHUNK] = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
-    return list(places), codes
+def _labels(series: nw.Series[Any], where: str) -> Labels:
+    labeller = Labeller()
+    try:
+        for start in range(0, len(series), CHUNK):
+            labeller.add(series[start : start + CHUNK].to_list())
+    except TypeError:
+        raise DataError(f"{where} holds lists or records. Give each interaction a row of its own.") from None
+    return labeller.labels()
 
 
 def _ids(series: nw.Series[Any], where: str) -> tuple[Vocabulary, np.ndarray]:
     if series.dtype.is_integer() and series.dtype not in (nw.Int128, nw.UInt128) and not series.null_count():
         return Vocabulary.encode(series.to_numpy())
-    distinct: Any
     if series.dtype.is_float():
-        distinct, codes = np.unique(series.to_numpy(), return_inverse=True)
-    else:
-        distinct, codes = _labels(series, where)
-    vocabulary, indices = Vocabulary.encode(distinct)
-    return vocabulary, indices[codes]
+        return Labels(*np.unique(series.to_numpy(), return_inverse=True)).as_ids()
+    return _labels(series, where).as_ids()
 
 
 def _floats(series: nw.Series[Any]) -> np.ndarray:
@@ -130,13 +119,13 @@ def _floats(series: nw.Series[Any]) -> np.ndarray:
 def _values(series: nw.Series[Any], spelling: Spelling, where: str) -> np.ndarray:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return _floats(series)
-    distinct, codes = _labels(series, where)
-    texts = [cell if isinstance(cell, str) else "" for cell in distinct]
+    labels = _labels(series, where)
+    texts = [cell if isinstance(cell, str) else "" for cell in labels.distinct]
     numbers = parse_numbers(texts, spelling.decimal, where)
-    for place, cell in enumerate(distinct):
+    for place, cell in enumerate(labels.distinct):
         if not isinstance(cell, str) and hasattr(cell, "__float__"):
             numbers[place] = float(cell)
-    return spread(numbers, codes, np.nan)
+    return labels.spread(numbers, np.nan)
 
 
 def _times(series: nw.Series[Any], spelling: Spelling, where: str) -> np.ndarray:
@@ -144,5 +133,5 @@ def _times(series: nw.Series[Any], spelling: Spelling, where: str) -> np.ndarray
         return seconds_from_numbers(_floats(series))
     if series.dtype == nw.Datetime:
         return _floats(series.dt.timestamp("us")) / 1e6
-    distinct, codes = _labels(series, where)
-    return spread(parse_times(list(map(id_text, distinct)), spelling.date_order, where), codes, np.nan)
+    labels = _labels(series, where)
+    return labels.spread(parse_times(list(map(id_text, labels.distinct)), spelling.date_order, where), np.nan)

@@ -104,11 +104,6 @@ def as_float32(values: np.ndarray) -> np.ndarray:
         return values.astype(np.float32)
 
 
-def spread(distinct: np.ndarray, codes: np.ndarray, missing: float) -> np.ndarray:
-    """``distinct[codes]``, with ``missing`` where a code is -1."""
-    return np.append(distinct, np.array(missing, distinct.dtype))[codes]
-
-
 def summed(
     tables: Sequence[Rows], source: Source, keep_unused_ids: bool = False
 ) -> tuple[Vocabulary, Vocabulary, Pairs, Events | None, Source]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import lru_cache
 
 import numpy as np
@@ -60,6 +60,24 @@ def seconds_from_numbers(numbers: np.ndarray) -> np.ndarray:
 def parse_times(texts: Sequence[str], date_order: str | None, where: str) -> np.ndarray:
     """Parse a column's distinct texts, with NaN for those that are no times."""
     numbers = np.array([number(text.replace(",", "."), ".") for text in texts], np.float64)
+    seconds = seconds_from_numbers(numbers)
+    worded = np.flatnonzero(np.isnan(numbers))
+    seconds[worded] = [_iso_seconds(texts[place]) for place in worded]
+    worded = np.flatnonzero(np.isnan(seconds))
+    seconds[worded] = _parse_dates([texts[place] for place in worded], date_order, where)
+    return seconds
+
+
+def _iso_seconds(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return math.nan
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _parse_dates(texts: Sequence[str], date_order: str | None, where: str) -> np.ndarray:
+    """Read dates in the one order of day, month and year that makes sense of the most."""
     orders = DATE_ORDERS if date_order is None else (date_order,)
     readings = {order: np.array([_seconds(text, order) for text in texts], np.float64) for order in orders}
     parsed = {order: int(np.count_nonzero(~np.isnan(reading))) for order, reading in readings.items()}
@@ -72,7 +90,7 @@ def parse_times(texts: Sequence[str], date_order: str | None, where: str) -> np.
                 f"be swapped. Give their order with {option('date_order', best)} or "
                 f"{option('date_order', rival)}."
             )
-    return np.where(np.isnan(numbers), readings[best], seconds_from_numbers(numbers))
+    return readings[best]
 
 
 def _packed_seconds(value: float, clock: int) -> float:

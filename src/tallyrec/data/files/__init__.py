@@ -1,0 +1,1 @@
+"""Files as tables: their formats, headers and rows."""

@@ -1,0 +1,112 @@
+"""The quick way through a large delimited file.
+
+It answers only for a file that DuckDB can read strictly. Any other goes line by line through
+`DelimitedTable`, which either makes sense of it or names the fault.
+"""
+
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from tallyrec.data.files.delimited import DelimitedTable
+from tallyrec.data.files.engine import Cells, connected, literal, path_literal
+from tallyrec.data.numbers import looks_like_number, proves_point
+from tallyrec.data.times import seconds_from_numbers
+
+
+def bulk_columns(
+    table: DelimitedTable, places: Mapping[str, int], decimal: str | None
+) -> dict[str, Any] | None:
+    """Ids as labels; values and times as numbers, or as labels if any is unusual. None if the file is."""
+    layout = table.layout
+    plain = table.first_line == 1 and table.sep != " " and table.path.suffix.lower() not in (".bz2", ".xz")
+    if not plain or not re.fullmatch(r"utf[-_]?8([-_]sig)?", (layout.encoding or "utf-8").lower()):
+        return None
+    try:
+        with connected(table.origin) as connection:
+            columns = _columns(connection, table, places, decimal)
+    except duckdb.Error:
+        return None
+    return (
+        None
+        if any(_stray_quotes(columns[role].distinct, table.sep) for role in ("user", "item"))
+        else columns
+    )
+
+
+def _stray_quotes(ids: np.ndarray, sep: str) -> bool:
+    """Whether an id kept its quotes because spaces came first, or may have swallowed a row."""
+    return any(
+        (text[:1] == " " and '"' in text) or (sep in text and ("\n" in text or "\r" in text)) for text in ids
+    )
+
+
+def _columns(
+    connection: duckdb.DuckDBPyConnection,
+    table: DelimitedTable,
+    places: Mapping[str, int],
+    decimal: str | None,
+) -> dict[str, Any]:
+    scan = _scan(table)
+    wanted = {"user_id": f"c{places['user']}", "item_id": f"c{places['item']}"}
+    if "value" in places:
+        wanted["value"] = _plain_value(table, places["value"], decimal)
+    numeric_times = "time" in places and any(
+        looks_like_number(row[places["time"]]) for row in table.sample[:1]
+    )
+    if "time" in places:
+        wanted["time"] = (
+            f"try_cast(c{places['time']} AS DOUBLE)" if numeric_times else _iso_time(places["time"])
+        )
+    cells = Cells.loaded(connection, "parsed", scan, wanted)
+    with ThreadPoolExecutor(2) as pool:
+        columns: dict[str, Any] = dict(
+            zip(("user", "item"), pool.map(cells.labels, ("user_id", "item_id")), strict=True)
+        )
+    has_ids = (columns["user"].codes >= 0) | (columns["item"].codes >= 0)
+    for role, dtype in (("value", np.float32), ("time", np.float64)):
+        if role not in places:
+            continue
+        columns[role] = cells.floats(role, dtype)
+        if (np.isnan(columns[role]) & has_ids).any():
+            columns[role] = Cells.loaded(
+                connection, f"{role}s_text", scan, {"cell": f"c{places[role]}"}
+            ).labels("cell")
+        elif role == "time" and numeric_times:
+            columns[role] = seconds_from_numbers(columns[role])
+    return columns
+
+
+def _scan(table: DelimitedTable) -> str:
+    """All as text and with nothing sniffed, since the sniffer drops rows and merges 007 with 7."""
+    types = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(len(table.names)))
+    quote = literal("" if table.layout.quotes is False else '"')
+    compression = "gzip" if table.path.suffix.lower() == ".gz" else "none"
+    return (
+        f"read_csv({path_literal(table.path)}, columns = {{{types}}}, delim = {literal(table.sep)}, "
+        f"quote = {quote}, escape = {quote}, header = {table.has_header}, compression = '{compression}', "
+        "auto_detect = false, strict_mode = true, hive_partitioning = false)"
+    )
+
+
+def _plain_value(table: DelimitedTable, place: int, decimal: str | None) -> str:
+    """The value where it can mean only one number, and otherwise null."""
+    point = decimal == "." or (
+        decimal is None and (table.trust_point or any(proves_point(row[place]) for row in table.sample))
+    )
+    doubt = f"contains(c{place}, '_')" + ("" if point else f" OR contains(c{place}, '.')")
+    return f"CASE WHEN NOT ({doubt}) THEN try_cast(c{place} AS FLOAT) END"
+
+
+def _iso_time(place: int) -> str:
+    """The time where it is ISO 8601, and otherwise null. A cast without zones would ignore an offset."""
+    return (
+        f"CASE WHEN c{place} NOT LIKE '____-__-__%' OR c{place} ILIKE '%m%' THEN NULL "
+        f"WHEN length(c{place}) IN (10, 16) OR c{place} LIKE '________________:__' "
+        f"THEN epoch_us(try_cast(c{place} AS TIMESTAMP)) "
+        f"ELSE epoch_us(try_cast(c{place} AS TIMESTAMPTZ)) END / 1e6"
+    )

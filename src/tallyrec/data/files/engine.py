@@ -1,0 +1,98 @@
+"""DuckDB, which does the work on each row of Parquet files and of large delimited ones."""
+
+import glob
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from tallyrec.data.labels import Labels
+from tallyrec.errors import LimitError
+
+_MEMORY = "1GB"  # past this DuckDB works from a temporary folder
+_SPAN = 1 << 23  # rows fetched at a time
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def path_literal(path: Path) -> str:
+    """A path that DuckDB takes as it is, and never for a pattern or an address."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+@contextmanager
+def connected(origin: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    with TemporaryDirectory(prefix="tallyrec-") as folder:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": _MEMORY,
+            "temp_directory": folder,
+        }
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("SET GLOBAL TimeZone = 'UTC'")
+            connection.execute("SET enable_progress_bar = false")
+            try:
+                yield connection
+            except duckdb.OutOfMemoryException as error:
+                raise LimitError(
+                    f"{origin} is too large for the memory or the temporary folder: {error}"
+                ) from None
+
+
+class Cells:
+    """Columns that DuckDB has computed for each row of a file, fetched a span of rows at a time."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, relation: str, row: str) -> None:
+        """``row`` is the relation's column that numbers its rows from 0."""
+        self.connection, self.relation, self.row = connection, relation, row
+        self.size: int = connection.execute(f"SELECT count(*) FROM {relation}").fetchall()[0][0]
+
+    @classmethod
+    def loaded(
+        cls, connection: duckdb.DuckDBPyConnection, name: str, scan: str, columns: Mapping[str, str]
+    ) -> "Cells":
+        """Parse a file once, into a table."""
+        selected = ", ".join(f"{expression} AS {column}" for column, expression in columns.items())
+        connection.execute(f"CREATE TABLE {name} AS SELECT {selected} FROM {scan}")
+        return cls(connection, name, "rowid")
+
+    def _spans(self) -> Iterator[tuple[int, str]]:
+        for first in range(0, self.size, _SPAN):
+            yield first, f"cells.{self.row} >= {first} AND cells.{self.row} < {first + _SPAN}"
+
+    def array(self, expression: str, dtype: type) -> np.ndarray:
+        """An expression that is never null, for every row."""
+        result: np.ndarray = np.empty(self.size, dtype)
+        for first, span in self._spans():
+            query = f"SELECT {expression} AS cell FROM {self.relation} AS cells WHERE {span}"
+            result[first : first + _SPAN] = self.connection.execute(query).fetchnumpy()["cell"]
+        return result
+
+    def floats(self, expression: str, dtype: type) -> np.ndarray:
+        return self.array(f"coalesce({expression}, 'nan')", dtype)
+
+    def labels(self, expression: str) -> Labels:
+        """Safe to call from several threads, as each call has a cursor of its own."""
+        codes = np.full(self.size, -1, np.int32)
+        with self.connection.cursor() as cursor:
+            cursor.execute(
+                "CREATE TEMP TABLE labels AS SELECT label FROM "
+                f"(SELECT DISTINCT {expression} AS label FROM {self.relation}) WHERE label IS NOT NULL ORDER BY label"
+            )
+            numbered = "(SELECT label, (row_number() OVER () - 1)::INTEGER AS code FROM labels)"
+            cursor.execute(f"CREATE TEMP TABLE codes AS {numbered}")
+            for first, span in self._spans():
+                found = cursor.execute(
+                    f"SELECT (cells.{self.row} - {first})::INTEGER AS place, code FROM {self.relation} AS cells "
+                    f"JOIN codes ON {expression} = label WHERE {span}"
+                ).fetchnumpy()
+                codes[first:][found["place"]] = found["code"]
+            distinct = cursor.execute("SELECT label FROM codes ORDER BY code").fetchnumpy()["label"]
+        return Labels(np.asarray(distinct), codes)

@@ -1,0 +1,150 @@
+"""Interactions, item names and lists of ids from files."""
+
+import logging
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from tallyrec.data.columns import Choice
+from tallyrec.data.files.logs import columns_of, log_rows
+from tallyrec.data.files.opening import Paths, files_of, opened
+from tallyrec.data.files.table import Layout
+from tallyrec.data.interactions import Interactions, from_rows
+from tallyrec.data.labels import Labels
+from tallyrec.data.rows import Rows, Spelling
+from tallyrec.data.source import Source
+from tallyrec.data.vocabulary import id_text, text_array
+from tallyrec.data.wording import option
+from tallyrec.errors import DataError
+
+_log = logging.getLogger(__name__)
+
+
+def read(
+    paths: Paths,
+    *,
+    user: Choice = None,
+    item: Choice = None,
+    value: Choice = None,
+    time: Choice = None,
+    names: Any = None,
+    sep: str | None = None,
+    header: bool | None = None,
+    skip: int = 0,
+    quotes: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    drop_invalid: bool = False,
+) -> Interactions:
+    """Read a log from delimited text, Parquet, JSON Lines or a spreadsheet, and sum repeated pairs.
+
+    Most files need no option. Where a file could be read in two ways, the error names the one that settles it.
+
+    Parameters
+    ----------
+    paths
+        A file, a folder, a pattern such as ``"logs/*.csv"``, a list of those, or ``"-"`` for standard input.
+    user, item, value, time
+        A column's name, or its number from 1. ``"none"`` reads no value, so each row counts 1, or no time.
+    names
+        Item names, as `Interactions.with_names` takes them. A file is read with ``encoding`` too.
+    sep, header, skip
+        The separator, whether there is a header, and the number of lines to pass over first.
+    quotes
+        False takes quotes as plain text.
+    sheet
+        The name of a workbook's sheet.
+    encoding
+        UTF-8 unless given.
+    decimal
+        ``"."`` or ``","``.
+    date_order
+        ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+    drop_invalid
+        Drop and count the rows with a missing id or a bad count or time, rather than refuse them.
+    """
+    chosen = {"user": user, "item": item, "value": value, "time": time}
+    layout = Layout(sep, header, encoding, quotes, skip, sheet, _wanted(*chosen.values()))
+    spelling = Spelling(decimal, date_order)
+    if isinstance(names, str | PathLike):
+        names = read_names(names, encoding=encoding)
+    tables = []
+    for path in files_of(paths):
+        with opened(path, layout) as table:
+            tables.append(log_rows(table, chosen, spelling, drop_invalid))
+    data = from_rows(tables, _joint_source(tables))
+    _log.info("%s", data.source and data.source.describe())
+    return data if names is None else data.with_names(names)
+
+
+def read_names(
+    paths: Paths,
+    *,
+    item: Choice = None,
+    name: Choice = None,
+    sep: str | None = None,
+    header: bool | None = None,
+    skip: int = 0,
+    quotes: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> dict[str, str]:
+    """Each item id's name, both as text. Of two names for one id, the first counts. Options as in `read`."""
+    layout = Layout(sep, header, encoding, quotes, skip, sheet, _wanted(item, name))
+    names: dict[str, str] = {}
+    for path in files_of(paths):
+        with opened(path, layout) as table:
+            places = columns_of(table).for_names({"item": item, "name": name})
+            ids, texts = map(_texts, table.labels([places["item"], places["name"]]))
+        for id_, text in zip(ids, texts, strict=True):
+            if id_ and text:
+                names.setdefault(id_, text)
+    return names
+
+
+def read_ids(
+    paths: Paths,
+    *,
+    role: str = "item",
+    column: Choice = None,
+    sep: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> list[str]:
+    """The distinct ids of a list, as text and in the file's order: one on each line, or a table's column.
+
+    ``role`` is ``"item"`` or ``"user"``, and picks the column by its usual names. An empty file is an empty list.
+    """
+    layout = Layout(sep, header, encoding, sheet=sheet, wanted=_wanted(column), is_list=True)
+    ids: list[str] = []
+    for path in files_of(paths):
+        with opened(path, layout) as table:
+            ids += _texts(table.labels([columns_of(table).for_ids(role, column)])[0])
+    return list(dict.fromkeys(filter(None, ids)))
+
+
+def _wanted(*choices: Choice) -> list[str]:
+    return [c for c in choices if isinstance(c, str) and c != "none" and not c.strip().isdecimal()]
+
+
+def _texts(column: Labels) -> list[str]:
+    return text_array([*map(id_text, column.distinct), ""])[column.codes].tolist()
+
+
+def _joint_source(tables: list[Rows]) -> Source:
+    """One account of several files, which must agree on whether there are counts and times."""
+    sources = [table.source for table in tables]
+    for role in ("value", "time"):
+        having = {role in source.columns: source.origin for source in sources}
+        if len(having) > 1:
+            raise DataError(
+                f"{having[True]} has a {role} column and {having[False]} has none. Give the files the same "
+                f"columns, or read both without it: {option(role, 'none')}."
+            )
+    if len(sources) == 1:
+        return sources[0]
+    forms = " and ".join(dict.fromkeys(source.form for source in sources))
+    return replace(sources[0], origin=f"{len(sources):,} files from {sources[0].origin} on", form=forms)
