@@ -1,0 +1,135 @@
+"""Ranking accuracy on held-out data. docs/evaluation.md defines each metric."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tallyrec.data.interactions import as_interactions
+from tallyrec.data.pairs import Pairs
+from tallyrec.errors import SettingsError
+from tallyrec.evaluation.holdout import HoldOut, line_up
+from tallyrec.evaluation.rankers import Ranker
+from tallyrec.ranking.metrics import listed_items, per_user_metrics
+
+if TYPE_CHECKING:
+    from tallyrec.models.base import Model
+
+_PLACES_A_BLOCK = 2**20  # list places scored at once, which bounds memory
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """One ranker's results on a hold-out, under keys such as ``"ndcg@10"``."""
+
+    per_user: dict[str, np.ndarray]
+    overall: dict[str, float]  # the means over users, and coverage
+
+
+def evaluate(
+    model: "Model | Ranker",
+    test: Any,
+    k: int | Iterable[int] = 10,
+    *,
+    graded: bool = False,
+    drop_seen: bool = False,
+    seed: int = 0,
+) -> dict[str, float]:
+    """Score a fitted model's top-k lists against held-out interactions.
+
+    Parameters
+    ----------
+    model
+        A model fitted on the training side alone.
+    test
+        Anything that ``fit`` takes. If none of its users is in the training data, as after a split by
+        user, each is folded in from 80% of their pairs and scored on the rest.
+    k
+        The length of the lists, or several lengths.
+    graded
+        Use the test values as nDCG's gains, in place of 1.
+    drop_seen
+        Leave out test pairs that are also in the training data, instead of refusing them.
+    seed
+        Chooses the pairs that held-out users are scored on.
+
+    Returns
+    -------
+    dict
+        For each k, ``"precision@k"``, ``"recall@k"``, ``"ndcg@k"``, ``"map@k"``, ``"mrr@k"``,
+        ``"hit_rate@k"`` and ``"coverage@k"``, all between 0 and 1. Then the counts ``"judged_users"``,
+        ``"unknown_users"``, who could not be judged, and ``"unknown_items"``, which training never saw.
+    """
+    lengths = list_lengths(k)
+    if not _is_whole(seed, least=0):
+        raise SettingsError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    ranker = as_ranker(model)
+    hold_out = line_up(ranker.data, as_interactions(test), drop_seen=drop_seen, seed=seed)
+    return judge(ranker, hold_out, lengths, graded).overall | counts(hold_out)
+
+
+def as_ranker(model: "Model | Ranker") -> Ranker:
+    if isinstance(model, Ranker):
+        return model
+    from tallyrec.models.base import Model, fitted
+
+    if not isinstance(model, Model):
+        raise SettingsError(f"evaluate takes a fitted model first, not {type(model).__name__}.")
+    return fitted(model)
+
+
+def list_lengths(k: Any) -> list[int]:
+    """The distinct lengths that ``k`` asks for, ascending."""
+    lengths = list(k) if isinstance(k, Iterable) else [k]
+    if not lengths or not all(_is_whole(length, least=1) for length in lengths):
+        raise SettingsError(f"k must be a whole number of at least 1, or several, not {k!r}.")
+    return sorted({int(length) for length in lengths})
+
+
+def counts(hold_out: HoldOut) -> dict[str, int]:
+    return {
+        "judged_users": hold_out.relevant.n_users,
+        "unknown_users": hold_out.unknown_users,
+        "unknown_items": hold_out.unknown_items,
+    }
+
+
+def judge(ranker: Ranker, hold_out: HoldOut, lengths: list[int], graded: bool = False) -> Accuracy:
+    """Rank once, at the longest length, and score every length."""
+    n_items = ranker.data.pairs.n_items
+    blocks: dict[int, dict[str, list[np.ndarray]]] = {k: defaultdict(list) for k in lengths}
+    listed = {k: np.zeros(n_items, bool) for k in lengths}
+    for top, relevant in _ranked_blocks(ranker, hold_out, min(max(lengths), hold_out.relevant.n_items)):
+        for k in lengths:
+            metrics = per_user_metrics(top[:, :k], relevant, graded)
+            metrics["precision"] *= min(1, top.shape[1] / k)  # places past every item are misses too
+            for name, values in metrics.items():
+                blocks[k][f"{name}@{k}"].append(values)
+            listed[k] |= listed_items(top[:, :k], n_items)
+
+    accuracy = Accuracy({}, {})
+    for k in lengths:
+        for key, parts in blocks[k].items():
+            accuracy.per_user[key] = np.concatenate(parts)
+            accuracy.overall[key] = float(accuracy.per_user[key].mean())
+        accuracy.overall[f"coverage@{k}"] = float(listed[k].mean())
+    return accuracy
+
+
+def _ranked_blocks(ranker: Ranker, hold_out: HoldOut, n: int) -> Iterator[tuple[np.ndarray, Pairs]]:
+    """Lists exactly n wide, with the pairs that they are scored against."""
+    known, step = hold_out.known, max(1, _PLACES_A_BLOCK // n)
+    for first in range(0, hold_out.relevant.n_users, step):
+        if isinstance(known, Pairs):
+            top, _ = ranker.rank_histories(known.block(first, first + step), n)
+        else:
+            top, _ = ranker.rank(known[first : first + step], n)
+        padded = np.pad(top, [(0, 0), (0, n - top.shape[1])], constant_values=-1)
+        yield padded, hold_out.relevant.block(first, first + step)
+
+
+def _is_whole(value: Any, least: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
