@@ -1,0 +1,79 @@
+"""Standard output for results, standard error for notices."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+import typer
+
+if TYPE_CHECKING:
+    from tallyrec.models.table import Table
+
+_ROWS_A_PAGE = 1000  # Rich lays a table out whole, so a long one is drawn in pages
+
+
+def notice(message: str) -> None:
+    """Tell the user something that is not a result."""
+    from tallyrec.models.table import printable
+
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Show the library's INFO and WARNING records as notices."""
+    logger, handler = logging.getLogger("tallyrec"), _NoticeHandler(logging.INFO)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def standard_output() -> Iterator[TextIO]:
+    """Standard output, as UTF-8 in a pipe. The command ends quietly if its reader goes away."""
+    stream = sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        encoding = stream.encoding if stream.isatty() else "utf-8"
+        stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="")
+    try:
+        yield stream
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more at exit
+        raise typer.Exit from None
+
+
+def draw_table(table: "Table", stream: TextIO) -> None:
+    """Lay a table out for reading. Cells are plain text, whatever markup or control codes they hold."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    from tallyrec.models.table import printable
+
+    for first in range(0, max(len(table), 1), _ROWS_A_PAGE):
+        page = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for name in table.columns:
+            is_number = table[name].dtype.kind in "iuf"
+            page.add_column(Text(printable(name)), justify="right" if is_number else "left", overflow="fold")
+        for row in zip(*(table[name][first : first + _ROWS_A_PAGE] for name in table.columns), strict=True):
+            page.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
+        console = Console(file=stream)
+        with console.capture() as drawn:  # Rich would turn a closed pipe into a failure
+            console.print(page)
+        stream.write(drawn.get())

@@ -1,0 +1,161 @@
+"""Write results, block by block, to standard output or to a CSV, JSON Lines or Parquet file."""
+
+import csv
+import itertools
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from tallyrec.cli.console import draw_table, notice, standard_output
+from tallyrec.cli.reading import files_read
+from tallyrec.errors import SettingsError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from tallyrec.models.table import Table
+
+_SUFFIXES = (".csv", ".jsonl", ".parquet")
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # a negative number is no formula
+_PARQUET_TYPES = {"b": "BOOLEAN", "i": "BIGINT", "u": "UBIGINT", "f": "DOUBLE"}
+
+
+def check_output(path: Path, *inputs: str | Path | None) -> None:
+    """Refuse, before any work is done, a path that is an input or cannot be written."""
+    from tallyrec.models.atomic import check_writable
+
+    if path.exists() and any(file.exists() and path.samefile(file) for file in files_read(*inputs)):
+        raise SettingsError(f"{path} is an input of this command. Choose another path for -o.")
+    check_writable(path)
+
+
+def write_json(record: Mapping[str, Any]) -> None:
+    with standard_output() as stream:
+        print(json.dumps(record, indent=2), file=stream)
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a command's table goes."""
+
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write a .csv, .jsonl or .parquet file."),
+    ] = None
+    no_formula_guard: Annotated[
+        bool,
+        typer.Option(
+            "--no-formula-guard", help="In a .csv file, leave text that looks like a formula as is."
+        ),
+    ] = False
+
+    def check(self, *inputs: str | Path | None) -> None:
+        if self.output is None:
+            return
+        check_output(self.output, *inputs)
+        if self.output.suffix.lower() not in _SUFFIXES:
+            raise SettingsError(
+                f"Cannot tell which format to write from the name {self.output}. "
+                f"End it in one of {', '.join(_SUFFIXES)}."
+            )
+
+    def write(self, blocks: Iterable["Table"]) -> None:
+        """Write one or more tables with the same columns as one, holding a block at a time."""
+        if self.output is None:
+            _write_standard_output(blocks)
+            return
+        from tallyrec.models.atomic import atomic_path
+
+        suffix = self.output.suffix.lower()
+        with atomic_path(self.output) as path:
+            if suffix == ".parquet":
+                _write_parquet(blocks, path)
+                return
+            with path.open("w", encoding="utf-8", newline="") as stream:
+                if suffix == ".jsonl":
+                    _write_json_lines(blocks, stream)
+                else:
+                    _write_csv(blocks, stream, guard=not self.no_formula_guard)
+
+
+def _write_standard_output(blocks: Iterable["Table"]) -> None:
+    with standard_output() as stream:
+        if not stream.isatty():
+            _write_csv(blocks, stream, guard=False)
+            return
+        for block in blocks:
+            draw_table(block, stream)
+
+
+def _cells(column: "np.ndarray") -> list[Any]:
+    """Python values. A float32 goes by its shortest spelling, or 0.1 would be written 0.10000000149."""
+    return (column.astype(str).astype(float) if column.dtype == "float32" else column).tolist()
+
+
+@dataclass(frozen=True)
+class _UnixLines:
+    """Ends the csv module's rows with LF. Told to do that itself, it stops quoting a cell with a CR."""
+
+    stream: TextIO
+
+    def write(self, row: str) -> None:
+        self.stream.write(row.removesuffix("\r\n") + "\n")
+
+
+def _write_csv(blocks: Iterable["Table"], stream: TextIO, *, guard: bool) -> None:
+    writer = csv.writer(_UnixLines(stream))
+    n_guarded = 0
+    for number, block in enumerate(blocks):
+        if number == 0:
+            writer.writerow(block.columns)
+        columns = [_cells(block[name]) for name in block.columns]
+        if guard:
+            n_guarded += sum(map(_guard_formulas, columns))
+        writer.writerows(zip(*columns, strict=True))
+    if n_guarded:
+        notice(
+            f"Put ' before {n_guarded:,} of the cells, which a spreadsheet would run as formulas. "
+            "Use --no-formula-guard to keep them exact."
+        )
+
+
+def _guard_formulas(cells: list[Any]) -> int:
+    """Make formulas plain text, in place, and count them."""
+    rows = [row for row, cell in enumerate(cells) if isinstance(cell, str) and _FORMULA.match(cell)]
+    for row in rows:
+        cells[row] = "'" + cells[row]
+    return len(rows)
+
+
+def _write_json_lines(blocks: Iterable["Table"], stream: TextIO) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    for block in blocks:
+        names = block.columns
+        rows = zip(*(_cells(block[name]) for name in names), strict=True)
+        stream.writelines(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+
+
+def _write_parquet(blocks: Iterable["Table"], path: Path) -> None:
+    """DuckDB streams from a file but not from a generator, so the rows pass through JSON Lines."""
+    import duckdb
+
+    blocks = iter(blocks)
+    first = next(blocks)
+    types = {name: _PARQUET_TYPES.get(first[name].dtype.kind, "VARCHAR") for name in first.columns}
+    with tempfile.TemporaryDirectory(prefix="tallyrec-") as folder:
+        staged = Path(folder, "rows.jsonl")
+        with staged.open("w", encoding="utf-8", newline="") as stream:
+            _write_json_lines(itertools.chain([first], blocks), stream)
+        config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": folder}
+        try:
+            with duckdb.connect(config=config) as database:
+                rows = database.read_json(str(staged), columns=types, format="newline_delimited")
+                rows.write_parquet(str(path.absolute()), use_tmp_file=False)
+        except duckdb.IOException as error:
+            raise OSError(f"Cannot write the Parquet file: {error}") from error

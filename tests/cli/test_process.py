@@ -1,0 +1,70 @@
+"""What only a real process shows: start-up, pipes, signals and terminals."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import tallyrec
+
+COMMAND = [sys.executable, "-m", "tallyrec"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, pipes and terminals")
+
+
+def test_version(run):
+    assert run("--version").out == f"tallyrec {tallyrec.__version__}\n"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["evaluate", "--help"]])
+def test_help_loads_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "Usage: tallyrec" in done.stdout and "typer" in loaded
+    assert not loaded & {"numpy", "numba", "duckdb", "scipy"}
+
+
+@posix_only
+def test_a_closed_pipe_ends_quietly(model_file):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run(
+            [*COMMAND, "recommend", model_file, "--all"], stdout=pipe, stderr=subprocess.PIPE
+        )
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@posix_only
+def test_ctrl_c_ends_a_fit_quietly(plays_file, model_file, tmp_path):
+    endless = ["--max-epochs", "1000000", "--set", "early_stopping=false"]
+    with subprocess.Popen(
+        [*COMMAND, "fit", plays_file, "-o", tmp_path / "m.tally", *endless],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
+        try:
+            assert process.stderr.readline().startswith("Read ")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=120) == 130
+        finally:
+            process.kill()
+        assert "Traceback" not in process.stderr.read()
+    assert not list(tmp_path.iterdir())
+
+
+@posix_only
+def test_a_terminal_gets_a_table(model_file):
+    screen, terminal = os.openpty()
+    with subprocess.Popen([*COMMAND, "recommend", model_file, "u0", "-n", "2"], stdout=terminal):
+        os.close(terminal)
+        drawn = b""
+        with contextlib.suppress(OSError):  # how Linux says that the terminal has closed
+            while chunk := os.read(screen, 4096):
+                drawn += chunk
+    os.close(screen)
+    assert b"Band " in drawn and b"score" in drawn and b"," not in drawn
