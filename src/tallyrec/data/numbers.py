@@ -55,7 +55,7 @@ def parse_numbers(
         raise DataError(f"{where} mixes decimal points and commas, as in {first} and {second}. {choose}")
     if len(only_point) or len(only_comma):
         return point if len(only_point) else comma
-    for place in np.flatnonzero(~np.isnan(point) & (point != comma)):
+    for place in np.flatnonzero(~np.isnan(point) & (point != comma)).tolist():
         if "," in texts[place] or not trust_point:
             low, high = sorted([point[place], comma[place]])
             raise DataError(

@@ -61,9 +61,9 @@ def parse_times(texts: Sequence[str], date_order: str | None, where: str) -> np.
     """Parse a column's distinct texts, with NaN for those that are no times."""
     numbers = np.array([number(text.replace(",", "."), ".") for text in texts], np.float64)
     seconds = seconds_from_numbers(numbers)
-    worded = np.flatnonzero(np.isnan(numbers))
+    worded = np.flatnonzero(np.isnan(numbers)).tolist()
     seconds[worded] = [_iso_seconds(texts[place]) for place in worded]
-    worded = np.flatnonzero(np.isnan(seconds))
+    worded = np.flatnonzero(np.isnan(seconds)).tolist()
     seconds[worded] = _parse_dates([texts[place] for place in worded], date_order, where)
     return seconds
 

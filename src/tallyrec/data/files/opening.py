@@ -48,7 +48,7 @@ def files_of(paths: Paths) -> list[Path]:
         raise SettingsError(
             f"Expected a path, not {type(paths).__name__}. For a table, use Interactions.from_frame."
         )
-    files = {}
+    files: dict[Path, Path] = {}
     for path in given:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise SettingsError(f"Expected a path, not {path!r}.")

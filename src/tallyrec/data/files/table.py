@@ -22,7 +22,9 @@ TOTAL = re.compile(
     r"\W*((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis)( [a-z ]{1,20})?\W*", re.I
 )
 _TITLE_ROWS = 30
-_NOTE = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? selected\.?|#( .*|\W*)|[-+=| ]{3,}|\x1a")
+_NOTE = re.compile(
+    r"\(?(total:? )?\d+ (row|record)s?( \w+)?[.)]?|total:? [\d.,]+|#( .*|\W*)|[-+=| ]{3,}|\x1a", re.I
+)
 
 
 @dataclass(frozen=True)
