@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
+from tallyrec.errors import TallyrecError
+
 if TYPE_CHECKING:
     from tallyrec.models.table import Table
 
@@ -52,9 +54,11 @@ def standard_output() -> Iterator[TextIO]:
     try:
         yield stream
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes once more at exit
-        raise typer.Exit from None
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit from None
+        raise TallyrecError(f"Cannot write the results: {error.strerror or error}.") from error
 
 
 def draw_table(table: "Table", stream: TextIO) -> None:

@@ -120,14 +120,9 @@ def _load(file: str, held_out: float | str, options: ModelOptions) -> "Model":
             f"{file} is a fitted model, so it needs data that it has not seen: add --test FILE. "
             "Or give the log in its place, to split it and fit afresh."
         )
-    if replace(options, seed=0, threads=None, settings=options.settings or None) != ModelOptions():
-        raise SettingsError(
-            f"{file} is already fitted, so of the model options only --seed and --threads apply."
-        )
-    model = load(file)
-    if options.threads is not None:
-        model.set_params(n_threads=options.threads)
-    return model
+    if replace(options, seed=0, settings=options.settings or None) != ModelOptions():
+        raise SettingsError(f"{file} is already fitted, so of the model options only --seed applies.")
+    return load(file)
 
 
 def _sides(

@@ -29,7 +29,7 @@ def recommend(
     deny: Annotated[Path | None, typer.Option(metavar="FILE", help="Never recommend these items.")] = None,
     keep_seen: Annotated[bool, typer.Option("--keep-seen", help="Keep items the user already has.")] = False,
     cold_start: Annotated[
-        bool, typer.Option("--cold-start", help="Give unknown users a general list, marked as such.")
+        bool, typer.Option("--cold-start", help="Give unknown users the most popular items.")
     ] = False,
     encoding: Encoding = None,
     output: Output,
