@@ -1,0 +1,42 @@
+"""The processors and memory that this process may use."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from tallyrec.errors import LimitError
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@cache
+def usable_cpus() -> int:
+    """The processor count, within any affinity mask or container quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def free_memory() -> int:
+    """Bytes that can still be taken, within any container or address-space limit."""
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            room.append(int(Path(path).read_text()) - used.rss)
+    if hasattr(process, "rlimit"):
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                room.append(limit - taken)
+    return max(0, min(room))
+
+
+def require_memory(needed: float, work: str, remedy: str) -> None:
+    """Refuse ``work`` at once if its estimated bytes are not free."""
+    if needed > 2**24 and needed > (free := free_memory()):
+        raise LimitError(
+            f"{work} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
+        )

@@ -1,0 +1,73 @@
+"""What every fitted model supplies, so that filtering, ranking and saving are written once."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.kernels import sparse
+from tallyrec.kernels.layout import padded
+from tallyrec.ranking.top import ItemIndex, Lists
+
+
+class Queries(NamedTuple):
+    """People to score for: their histories, and their indices if they were in the training data."""
+
+    histories: Pairs
+    users: np.ndarray | None = None
+
+
+class Scorer(ABC):
+    @abstractmethod
+    def top(
+        self, queries: Queries, n: int, barred: Pairs, allowed: np.ndarray | None, n_threads: int
+    ) -> Lists:
+        """Each query's best n of the ascending ``allowed`` items, leaving out its row of ``barred``."""
+
+    @abstractmethod
+    def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
+        """The score of each pair in ``wanted``, which has a row for each query."""
+
+    @abstractmethod
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Dense user and item factors whose inner products are the scores."""
+
+    @abstractmethod
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """What a model file must keep: facts fit for JSON, and arrays."""
+
+
+class FactorScorer(Scorer):
+    """Scores that are inner products of dense factors."""
+
+    user_factors: np.ndarray
+    item_factors: np.ndarray
+
+    @abstractmethod
+    def fold_in(self, histories: Pairs) -> np.ndarray:
+        """Factors for people outside the training data."""
+
+    def top(
+        self, queries: Queries, n: int, barred: Pairs, allowed: np.ndarray | None, n_threads: int
+    ) -> Lists:
+        index = self._index if allowed is None else ItemIndex(self.item_factors, allowed)
+        return index.top(self._factors_of(queries), n, barred, n_threads)
+
+    def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
+        items, places = np.unique(wanted.indices, return_inverse=True)
+        rows = padded(self._factors_of(queries)), padded(self.item_factors[items])
+        scores = np.empty(wanted.n_pairs, np.float32)
+        sparse.pair_dots(wanted.indptr, places.astype(np.int32), *rows, scores)
+        return scores
+
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.user_factors, self.item_factors
+
+    def _factors_of(self, queries: Queries) -> np.ndarray:
+        return self.fold_in(queries.histories) if queries.users is None else self.user_factors[queries.users]
+
+    @cached_property
+    def _index(self) -> ItemIndex:
+        return ItemIndex(self.item_factors)
