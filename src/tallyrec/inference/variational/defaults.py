@@ -1,0 +1,104 @@
+"""From the user's settings and a census of the data to a complete plan."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.inference.variational.plan import Family, Plan
+from tallyrec.kernels.layout import round_up
+from tallyrec.kernels.threads import spans
+
+PRESETS = ("paper-counts", "paper-ratings")
+_BINS = 2**15  # one for each value of a positive float32's top 16 bits
+
+
+@dataclass(frozen=True)
+class Census:
+    """Facts about pairs that add up over shards of users."""
+
+    n_users: int
+    n_items: int
+    n_pairs: int
+    total: float
+    histogram: np.ndarray
+
+    @classmethod
+    def of(cls, pairs: Pairs) -> "Census":
+        histogram = np.zeros(_BINS, np.int64)
+        for first, stop in spans(pairs.n_pairs, 2**20):
+            histogram += np.bincount(pairs.values[first:stop].view(np.uint32) >> 16, minlength=_BINS)
+        return cls(*pairs.shape, pairs.n_pairs, float(pairs.values.sum(dtype=np.float64)), histogram)
+
+    def __add__(self, other: "Census") -> "Census":
+        users, pairs = self.n_users + other.n_users, self.n_pairs + other.n_pairs
+        return Census(users, self.n_items, pairs, self.total + other.total, self.histogram + other.histogram)
+
+    @property
+    def median(self) -> float:
+        """The median value, rounded down to eight significant bits."""
+        middle = np.searchsorted(np.cumsum(self.histogram), self.n_pairs / 2)
+        return max(float(np.uint32(middle << 16).view(np.float32)), 1e-30)
+
+
+def make_plan(family: Family, settings: dict[str, Any], census: Census) -> Plan:
+    """Fill each setting left at None from the preset if there is one, else from the data."""
+    binarize = bool(settings.get("binarize"))
+    unit = 1.0 if binarize or settings["preset"] else min(census.median, 1.0)
+    total = census.n_pairs if binarize else census.total / unit
+    chosen = _from_data(census, total)
+    if settings["preset"]:
+        chosen |= _from_paper(family, binarize, settings["preset"] == "paper-counts")
+    chosen |= {name: settings[name] for name in chosen if settings.get(name) is not None}
+    stopping = chosen.pop("early_stopping")
+    return Plan(
+        family=family,
+        n_factors=settings["n_factors"],
+        seed=settings["seed"],
+        binarize=binarize,
+        unit=unit,
+        typical=1.0 if binarize else census.median / unit,
+        stopping={True: "ranking", False: "none"}.get(stopping, stopping),  # type: ignore[arg-type]
+        **chosen,
+    )
+
+
+def _from_data(census: Census, total: float) -> dict[str, Any]:
+    return {
+        "factor_shape": float(np.clip(0.3 * total / census.n_pairs, 0.3, 3.0)),
+        "scale_shape": 0.1,
+        "scale_rate": 0.1,
+        "exposure": 200.0,
+        "zero_shape": 10.0,
+        "zero_exposure": float(np.clip(100 * total**2, 1e8, 1e30)),  # so large that the zero model idles
+        "warm_sweeps": int(np.clip(1.2e8 / census.n_pairs, 60, 240)),
+        "max_epochs": 100,
+        "early_stopping": "ranking",
+        "fold_in_steps": 5,
+    }
+
+
+def _from_paper(family: Family, binarize: bool, counts: bool) -> dict[str, Any]:
+    """The settings of Kuo and Chen's own code."""
+    priors = (
+        (0.3, 0.3, 0.3)
+        if family == "nbf"
+        else (3.0, 0.1, 0.1)
+        if counts and not binarize
+        else (0.3, 0.1, 1.0)
+    )
+    return dict(zip(("factor_shape", "scale_shape", "scale_rate"), priors, strict=True)) | {
+        "zero_exposure": 1e8,
+        "warm_sweeps": 0,
+        "max_epochs": 400 if counts else 300,
+        "early_stopping": False,
+        "fold_in_steps": 30,
+    }
+
+
+def memory_needed(plan: Plan, census: Census, n_copies: int) -> float:
+    """Bytes that a fit takes beyond the data, with ``n_copies`` of the item statistics."""
+    row = 4 * round_up(plan.n_factors)
+    needed = 16 * census.n_pairs + row * (6 * census.n_users + (8 + 2 * n_copies) * census.n_items)
+    return needed + (4 * census.n_users * round_up(census.n_items) if plan.family == "hnbf" else 0)

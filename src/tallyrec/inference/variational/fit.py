@@ -1,0 +1,109 @@
+"""A variational fit from start to finish: the reduce half of every step."""
+
+import math
+import operator
+from functools import reduce
+
+import numpy as np
+
+from tallyrec.inference.run import Progress, Record, Run
+from tallyrec.inference.variational.defaults import Census
+from tallyrec.inference.variational.items import Items
+from tallyrec.inference.variational.plan import Plan
+from tallyrec.inference.variational.scorer import VariationalScorer
+from tallyrec.inference.variational.shard import Shard, cold_posterior
+from tallyrec.inference.variational.shards import Shards
+from tallyrec.inference.variational.stopping import (
+    CLOSING_EPOCHS,
+    SETTLED_CHANGE,
+    StoppingRule,
+    validation_shares,
+)
+from tallyrec.inference.variational.warm import WarmStart
+from tallyrec.kernels.threads import Threads
+from tallyrec.ranking.holdout import stream_key
+
+
+class VariationalRun(Run):
+    items: Items
+
+    def __init__(self, plan: Plan, census: Census, shards: Shards, threads: Threads) -> None:
+        self.plan, self.census, self.shards, self.threads = plan, census, shards, threads
+        self.mean_value = 1.0 if plan.binarize else census.total / plan.unit / census.n_pairs
+        self.epoch, self.last_epoch = 0, plan.max_epochs
+        self.rule = StoppingRule.named(plan.stopping)
+        self.n_held = 0
+        if plan.stopping != "none" and plan.max_epochs > self.rule.interval + CLOSING_EPOCHS:
+            shares = validation_shares(plan.stopping, census)
+            self.n_held = sum(shards.each(Shard.hold_out, *shares, stream_key(plan.seed, 0)))
+            if self.n_held < self.rule.least_pairs:
+                self._release()
+        self.warm = WarmStart(plan, census, shards) if plan.warm_sweeps else None
+        if self.warm is None:
+            shards.each(Shard.start_cold, stream_key(plan.seed, 2))
+            posterior = cold_posterior(plan, np.arange(census.n_items), stream_key(plan.seed, 3))
+            self._begin(Items(plan, posterior, self.mean_value / 3))
+
+    def advance(self) -> Record | None:
+        if self.warm is not None:
+            self.warm.sweep()
+            if self.warm.finished:
+                self._begin(self.warm.hand_over(self.mean_value / 3))
+                self.warm = None
+            return None
+        record = self._run_epoch()
+        if self.n_held and self.epoch % self.rule.interval == 0:
+            summed, count = sum(self.shards.each(Shard.validate, self.items.view()))
+            record["validation"] = float(summed / count)
+            if self.rule.says_stop(record["validation"]):
+                self.last_epoch = min(self.last_epoch, self.epoch + CLOSING_EPOCHS)
+        elif not self.n_held and self.plan.stopping != "none" and self._has_settled(record["change"]):
+            self.last_epoch = self.epoch
+        if self.n_held and self.epoch >= self.last_epoch - CLOSING_EPOCHS:
+            self._release()
+        self.finished = self.epoch >= self.last_epoch
+        return record
+
+    def wind_up(self) -> None:
+        self.finished = True
+
+    def progress(self) -> Progress:
+        if self.warm is not None:
+            return Progress("Warm start", self.warm.sweeps, self.plan.warm_sweeps)
+        return Progress("Epochs", self.epoch, self.last_epoch)
+
+    def result(self) -> VariationalScorer:
+        view = self.items.view()
+        users = np.concatenate(self.shards.each(Shard.finish, view))
+        items = np.array(self.items.posterior[:, : self.plan.n_factors])
+        return VariationalScorer(self.plan, users, items, view.totals, view.exposure_mean, view.zero_factors)
+
+    def _begin(self, items: Items) -> None:
+        self.items = items
+        # No row's scores can add up to much more than all the values, or from a cold start than the prior's.
+        prior_score = (
+            self.plan.factor_shape * self.plan.scale_rate / self.plan.scale_shape * items.totals.sum()
+        )
+        items.wake_zeros_if_needed(max(self.mean_value * self.census.n_pairs, prior_score))
+
+    def _run_epoch(self) -> Record:
+        items, awake = self.items, self.items.zero_factors is not None
+        statistics, parts = self.shards.summing(items.means.shape, Shard.step, items.view())
+        users = reduce(operator.add, parts)
+        change = items.update(statistics, users, self.threads)
+        self.epoch += 1
+        record = {"epoch": self.epoch, "change": change, "validation": math.nan}
+        if self.plan.learns_exposure:
+            items.adapt_exposure(users, self.census.n_pairs - self.n_held, self.mean_value)
+            record["exposure_mean"] = items.exposure_mean
+        if self.plan.family == "fasthnbf":
+            record["zero_model_active"] = awake
+        return record
+
+    def _has_settled(self, change: float) -> bool:
+        """A cold start first sits near a saddle, where little changes for a while."""
+        return change < SETTLED_CHANGE and (self.plan.warm_sweeps > 0 or self.epoch > 100)
+
+    def _release(self) -> None:
+        self.shards.each(Shard.release, self.items.exposure_mean if self.epoch else 0.0)
+        self.n_held = 0

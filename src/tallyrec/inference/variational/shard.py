@@ -1,0 +1,149 @@
+"""A shard of users through every stage of a fit. Each method is the map half of a map and a reduce."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.inference.variational.fold_in import fold_in
+from tallyrec.inference.variational.plan import Plan
+from tallyrec.inference.variational.users import ItemView, Users, UserSums, user_blocks
+from tallyrec.inference.variational.zeros import posterior_means
+from tallyrec.kernels import labels, sparse
+from tallyrec.kernels.layout import aligned_zeros, padded, round_up, woven
+from tallyrec.kernels.primitives.lanes import WIDTH
+from tallyrec.kernels.threads import stop_if_abandoned
+from tallyrec.ranking.holdout import held_out, row_uniforms, uniforms
+from tallyrec.ranking.metrics import per_user_metrics
+from tallyrec.ranking.top import ItemIndex
+
+COLD_NOISE = 1e-3
+_COLD_EXPOSURE = 1e-4
+_VALIDATION_DEPTH = 20
+
+
+class Sweep(NamedTuple):
+    """What a sweep of the warm start needs to know; see ``kernels.labels.relabel``."""
+
+    key: int
+    user_prior: float
+    item_weights: np.ndarray
+    inverse_totals: np.ndarray
+    averaged: bool
+
+
+class Shard:
+    """``numbers`` are the users' indices in the whole data, which key their random numbers."""
+
+    users: Users
+
+    def __init__(self, plan: Plan, pairs: Pairs, numbers: np.ndarray) -> None:
+        self.plan, self.numbers = plan, numbers
+        self.all_pairs = self.pairs = plan.in_units(pairs)
+        self.held = np.empty(0, np.int64)  # places in all_pairs
+        self.labels, self.label_counts = np.empty(0, np.uint16), aligned_zeros(0, WIDTH)
+
+    def hold_out(self, user_share: float, pair_share: float, key: int) -> int:
+        marks = held_out(self.all_pairs, self.numbers, user_share, pair_share, key)
+        self.held, self.pairs = np.flatnonzero(marks), self.all_pairs.where(~marks)
+        return len(self.held)
+
+    def release(self, exposure: float) -> None:
+        """Return the held-out pairs to the fit."""
+        self.pairs = self.all_pairs
+        if hasattr(self, "users"):
+            self.users.pairs = self.pairs
+            if self.plan.learns_exposure:
+                places = self.held - np.arange(len(self.held))
+                self.users.exposures = np.insert(self.users.exposures, places, exposure)
+        self.held = self.held[:0]
+
+    def start_cold(self, key: int) -> None:
+        self.users = Users(
+            self.plan, self.pairs, cold_posterior(self.plan, self.numbers, key), _COLD_EXPOSURE
+        )
+
+    def draw_labels(self, item_counts: np.ndarray, key: int) -> None:
+        """Label the pairs at random."""
+        self.labels = np.empty(self.pairs.n_pairs, np.uint16)
+        self.label_counts = aligned_zeros(self.pairs.n_users, item_counts.shape[1])
+        for rows, places, pairs in user_blocks(self.pairs):
+            drawn = uniforms(pairs, self.numbers[rows], key) * self.plan.n_factors
+            self.labels[places] = np.minimum(drawn, self.plan.n_factors - 1)
+            cells = pairs.indices * np.int64(item_counts.shape[1]) + self.labels[places]
+            np.add.at(item_counts.reshape(-1), cells, np.float32(1))
+
+    def relabel(self, item_counts: np.ndarray, sweep: Sweep) -> None:
+        width = round_up(self.plan.n_factors)
+        scratch = aligned_zeros(width), aligned_zeros(width + 2, WIDTH), np.zeros(WIDTH, np.int64)
+        for rows, places, pairs in user_blocks(self.pairs):
+            labels.relabel(
+                pairs.indptr,
+                pairs.indices,
+                self.numbers[rows],
+                sweep.key,
+                self.labels[places],
+                np.float32(sweep.user_prior),
+                sweep.item_weights,
+                sweep.inverse_totals,
+                item_counts,
+                self.label_counts[rows if sweep.averaged else slice(0)],
+                *scratch,
+            )
+            stop_if_abandoned()
+
+    def start_warm(
+        self, item_parts: np.ndarray, profiles: np.ndarray, user_prior: float, exposure: float
+    ) -> None:
+        """Split each value, capped at the median, over the factors as the labels and item ``profiles`` suggest.
+
+        The users' parts become their shapes. The items' parts, still to be multiplied by ``profiles``, are
+        added to ``item_parts``. The rates wait for ``set_rates``.
+        """
+        plan, parts = self.plan, self.label_counts
+        for rows, _, pairs in user_blocks(self.pairs):
+            theta, pattern = padded(parts[rows, : plan.n_factors] + user_prior), (pairs.indptr, pairs.indices)
+            weights = np.empty(pairs.n_pairs, np.float32)
+            sparse.pair_dots(*pattern, theta, profiles, weights)
+            np.divide(np.minimum(pairs.values, plan.typical), weights, out=weights)
+            sparse.scatter(*pattern, weights, theta, item_parts)
+            sparse.gather(*pattern, weights, profiles, parts[rows])
+            parts[rows] *= theta
+            stop_if_abandoned()
+        self.labels, self.label_counts = np.empty(0, np.uint16), aligned_zeros(0, WIDTH)
+        self.users = Users(
+            plan, self.pairs, woven(plan.factor_shape + parts[:, : plan.n_factors], 1.0), exposure
+        )
+
+    def set_rates(self, rate: float) -> None:
+        self.users.posterior[:, : self.plan.n_factors, 1] = rate
+
+    def step(self, statistics: np.ndarray, items: ItemView) -> UserSums:
+        return self.users.update(items, statistics)
+
+    def validate(self, items: ItemView) -> np.ndarray:
+        """The stopping rule's measure summed over the held-out pairs or their users, and how many there are."""
+        owners = np.searchsorted(self.all_pairs.indptr, self.held, side="right") - 1
+        rows, counts = np.unique(owners, return_counts=True)
+        indices, values = self.all_pairs.indices[self.held], self.all_pairs.values[self.held]
+        theta = posterior_means(self.users.posterior[rows], self.plan.n_factors)
+        if self.plan.stopping == "likelihood":
+            scores = np.einsum(
+                "pk,pk->p", theta.repeat(counts, axis=0), items.beta[indices], dtype=np.float64
+            )
+            return np.array([(xlogy(values, scores) - scores - gammaln(values + 1.0)).sum(), len(scores)])
+        held = Pairs(np.cumsum([0, *counts], dtype=np.int64), indices, values, self.pairs.n_items)
+        lists = ItemIndex(items.beta).top(theta, _VALIDATION_DEPTH, self.pairs.take(rows))
+        return np.array([per_user_metrics(lists.items, held)["ndcg"].sum(), len(rows)])
+
+    def finish(self, items: ItemView) -> np.ndarray:
+        """The posterior that is served, (users, K, 2)."""
+        del self.users
+        return np.array(fold_in(self.plan, self.all_pairs, items).posterior[:, : self.plan.n_factors])
+
+
+def cold_posterior(plan: Plan, numbers: np.ndarray, key: int) -> np.ndarray:
+    """The prior, with just enough noise to tell the factors apart."""
+    noise = COLD_NOISE * row_uniforms(numbers, 2 * plan.n_factors, key)
+    return woven(plan.factor_shape + noise[:, ::2], plan.scale_shape / plan.scale_rate + noise[:, 1::2])

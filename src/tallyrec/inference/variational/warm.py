@@ -1,0 +1,61 @@
+"""The warm start: a collapsed sampler on the binarized data, whose factors seed the variational ones.
+
+Coordinate ascent from noise needs hundreds of epochs and settles in a poorer mode. The sampler keeps one
+label a pair; ``kernels.labels`` has its conditional.
+"""
+
+import numpy as np
+
+from tallyrec.inference.variational.defaults import Census
+from tallyrec.inference.variational.items import Items
+from tallyrec.inference.variational.plan import Plan
+from tallyrec.inference.variational.shard import Shard, Sweep
+from tallyrec.inference.variational.shards import Shards
+from tallyrec.kernels import labels
+from tallyrec.kernels.layout import aligned_zeros, padded, round_up, woven
+from tallyrec.ranking.holdout import stream_key
+
+
+class WarmStart:
+    def __init__(self, plan: Plan, census: Census, shards: Shards) -> None:
+        self.plan, self.shards, self.sweeps = plan, shards, 0
+        # A user's prior weighs as much as a tenth of a typical history, within bounds that suited most data.
+        weight = float(np.clip(0.1 * census.n_pairs / census.n_users, 2, 10))
+        self.user_prior, self.item_prior = weight / plan.n_factors, weight / 8 / plan.n_factors
+        self.n_averaged = max(1, plan.warm_sweeps // 3)
+        self.weights = aligned_zeros(census.n_items, round_up(plan.n_factors))  # counts plus the prior
+        self.summed_weights = aligned_zeros(*self.weights.shape)
+        self.totals = np.zeros(self.weights.shape[1])
+
+    @property
+    def finished(self) -> bool:
+        return self.sweeps > self.plan.warm_sweeps
+
+    def sweep(self) -> None:
+        """Draw all labels: at random the first time, and then each given the others."""
+        plan, key = self.plan, stream_key(self.plan.seed, 1, self.sweeps)
+        averaged = self.sweeps > plan.warm_sweeps - self.n_averaged
+        if self.sweeps == 0:
+            counts, _ = self.shards.summing(self.weights.shape, Shard.draw_labels, key)
+        else:
+            inverse_totals = (1 / self.totals[: plan.n_factors]).astype(np.float32)
+            sweep = Sweep(key, self.user_prior, self.weights, inverse_totals, averaged)
+            counts, _ = self.shards.summing(self.weights.shape, Shard.relabel, sweep)
+        self.totals[:] = len(self.weights) * self.item_prior
+        summed = self.summed_weights[: len(self.weights) * averaged]
+        labels.collect_counts(counts, np.float32(self.item_prior), self.weights, summed, self.totals)
+        self.sweeps += 1
+
+    def hand_over(self, exposure_mean: float) -> Items:
+        """Start the shards' users, and return the items that go with them."""
+        plan, summed = self.plan, self.summed_weights[:, : self.plan.n_factors]
+        profiles = padded(summed / summed.sum(axis=0, dtype=np.float64))
+        prior = self.user_prior * self.n_averaged
+        stack, _ = self.shards.summing(profiles.shape, Shard.start_warm, profiles, prior, exposure_mean)
+        parts = (stack.sum(axis=0) * profiles)[:, : plan.n_factors]
+        stack[...] = 0
+        # Each factor of beta sums to this, and on average so does each factor of theta.
+        scale = float(np.sqrt(parts.sum(dtype=np.float64) / plan.n_factors))
+        self.shards.each(Shard.set_rates, plan.scale_shape / plan.scale_rate + scale)
+        shapes = plan.factor_shape + parts
+        return Items(plan, woven(shapes, shapes.sum(axis=0, dtype=np.float64) / scale), exposure_mean)
