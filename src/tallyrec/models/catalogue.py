@@ -1,0 +1,21 @@
+"""The models by name, and opening a model file."""
+
+import os
+
+from tallyrec.errors import ModelFileError
+from tallyrec.models.archive import read_archive
+from tallyrec.models.base import Model
+from tallyrec.models.variational import HNBF, HPF, NBF, FastHNBF
+
+MODELS: dict[str, type[Model]] = {model._name: model for model in (FastHNBF, HNBF, NBF, HPF)}
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file written by a model's ``save``. Nothing in it is run as code."""
+    header, arrays = read_archive(path, "model")
+    if not isinstance(name := header.get("model"), str) or name not in MODELS:
+        raise ModelFileError(f"{path} holds a model {name!r} that this release lacks: upgrade tallyrec.")
+    try:
+        return MODELS[name]._unpack(header, arrays)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModelFileError(f"{path} is not a consistent model file: {error}") from error

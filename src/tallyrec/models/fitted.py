@@ -1,0 +1,75 @@
+"""What a fit leaves behind, and the work on it that needs only indices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tallyrec.data.interactions import Interactions
+from tallyrec.data.pairs import Pairs
+from tallyrec.kernels.machine import usable_cpus
+from tallyrec.kernels.threads import spans
+from tallyrec.models.table import Table
+from tallyrec.ranking.scorer import Queries, Scorer
+from tallyrec.ranking.top import ItemIndex, Lists
+
+_BLOCK_USERS = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    data: Interactions  # the training pairs, their ids and names
+    scorer: Scorer
+    settings: dict[str, Any]  # as they stood at the fit
+    history: Table
+
+    @property
+    def n_threads(self) -> int:
+        return self.settings["n_threads"] or usable_cpus()
+
+    def rank(
+        self, users: np.ndarray, n: int, allowed: np.ndarray | None = None, keep_seen: bool = False
+    ) -> Lists:
+        """Lists for training users."""
+        parts = [
+            self._rank(
+                Queries(self.data.pairs.take(users[first:stop]), users[first:stop]), n, allowed, keep_seen
+            )
+            for first, stop in spans(len(users), _BLOCK_USERS) or [(0, 0)]
+        ]
+        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rank_histories(
+        self, histories: Pairs, n: int, allowed: np.ndarray | None = None, keep_seen: bool = False
+    ) -> Lists:
+        """Lists for people who were not in the training data."""
+        return self._rank(Queries(histories), n, allowed, keep_seen)
+
+    def cold_start(self, n: int, allowed: np.ndarray | None = None) -> Lists:
+        """The one list for people of whom nothing is known: items by the share of users who have them."""
+        index = ItemIndex(self.user_shares[:, None], allowed)
+        return index.top(np.ones((1, 1)), n, Pairs.empty(1, self.data.n_items))
+
+    def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The score of each (user, item) of two index arrays."""
+        n_items = self.data.n_items
+        cells, places = np.unique(users * n_items + items, return_inverse=True)
+        rows, starts = np.unique(cells // n_items, return_index=True)
+        indptr, indices = np.append(starts, len(cells)), (cells % n_items).astype(np.int32)
+        wanted = Pairs(indptr, indices, np.ones(len(cells), np.float32), n_items)
+        parts = [
+            self.scorer.scores(
+                Queries(self.data.pairs.take(rows[first:stop]), rows[first:stop]), wanted.block(first, stop)
+            )
+            for first, stop in spans(len(rows), _BLOCK_USERS)
+        ]
+        return np.concatenate([np.empty(0, np.float32), *parts])[places]
+
+    @cached_property
+    def user_shares(self) -> np.ndarray:
+        return (self.data.pairs.item_degrees() / max(1, self.data.n_users)).astype(np.float32)
+
+    def _rank(self, queries: Queries, n: int, allowed: np.ndarray | None, keep_seen: bool) -> Lists:
+        barred = Pairs.empty(*queries.histories.shape) if keep_seen else queries.histories
+        return self.scorer.top(queries, n, barred, allowed, self.n_threads)

@@ -1,0 +1,40 @@
+"""What a model file holds. ``docs/model-file.md`` describes it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tallyrec.data.interactions import Interactions
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.vocabulary import Vocabulary, pack_text, unpack_text
+from tallyrec.inference.stored import checked_pairs, pairs_arrays
+from tallyrec.models.archive import Arrays, under, within
+from tallyrec.models.fitted import Fitted
+from tallyrec.models.table import Table
+from tallyrec.ranking.scorer import Scorer
+
+Restore = Callable[[Mapping[str, Any], Arrays, Pairs], Scorer]
+
+
+def pack(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
+    data, history = fitted.data, fitted.history
+    facts, posterior = fitted.scorer.state()
+    arrays = (
+        under("users", data.users.to_arrays())
+        | under("items", data.items.to_arrays())
+        | under("names", {} if data.names is None else pack_text(data.names))
+        | pairs_arrays("pairs", data.pairs)
+        | under("history", {name: history[name] for name in history.columns})
+        | under("posterior", posterior)
+    )
+    return {"settings": fitted.settings, "history": history.columns, "posterior": facts}, arrays
+
+
+def unpack(header: Mapping[str, Any], arrays: Arrays, settings: dict[str, Any], restore: Restore) -> Fitted:
+    """Undo ``pack``. Raises ValueError, KeyError or TypeError on anything that it could not have written."""
+    users, items = (Vocabulary.from_arrays(within(side, arrays)) for side in ("users", "items"))
+    names = unpack_text(packed) if (packed := within("names", arrays)) else None
+    data = Interactions(users, items, checked_pairs(arrays, "pairs", (len(users), len(items))), names)
+    history = Table({name: arrays[f"history.{name}"] for name in header["history"]})
+    return Fitted(
+        data, restore(header["posterior"], within("posterior", arrays), data.pairs), settings, history
+    )

@@ -1,0 +1,120 @@
+"""FastHNBF and its relatives. ``docs/variational.md`` explains the models and every setting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.errors import LimitError
+from tallyrec.inference.run import Run
+from tallyrec.inference.variational.defaults import PRESETS, Census, make_plan, memory_needed
+from tallyrec.inference.variational.fit import VariationalRun
+from tallyrec.inference.variational.plan import Family
+from tallyrec.inference.variational.scorer import VariationalScorer
+from tallyrec.inference.variational.shards import ThreadShards
+from tallyrec.kernels.machine import require_memory
+from tallyrec.kernels.threads import Threads
+from tallyrec.models.archive import Arrays
+from tallyrec.models.base import Model
+from tallyrec.models.driver import Callback
+from tallyrec.models.settings import between, flag, function, one_of, setting, whole
+from tallyrec.ranking.scorer import Scorer
+
+_MOST_DENSE_CELLS = 2 * 10**10
+
+
+@dataclass(eq=False, repr=False)
+class VariationalModel(Model):
+    _name: ClassVar[Family]
+
+    max_epochs: int | None = setting(None, whole(1, 10**9))
+    early_stopping: bool | str | None = setting(None, one_of(True, False, "ranking", "likelihood"))
+    warm_sweeps: int | None = setting(None, whole(0, 10**6))
+    fold_in_steps: int | None = setting(None, whole(1, 1000))
+    factor_shape: float | None = setting(None, between(0.01, 1e4))
+    scale_shape: float | None = setting(None, between(1e-3, 1e4))
+    scale_rate: float | None = setting(None, between(1e-3, 1e4))
+    preset: str | None = setting(None, one_of(*PRESETS))
+    callback: Callback | None = setting(None, function)
+
+    def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
+        census = Census.of(pairs)
+        plan = make_plan(self._name, settings, census)
+        work = f"{type(self).__name__} with {plan.n_factors:,} factors on {pairs.n_users:,} users by {pairs.n_items:,} items"
+        dense = self._name in ("hnbf", "nbf")
+        remedy = (
+            "FastHNBF (--model fasthnbf) visits only the pairs that occur." if dense else "Use fewer factors."
+        )
+        require_memory(memory_needed(plan, census, threads.count), work, remedy)
+        if dense and (cells := pairs.n_users * pairs.n_items) > _MOST_DENSE_CELLS:
+            raise LimitError(
+                f"{work} visits {cells:,} cells an epoch; the limit is {_MOST_DENSE_CELLS:,}. {remedy}"
+            )
+        return VariationalRun(plan, census, ThreadShards(plan, pairs, threads), threads)
+
+    @staticmethod
+    def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:
+        return VariationalScorer.restore(facts, arrays, pairs)
+
+
+@dataclass(eq=False, repr=False)
+class _Hierarchical(VariationalModel):
+    zero_shape: float | None = setting(None, between(0.01, 1e6))
+    zero_exposure: float | None = setting(None, between(0.01, 1e30))
+
+
+class FastHNBF(_Hierarchical):
+    """Hierarchical negative binomial factorization with a factorized zero model (Kuo and Chen, 2021).
+
+    Each count has a dispersion of its own, so a binge or a bulk order does not bend the factors. An epoch
+    costs pairs times factors. Settings left at None come from the data.
+
+    Parameters
+    ----------
+    n_factors, seed, n_threads
+        The same seed and thread count give the same bits. By default all usable processors work.
+    max_epochs, early_stopping
+        ``early_stopping`` is "ranking" (True), the paper's "likelihood", or False.
+    warm_sweeps
+        Sweeps of the sampler that starts the factors off; 0 starts from noise.
+    fold_in_steps
+        Updates that turn a history into a user's factors.
+    factor_shape, scale_shape, scale_rate, zero_shape, zero_exposure
+        The priors a, b, c, g0 and h0.
+    preset
+        "paper-counts" or "paper-ratings" takes the settings left at None from the authors' code instead.
+    callback
+        As in `fit`, for every fit. It is not saved.
+    """
+
+    _name = "fasthnbf"
+
+
+class HNBF(_Hierarchical):
+    """The exact model behind `FastHNBF`, with its settings. It keeps a number for every user and item."""
+
+    _name = "hnbf"
+
+
+@dataclass(eq=False, repr=False)
+class NBF(VariationalModel):
+    """Negative binomial factorization (Gouvert, Oberlin and Févotte, 2018). An epoch visits every cell.
+
+    It has the settings of `FastHNBF`, with one fixed ``exposure`` r in place of the zero model's priors.
+    """
+
+    _name = "nbf"
+
+    exposure: float | None = setting(None, between(1e-3, 1e12))
+
+
+@dataclass(eq=False, repr=False)
+class HPF(VariationalModel):
+    """Hierarchical Poisson factorization (Gopalan, Hofman and Blei, 2015).
+
+    It has the settings of `FastHNBF` without the zero model's priors. ``binarize`` counts each pair as 1.
+    """
+
+    _name = "hpf"
+
+    binarize: bool = setting(False, flag)
