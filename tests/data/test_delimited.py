@@ -78,6 +78,7 @@ def test_ordinary_variants_give_the_clean_result(text, write, counts):
         ("user\titem\na\tx\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, 1),
         ('user,item,note\na,x,"7" inch\n', "line 2.*quote.*--no-quotes", {"quotes": False}, 1),
         ("Export\na,x,2\na,x,2\n", "line 1.*--skip 1", {"skip": 1}, 4),
+        ('user,item,note\na,x,"one\ntwo,three,four"\n', "lines 2 to 3.*--quotes", {"quotes": True}, 1),
         ("user^item\na^x\n", "--sep", {"sep": "^"}, 1),
     ],
 )
@@ -91,10 +92,7 @@ def test_doubt_names_the_option_that_settles_it(content, message, options, expec
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        *[
-            (f"c,z,{cell}", f"column 'plays'.*'{cell}'")
-            for cell in ("-1", "NaN", "inf", "n/a", "1e13", "1_0")
-        ],
+        *[(f"c,z,{cell}", f"column 'plays'.*'{cell}'") for cell in ("-1", "NaN", "inf", "n/a", "1e13")],
         ("c,z,", "count is missing"),
         (",z,1", "column 'user'.*id is missing"),
         ("c, ,1", "column 'item'.*id is missing"),
@@ -131,6 +129,10 @@ def test_stray_quotes_in_tabbed_text_swallow_no_rows(write):
     data = read(write("user\titem\n" + "".join(f"a\t{item}\n" for item in items[1:])))
     assert data.items.ids.tolist() == sorted(items[1:])
     assert read(write(f"user\titem\na\t{items[0]}\n")).items.ids.tolist() == items[:1]
+
+
+def test_an_id_that_looks_like_a_column_name_makes_no_header(write):
+    assert read(write("ana,Game\nana,Muse\n")).items.ids.tolist() == ["Game", "Muse"]
 
 
 def test_an_unrelated_number_is_not_the_count(write, counts):

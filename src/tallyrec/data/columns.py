@@ -83,7 +83,7 @@ class Columns:
         self._take_chosen(chosen)
         if len(self.names) < 2:
             raise DataError(
-                f"{self.origin} has only the column {listed(self.names)}, and interactions need a user and an "
+                f"{self.origin} has only the column {listed(self.names)}, and a log needs a user and an "
                 f"item. If its fields have an unusual separator, give it with {option('sep')}."
             )
         if self.sample is None:
@@ -170,7 +170,7 @@ class Columns:
             places = self._without_labels(places)
             if len(places) > 1:
                 raise DataError(
-                    f"{self.origin}: any of the columns {listed([self.names[p] for p in places])} could be the "
+                    f"{self.origin}: any of {listed([self.names[p] for p in places])} could be the "
                     f"{_NOUNS.get(role, role)}. Choose one with {option(role)}."
                 )
             if places:
@@ -228,4 +228,4 @@ class Columns:
     def _offer(self) -> str:
         if not self.sample:
             return f"Its columns are {listed(self.names)}."
-        return f"It has {counted(len(self.names), 'column')}, numbered from 1, starting {listed(self.sample[0])}."
+        return f"It has {counted(len(self.names), 'column')}, numbered from 1: {listed(self.sample[0])}."

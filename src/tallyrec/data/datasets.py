@@ -53,7 +53,7 @@ def load_dataset(name: str) -> Interactions:
     """Load ``"lastfm-2k"``, ``"movielens-100k"`` or ``"movielens-1m"``, with item names.
 
     The files come from the folder named by the environment variable ``TALLYREC_DATA`` if they are there.
-    Otherwise the publisher's archive is downloaded once into the user's cache, and checked against its checksum.
+    Otherwise the publisher's archive is downloaded once into the user's cache, and its checksum checked.
     The publishers allow only non-commercial or research use.
     """
     if name not in DATASET_NAMES:

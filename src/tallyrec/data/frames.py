@@ -57,8 +57,9 @@ def matrix_rows(matrix: Any, drop_invalid: bool) -> Rows:
         )
     if max(matrix.shape) >= 2**31:
         raise LimitError(
-            f"The matrix has shape {matrix.shape}, and every row and column is an id; the limit is {2**31 - 1:,} "
-            "of each. Pass the entries as a frame, where only the ids that occur take memory."
+            f"The matrix has shape {matrix.shape}, and every row and column is an id; "
+            f"the limit is {2**31 - 1:,} of each. "
+            "Pass the entries as a frame, where only the ids that occur take memory."
         )
     entries = matrix.tocoo(copy=False)
     arrays = {

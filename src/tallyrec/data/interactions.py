@@ -89,8 +89,8 @@ class Interactions:
         indices = self.items.indices([id_ for id_, _ in entries])
         if entries and indices.max() < 0:
             raise DataError(
-                f"The names match no item: they are for ids such as {listed([id_ for id_, _ in entries[:3]])}, "
-                f"and the data has ids such as {listed(self.items.ids[:3].tolist())}."
+                f"The names match no item: their ids are like {listed([id_ for id_, _ in entries[:3]])}, "
+                f"and the data's are like {listed(self.items.ids[:3].tolist())}."
             )
         aligned = np.array(self.items.texts() if self.names is None else self.names)
         for index, (_, text) in zip(indices[::-1].tolist(), entries[::-1], strict=True):
@@ -112,7 +112,7 @@ class Interactions:
         return self.pairs.n_pairs
 
     def to_scipy(self) -> "csr_array":
-        """A copy of the counts, with rows in the order of ``users.ids`` and columns in that of ``items.ids``."""
+        """A copy of the counts, whose rows follow ``users.ids`` and whose columns follow ``items.ids``."""
         return self.pairs.to_scipy()
 
     def summary(self) -> dict[str, Any]:

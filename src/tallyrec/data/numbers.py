@@ -9,7 +9,7 @@ import numpy as np
 from tallyrec.data.wording import option, shown
 from tallyrec.errors import DataError
 
-_GAPS = " \u00a0\u202f\u2009'\u2019"
+_GAPS = " _\u00a0\u202f\u2009'\u2019"
 _THOUSANDS = {".": "," + _GAPS, ",": "." + _GAPS}
 _SPELLINGS = {
     mark: re.compile(

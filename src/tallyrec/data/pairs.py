@@ -25,11 +25,8 @@ class Pairs:
     @classmethod
     def from_scipy(cls, matrix: Any) -> "Pairs":
         """Copy a sparse matrix, summing repeated entries and dropping zeros."""
-        rows = matrix.astype(np.float64).tocsr()
-        rows.sum_duplicates()
-        rows = rows.astype(np.float32)
-        rows.eliminate_zeros()
-        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data, rows.shape[1])
+        entries = matrix.tocoo()
+        return cls.from_triples(entries.row, entries.col, entries.data, matrix.shape)
 
     @classmethod
     def from_triples(
@@ -37,7 +34,11 @@ class Pairs:
     ) -> "Pairs":
         from scipy.sparse import coo_array
 
-        return cls.from_scipy(coo_array((values, (users, items)), shape=shape))
+        # A matrix's own astype would first sum its entries in place, in their old type and by a slow sort.
+        rows = coo_array((np.asarray(values, np.float64), (users, items)), shape=shape).tocsr()
+        rows.data = rows.data.astype(np.float32)
+        rows.eliminate_zeros()
+        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data, shape[1])
 
     @classmethod
     def empty(cls, n_users: int, n_items: int) -> "Pairs":

@@ -40,7 +40,7 @@ def read(
 ) -> Interactions:
     """Read a log from delimited text, Parquet, JSON Lines or a spreadsheet, and sum repeated pairs.
 
-    Most files need no option. Where a file could be read in two ways, the error names the one that settles it.
+    Most files need no option. Where a file could be read in two ways, the error names the option.
 
     Parameters
     ----------
@@ -101,6 +101,8 @@ def read_names(
         for id_, text in zip(ids, texts, strict=True):
             if id_ and text:
                 names.setdefault(id_, text)
+    if not names:
+        raise DataError(f"{table.origin} holds no names.")
     return names
 
 
@@ -116,7 +118,7 @@ def read_ids(
 ) -> list[str]:
     """The distinct ids of a list, as text and in the file's order: one on each line, or a table's column.
 
-    ``role`` is ``"item"`` or ``"user"``, and picks the column by its usual names. An empty file is an empty list.
+    ``role`` is ``"item"`` or ``"user"``, and picks the column by its usual names. The file may be empty.
     """
     layout = Layout(sep, header, encoding, sheet=sheet, wanted=_wanted(column), is_list=True)
     ids: list[str] = []

@@ -39,7 +39,7 @@ class Spelling:
 
 @dataclass(eq=False)
 class Rows:
-    """One table's rows as arrays. Until `check`, a missing id is -1 and an unreadable value or time is NaN."""
+    """One table's rows as arrays. Until `check`, a missing id is -1 and a bad value or time is NaN."""
 
     source: Source
     users: Vocabulary
@@ -120,8 +120,9 @@ def summed(
     if pairs.n_pairs and pairs.values.max() > MAX_VALUE:
         place = int(pairs.values.argmax())
         user = users.ids[np.searchsorted(pairs.indptr, place, side="right") - 1]
+        item = items.ids[pairs.indices[place]]
         raise LimitError(
-            f"{source.origin}: the counts of user {shown(user)} and item {shown(items.ids[pairs.indices[place]])} "
+            f"{source.origin}: the counts of user {shown(user)} and item {shown(item)} "
             f"add up to {pairs.values[place]:g}, above the limit of {MAX_VALUE:g}. Use a larger unit."
         )
     events = None

@@ -86,7 +86,7 @@ def _parse_dates(texts: Sequence[str], date_order: str | None, where: str) -> np
         differing = np.flatnonzero(~np.isnan(readings[best]) & (readings[best] != readings[rival]))
         if len(differing):
             raise DataError(
-                f"{where} has dates such as {shown(texts[differing[0]])}, in which the day and the month could "
+                f"{where} has dates such as {shown(texts[differing[0]])}, whose day and month could "
                 f"be swapped. Give their order with {option('date_order', best)} or "
                 f"{option('date_order', rival)}."
             )
@@ -96,11 +96,8 @@ def _parse_dates(texts: Sequence[str], date_order: str | None, where: str) -> np
 def _packed_seconds(value: float, clock: int) -> float:
     if math.isnan(value):
         return value
-    day, time = divmod(int(value), clock)
-    return _seconds(
-        f"{day // 10**4}-{day // 100 % 100}-{day % 100} {time // 10**4}:{time // 100 % 100:02}:{time % 100:02}",
-        "ymd",
-    )
+    digits = str(int(value) * 10**6 // clock)
+    return _iso_seconds(f"{digits[:8]}T{digits[8:]}")
 
 
 def _seconds(text: str, order: str) -> float:

@@ -15,6 +15,7 @@ import numpy as np
 from tallyrec.errors import DataError
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")  # as Python prints one, so never "007" or "+7"
+_NUL_PADDING = re.compile(r"(?<![\0\s])[\0\s]+\Z")  # as fixed-width exports leave
 _FEW = 64  # up to this many text ids are found by bisection, which needs no table built first
 _CHUNK = 1 << 22
 
@@ -46,12 +47,14 @@ class Vocabulary:
             return cls._encode_integers(raw)
         values = raw.tolist()
         texts = list(map(id_text, values))
-        distinct = set(texts) - {""}
+        distinct = list(filter(None, dict.fromkeys(texts)))  # in their order, which is often sorted
         numeric = all(_is_number(value) for value, text in zip(values, texts, strict=True) if text)
         if numeric:
             _refuse_rounded(values, raw.dtype)
         integers = _integer_array(distinct) if numeric else None
         ordered = text_array(sorted(distinct)) if integers is None else np.sort(integers)
+        if integers is None and ordered.tolist() == texts:
+            return cls(ordered), np.arange(len(texts), dtype=np.int32)
         places = {str(id_): index for index, id_ in enumerate(ordered.tolist())}
         return cls(ordered), np.fromiter(map(places.get, texts, repeat(-1)), np.int32, len(texts))
 
@@ -161,7 +164,8 @@ class Vocabulary:
 def id_text(value: Any) -> str:
     """The one spelling of an id: composed (NFC), stripped, and "" when it is missing."""
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value).strip()
+        text = unicodedata.normalize("NFC", value).strip()
+        return text if "\0" not in text else _NUL_PADDING.sub("", text)
     if isinstance(value, float | np.floating | Decimal):
         if math.isnan(value):
             return ""
@@ -220,7 +224,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number | Decimal) and not isinstance(value, bool)
 
 
-def _integer_array(texts: set[str]) -> np.ndarray | None:
+def _integer_array(texts: list[str]) -> np.ndarray | None:
     """The texts as 64-bit integers, if all are."""
     if not all(map(_INTEGER.fullmatch, texts)):
         return None

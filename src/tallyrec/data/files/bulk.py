@@ -98,8 +98,8 @@ def _plain_value(table: DelimitedTable, place: int, decimal: str | None) -> str:
     point = decimal == "." or (
         decimal is None and (table.trust_point or any(proves_point(row[place]) for row in table.sample))
     )
-    doubt = f"contains(c{place}, '_')" + ("" if point else f" OR contains(c{place}, '.')")
-    return f"CASE WHEN NOT ({doubt}) THEN try_cast(c{place} AS FLOAT) END"
+    cast = f"try_cast(c{place} AS FLOAT)"
+    return cast if point else f"CASE WHEN NOT contains(c{place}, '.') THEN {cast} END"
 
 
 def _iso_time(place: int) -> str:

@@ -68,11 +68,18 @@ class DelimitedTable(TextTable):
         if cells is None:  # perhaps only for spaces after a closing quote
             trailing = re.compile(rf'(?<!")((?:"")*") +(?={re.escape(self.sep)}|\r|$)')
             cells = _parsed((trailing.sub(r"\1", text) for _, text in taken), self.sep)
-        if cells is not None and not _swallowed_rows(cells, [text for _, text in taken], self.sep):
+        texts = [text for _, text in taken]
+        if cells is not None and (self.layout.quotes or not _swallowed_rows(cells, texts, self.sep)):
             yield number, cells
         elif self._lenient:
             yield number, line.rstrip("\r\n").split(self.sep)
             yield from ((n, _one_line(text, self.sep)) for n, text in taken[1:])
+        elif cells is not None:
+            raise DataError(
+                f"{self.origin}, lines {number} to {taken[-1][0]}: either one row with a line break "
+                f"in quotes, or several rows with stray quotes. Say which with {option('quotes', True)} or "
+                f"{option('quotes', False)}."
+            )
         else:
             raise DataError(
                 f"{self.origin}, line {number}: a quote opens a field and does not close at its end, in "

@@ -40,6 +40,10 @@ def connected(origin: str) -> Iterator[duckdb.DuckDBPyConnection]:
             connection.execute("SET enable_progress_bar = false")
             try:
                 yield connection
+            except RuntimeError as error:
+                if "interrupted" in str(error):  # which is how DuckDB reports Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
             except duckdb.OutOfMemoryException as error:
                 raise LimitError(
                     f"{origin} is too large for the memory or the temporary folder: {error}"
@@ -83,15 +87,14 @@ class Cells:
         codes = np.full(self.size, -1, np.int32)
         with self.connection.cursor() as cursor:
             cursor.execute(
-                "CREATE TEMP TABLE labels AS SELECT label FROM "
-                f"(SELECT DISTINCT {expression} AS label FROM {self.relation}) WHERE label IS NOT NULL ORDER BY label"
+                "CREATE TEMP TABLE codes AS "
+                "SELECT label, (row_number() OVER (ORDER BY label) - 1)::INTEGER AS code "
+                f"FROM (SELECT DISTINCT {expression} AS label FROM {self.relation}) WHERE label IS NOT NULL"
             )
-            numbered = "(SELECT label, (row_number() OVER () - 1)::INTEGER AS code FROM labels)"
-            cursor.execute(f"CREATE TEMP TABLE codes AS {numbered}")
             for first, span in self._spans():
                 found = cursor.execute(
-                    f"SELECT (cells.{self.row} - {first})::INTEGER AS place, code FROM {self.relation} AS cells "
-                    f"JOIN codes ON {expression} = label WHERE {span}"
+                    f"SELECT (cells.{self.row} - {first})::INTEGER AS place, code "
+                    f"FROM {self.relation} AS cells JOIN codes ON {expression} = label WHERE {span}"
                 ).fetchnumpy()
                 codes[first:][found["place"]] = found["code"]
             distinct = cursor.execute("SELECT label FROM codes ORDER BY code").fetchnumpy()["label"]

@@ -58,8 +58,8 @@ class JsonTable(TextTable):
             return _DECODER.decode(text)
         except json.JSONDecodeError as error:
             raise DataError(
-                f"{self.origin}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}, at character "
-                f"{error.colno}). Write one whole object on each line, or one array of objects."
+                f"{self.origin}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}, "
+                f"at character {error.colno}). Write one whole object on each line, or one array of them."
             ) from None
         except RecursionError:
             raise DataError(f"{self.origin}, line {first_line}: the JSON is nested too deeply.") from None

@@ -76,7 +76,7 @@ def _parsed(
 
 
 def _not_data(rows: Rows, has_header: bool) -> dict[str, np.ndarray]:
-    """Masks of the rows that exports add around the data: empty ones, repeated headers and a closing total."""
+    """Masks of the rows that exports add to the data: empty ones, repeated headers and a closing total."""
     users, items = rows.arrays["user"], rows.arrays["item"]
     empty = (users < 0) & (items < 0)
     for role in rows.arrays.keys() & {"value", "time"}:
@@ -103,7 +103,7 @@ def _ids_at(rows: Rows, row: int) -> list[str]:
 
 
 def _is_total(rows: Rows, row: int) -> bool:
-    """It takes two signs of three, as a band may be called Total: the word, a missing id, the column's sum."""
+    """A band may be called Total, so it takes two signs: the word, a missing id, the column's sum."""
     ids = _ids_at(rows, row)
     if not all(ids) and any(map(TOTAL.fullmatch, ids)):
         return True

@@ -96,8 +96,8 @@ class TextTable:
             remedy += f", or pass over a title with {option('skip', number)}"
         return DataError(
             f"{self.origin}, {self.unit} {number}: found {counted(len(cells), 'field')} where "
-            f"{'the header has' if self.has_header else 'other rows have'} {len(self.names)}: {listed(cells, 6)}. "
-            f"{remedy}."
+            f"{'the header has' if self.has_header else 'other rows have'} {len(self.names)}: "
+            f"{listed(cells, 6)}. {remedy}."
         )
 
     def labels(self, places: Sequence[int]) -> list[Labels]:
@@ -134,7 +134,7 @@ def find_header(head: Sequence[Line], layout: Layout) -> tuple[int, bool]:
     if layout.header is not False:
         scores = [names_in(cells, layout) for cells in rows[:_TITLE_ROWS]]
         best = scores.index(max(scores))
-        if scores[best] >= 2 and _are_titles(head[:best], head[best]):
+        if scores[best] >= 2 and (best == 0 or _are_titles(head[:best], head[best])):
             return best, True
     if max(map(len, rows)) == 1:
         return 0, bool(names_in(rows[0], layout)) if layout.header is None else layout.header
@@ -150,7 +150,9 @@ def _is_comment(cells: Sequence[str]) -> bool:
 
 def _are_titles(above: Sequence[Line], header: Line) -> bool:
     """Rows above a header are titles when they are set apart from it, or do not fill its columns."""
-    if len(above) <= 10 and above and header[0] > above[-1][0] + 1:
+    if any(map(looks_like_number, header[1])):
+        return False
+    if len(above) <= 10 and header[0] > above[-1][0] + 1:
         return True
     return all(
         filled(cells) != filled(header[1]) or _is_comment(cells) or cells[0].strip().endswith(":")
@@ -159,8 +161,9 @@ def _are_titles(above: Sequence[Line], header: Line) -> bool:
 
 
 def _is_header(row: Sequence[str], body: Sequence[Sequence[str]], layout: Layout) -> bool:
-    """A header holds no numbers, and has a known name or words above a column of numbers."""
-    if any(map(_is_figure, row)):
+    """A header holds no number and no cell of the data, and has a known name or words above numbers."""
+    recurs = any(a == b != "" for cells in body if cells != row for a, b in zip(row, cells, strict=False))
+    if recurs or any(map(_is_figure, row)):
         return False
     if names_in(row, layout):
         return True

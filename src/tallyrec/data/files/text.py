@@ -40,7 +40,7 @@ def text_lines(path: Path, origin: str, layout: Layout) -> Iterator[str]:
 
 def _not_text(origin: str, layout: Layout, near: bytes) -> DataError:
     return DataError(
-        f"{origin} is not {layout.encoding or 'UTF-8'} text: it has the bytes {near!r}. Give its encoding with "
+        f"{origin} is not {layout.encoding or 'UTF-8'} text: it holds {near!r}. Give its encoding with "
         f"{option('encoding')}, such as cp1252 or latin-1 for Western European text, or utf-16 "
         "for Excel's Unicode text."
     )

@@ -21,8 +21,8 @@ class SheetTable(TextTable):
                 name, self._cells = _chosen_sheet(book, origin, layout)
         except CalamineError as error:
             raise DataError(
-                f"{origin} cannot be read as a workbook: {error}. If it is an archive, unpack it; if it has a "
-                "password, save a copy without."
+                f"{origin} cannot be read as a workbook: {error}. If it is an archive, unpack it; "
+                "if it has a password, save a copy without."
             ) from None
         self._skip = layout.skip
         super().__init__(origin, f"the sheet {shown(name)}", self._rows, layout)
