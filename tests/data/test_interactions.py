@@ -13,6 +13,7 @@ from scipy import sparse
 from tallyrec import Interactions
 from tallyrec.data import events
 from tallyrec.data.interactions import as_interactions, pairs_in
+from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, LimitError
 
@@ -132,3 +133,9 @@ def test_arrays_need_no_duckdb():
         "sys.exit('duckdb' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_narrow_integers_do_not_overflow_when_summed():
+    matrix = sparse.coo_array((np.uint8([200, 200]), ([0, 0], [0, 0])))
+    assert Pairs.from_scipy(matrix).values.tolist() == as_interactions(matrix).pairs.values.tolist() == [400]
+    assert matrix.data.tolist() == [200, 200]

@@ -6,7 +6,6 @@ It answers only for a file that DuckDB can read strictly. Any other goes line by
 
 import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import duckdb
@@ -31,11 +30,8 @@ def bulk_columns(
             columns = _columns(connection, table, places, decimal)
     except duckdb.Error:
         return None
-    return (
-        None
-        if any(_stray_quotes(columns[role].distinct, table.sep) for role in ("user", "item"))
-        else columns
-    )
+    doubtful = any(_stray_quotes(columns[role].distinct, table.sep) for role in ("user", "item"))
+    return None if doubtful else columns
 
 
 def _stray_quotes(ids: np.ndarray, sep: str) -> bool:
@@ -51,33 +47,24 @@ def _columns(
     places: Mapping[str, int],
     decimal: str | None,
 ) -> dict[str, Any]:
-    scan = _scan(table)
     wanted = {"user_id": f"c{places['user']}", "item_id": f"c{places['item']}"}
     if "value" in places:
         wanted["value"] = _plain_value(table, places["value"], decimal)
-    numeric_times = "time" in places and any(
-        looks_like_number(row[places["time"]]) for row in table.sample[:1]
-    )
-    if "time" in places:
-        wanted["time"] = (
-            f"try_cast(c{places['time']} AS DOUBLE)" if numeric_times else _iso_time(places["time"])
-        )
-    cells = Cells.loaded(connection, "parsed", scan, wanted)
-    with ThreadPoolExecutor(2) as pool:
-        columns: dict[str, Any] = dict(
-            zip(("user", "item"), pool.map(cells.labels, ("user_id", "item_id")), strict=True)
-        )
-    has_ids = (columns["user"].codes >= 0) | (columns["item"].codes >= 0)
-    for role, dtype in (("value", np.float32), ("time", np.float64)):
-        if role not in places:
-            continue
-        columns[role] = cells.floats(role, dtype)
-        if (np.isnan(columns[role]) & has_ids).any():
-            columns[role] = Cells.loaded(
-                connection, f"{role}s_text", scan, {"cell": f"c{places[role]}"}
-            ).labels("cell")
-        elif role == "time" and numeric_times:
-            columns[role] = seconds_from_numbers(columns[role])
+    numeric_times = False
+    if (place := places.get("time")) is not None:
+        numeric_times = any(looks_like_number(row[place]) for row in table.sample[:1])
+        wanted["time"] = f"try_cast(c{place} AS DOUBLE)" if numeric_times else _iso_time(place)
+    cells = Cells.loaded(connection, "parsed", _scan(table), wanted)
+    users, items = cells.labels("user_id"), cells.labels("item_id")
+    columns: dict[str, Any] = {"user": users, "item": items}
+    has_ids = (users.codes >= 0) | (items.codes >= 0)
+    for role in [role for role in ("value", "time") if role in places]:
+        numbers = cells.floats(role, np.float32 if role == "value" else np.float64)
+        if (np.isnan(numbers) & has_ids).any():
+            texts = Cells.loaded(connection, f"{role}_texts", _scan(table), {"cell": f"c{places[role]}"})
+            columns[role] = texts.labels("cell")
+        else:
+            columns[role] = seconds_from_numbers(numbers) if role == "time" and numeric_times else numbers
     return columns
 
 

@@ -83,19 +83,18 @@ class Cells:
         return self.array(f"coalesce({expression}, 'nan')", dtype)
 
     def labels(self, expression: str) -> Labels:
-        """Safe to call from several threads, as each call has a cursor of its own."""
-        codes = np.full(self.size, -1, np.int32)
-        with self.connection.cursor() as cursor:
-            cursor.execute(
-                "CREATE TEMP TABLE codes AS "
-                "SELECT label, (row_number() OVER (ORDER BY label) - 1)::INTEGER AS code "
-                f"FROM (SELECT DISTINCT {expression} AS label FROM {self.relation}) WHERE label IS NOT NULL"
-            )
-            for first, span in self._spans():
-                found = cursor.execute(
-                    f"SELECT (cells.{self.row} - {first})::INTEGER AS place, code "
-                    f"FROM {self.relation} AS cells JOIN codes ON {expression} = label WHERE {span}"
-                ).fetchnumpy()
-                codes[first:][found["place"]] = found["code"]
-            distinct = cursor.execute("SELECT label FROM codes ORDER BY code").fetchnumpy()["label"]
+        """Only the distinct cells become Python objects."""
+        run, codes = self.connection.execute, np.full(self.size, -1, np.int32)
+        run(
+            "CREATE OR REPLACE TABLE codes AS "
+            "SELECT label, (row_number() OVER (ORDER BY label) - 1)::INTEGER AS code "
+            f"FROM (SELECT DISTINCT {expression} AS label FROM {self.relation}) WHERE label IS NOT NULL"
+        )
+        for first, span in self._spans():
+            found = run(  # a join keeps no order, so each row brings its place
+                f"SELECT (cells.{self.row} - {first})::INTEGER AS place, code "
+                f"FROM {self.relation} AS cells JOIN codes ON {expression} = label WHERE {span}"
+            ).fetchnumpy()
+            codes[first:][found["place"]] = found["code"]
+        distinct = run("SELECT label FROM codes ORDER BY code").fetchnumpy()["label"]
         return Labels(np.asarray(distinct), codes)
