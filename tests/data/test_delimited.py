@@ -135,6 +135,11 @@ def test_an_id_that_looks_like_a_column_name_makes_no_header(write):
     assert read(write("ana,Game\nana,Muse\n")).items.ids.tolist() == ["Game", "Muse"]
 
 
+def test_a_bad_count_on_the_first_line_makes_no_header(write):
+    with pytest.raises(DataError, match=r"line 1, column '3'.*'n/a'"):
+        read(write("a,x,n/a\nb,y,1\n"))
+
+
 def test_an_unrelated_number_is_not_the_count(write, counts):
     data = read(write("user,item,price,timestamp\na,x,9,881250949\n"))
     assert counts(data) == {("a", "x"): 1}

@@ -171,7 +171,7 @@ class Columns:
             if len(places) > 1:
                 raise DataError(
                     f"{self.origin}: any of {listed([self.names[p] for p in places])} could be the "
-                    f"{_NOUNS.get(role, role)}. Choose one with {option(role)}."
+                    f"{_NOUNS.get(role, role)}. Choose one, by name or number, with {option(role)}."
                 )
             if places:
                 self._take(role, places[0])
@@ -190,9 +190,8 @@ class Columns:
             cells = [row[place].strip() for row in self.sample or () if row[place].strip()]
             if not cells:
                 continue
-            dates, epochs, numbers = (
-                2 * sum(map(test, cells)) > len(cells)
-                for test in (looks_like_date, looks_like_epoch, looks_like_number)
+            dates, epochs = (
+                2 * sum(map(test, cells)) > len(cells) for test in (looks_like_date, looks_like_epoch)
             )
             if dates or (epochs and "value" in self.settled):
                 if "time" not in self.settled:
@@ -204,7 +203,7 @@ class Columns:
                     f"{option('value', place + 1)}."
                 )
             elif "value" not in self.settled:
-                if not numbers or self._has_other_numbers(place):
+                if not any(map(looks_like_number, cells)) or self._has_other_numbers(place):
                     raise DataError(
                         f"{self.origin} has no header, so its count cannot be told from the other columns. "
                         f"Give its number with {option('value')}, or {option('value', 'none')} if each row "

@@ -21,6 +21,7 @@ HEAD = 200  # rows from which a file's layout is judged
 TOTAL = re.compile(
     r"\W*((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis)( [a-z ]{1,20})?\W*", re.I
 )
+_NO_NUMBER = re.compile(r"#?n/?a|nan|null|-?inf(inity)?|#div/0!", re.I)
 _TITLE_ROWS = 30
 _NOTE = re.compile(
     r"\(?(total:? )?\d+ (row|record)s?( \w+)?[.)]?|total:? [\d.,]+|#( .*|\W*)|[-+=| ]{3,}|\x1a", re.I
@@ -176,7 +177,8 @@ def _is_header(row: Sequence[str], body: Sequence[Sequence[str]], layout: Layout
 
 
 def _is_figure(cell: str) -> bool:
-    return looks_like_number(cell) or looks_like_date(cell)
+    """A number, a date, or what programs write for a number that they lack."""
+    return looks_like_number(cell) or looks_like_date(cell) or bool(_NO_NUMBER.fullmatch(cell.strip()))
 
 
 def _header_names(header: Sequence[str], body: Sequence[Sequence[str]]) -> list[str]:
