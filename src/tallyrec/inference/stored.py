@@ -25,7 +25,7 @@ def checked(
         raise ValueError(f"{name} is {array.dtype}{list(array.shape)}, not {np.dtype(dtype)}{list(shape)}")
     if array.size and not (array.min() >= least and array.max() <= most):
         raise ValueError(f"{name} holds a value outside {least:g} to {most:g}")
-    return np.require(array, requirements="CWA")
+    return np.require(array, requirements=["C", "W", "A"])
 
 
 def pairs_arrays(name: str, pairs: Pairs) -> dict[str, np.ndarray]:

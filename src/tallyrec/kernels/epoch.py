@@ -40,7 +40,6 @@ from tallyrec.kernels.primitives.special import digamma_gap, exp_digamma, log_ga
 POISSON, FIXED, LEARNED = range(3)  # d = 1; d ~ Gamma(r, r) with r given; the same with r learned
 GROUP = 64  # pairs handled together, few enough for their item rows to stay in the first-level cache
 LEAST_GEOMETRIC_MEAN = 1e-12  # keeps x / (T . B) finite for every accepted x
-_SCATTERED = 16  # pairs whose statistics are updated together
 
 
 class Priors(NamedTuple):
@@ -128,15 +127,22 @@ def _accumulate(
 
 @inlined
 def _scatter(statistics: np.ndarray, user: np.ndarray, items: np.ndarray, weights: np.ndarray) -> None:
-    """Add (w T, e theta) of a user's pairs to their items' statistics."""
-    length = len(user)
-    for first in range(0, len(items), _SCATTERED):
-        group = items[first : first + _SCATTERED]
+    """Add (w T, e theta) of a user's pairs to their items' statistics, four rows at a time.
+
+    Weights are zero up to the next multiple of four.
+    """
+    length, last = len(user), len(items) - 1
+    for j in range(0, len(items), 4):
+        r0, r1 = items[j] * length, items[np.uint64(min(j + 1, last))] * length
+        r2, r3 = items[np.uint64(min(j + 2, last))] * length, items[np.uint64(min(j + 3, last))] * length
+        w0, w1 = load_couple(weights, 2 * j), load_couple(weights, 2 * j + 2)
+        w2, w3 = load_couple(weights, 2 * j + 4), load_couple(weights, 2 * j + 6)
         for c in range(0, length, WIDTH):
             factors = load(user, c)
-            for j in range(len(group)):
-                at = group[j] * length + c
-                store(statistics, at, load(statistics, at) + load_couple(weights, 2 * (first + j)) * factors)
+            store(statistics, r0 + c, load(statistics, r0 + c) + w0 * factors)
+            store(statistics, r1 + c, load(statistics, r1 + c) + w1 * factors)
+            store(statistics, r2 + c, load(statistics, r2 + c) + w2 * factors)
+            store(statistics, r3 + c, load(statistics, r3 + c) + w3 * factors)
 
 
 @inlined

@@ -8,7 +8,17 @@ import numpy as np
 
 from tallyrec.kernels.primitives.hashing import mix, unit
 from tallyrec.kernels.primitives.jit import kernel
-from tallyrec.kernels.primitives.lanes import WIDTH, load, load_across, splat, store, where_equal, where_less
+from tallyrec.kernels.primitives.lanes import (
+    WIDTH,
+    add_across,
+    count_equal,
+    load,
+    load_across,
+    splat,
+    store,
+    where_equal,
+    where_less,
+)
 
 
 @kernel
@@ -34,51 +44,45 @@ def relabel(
     inverse_totals: np.ndarray,
     item_counts: np.ndarray,
     user_counts: np.ndarray,
-    user: np.ndarray,
     work: np.ndarray,
     rows: np.ndarray,
 ) -> None:
     """Redraw each label in proportion to (n_uk + prior) item_weights[i, k] inverse_totals[k].
 
     The pair's own label is taken out of the first two terms. Sixteen pairs are drawn at a time, one in each
-    lane. The new labels are added to ``item_counts``, and to ``user_counts`` unless that is empty.
-    ``user`` (padded K), ``work`` (padded K + 2, WIDTH) and ``rows`` (WIDTH) are scratch.
+    lane. ``user_counts`` holds n_uk and is kept current; the new labels are added to ``item_counts``.
+    ``work`` (padded K + 2, WIDTH) and ``rows`` (WIDTH) are scratch.
     """
     n_factors, length = len(inverse_totals), item_weights.shape[1]
     heights, own, draws = work[:length], work[length], work[length + 1]
     for u in range(len(indptr) - 1):
-        start, stop, user_key = indptr[u], indptr[u + 1], mix(key, users[u])
-        for c in range(0, length, WIDTH):
-            store(user, c, splat(0.0))
-        for p in range(start, stop):
-            user[labels[p]] += np.float32(1)
-        for first in range(start, stop, WIDTH):
+        user, stop, user_key = user_counts[u], indptr[u + 1], mix(key, users[u])
+        for first in range(indptr[u], stop, WIDTH):
             count = min(WIDTH, stop - first)
-            for j in range(WIDTH):
-                p = np.uint64(first + min(j, count - 1))
-                rows[j], own[j], draws[j] = indices[p] * length, labels[p], unit(mix(user_key, indices[p]))
+            items, old = indices[first:stop], labels[first:stop]
+            store(own, 0, splat(-1.0))
+            for j in range(count):
+                rows[j], own[j], draws[j] = items[j] * length, old[j], unit(mix(user_key, items[j]))
             for c in range(0, length, WIDTH):
                 load_across(item_weights, rows, c, heights[c:])
-            height, factor, label = splat(0.0), splat(0.0), load(own, 0)
+            height, factor, before = splat(0.0), splat(0.0), load(own, 0)
             for k in range(n_factors):
-                itself = where_equal(label, factor, 1.0, 0.0)
-                mine = (user[k] + user_prior - itself) * inverse_totals[k]
+                itself = where_equal(before, factor, 1.0, 0.0)
+                mine = (splat(user[k]) - itself + user_prior) * inverse_totals[k]
                 height += mine * (load(heights, k * WIDTH) - itself)
                 store(heights, k * WIDTH, height)
                 factor += 1.0
             target, label = height * load(draws, 0), splat(0.0)
             for k in range(n_factors - 1):
-                label = where_less(load(heights, k * WIDTH), target, label + 1.0, label)
-            store(draws, 0, label)
+                label += where_less(load(heights, k * WIDTH), target, 1.0, 0.0)
+            add_across(item_counts, rows, label, where_less(before, 0.0, 0.0, 1.0))
+            store(own, 0, label)
+            label, factor = where_less(before, 0.0, before, label), splat(0.0)
+            for k in range(n_factors):
+                user[k] += np.float32(count_equal(label, factor) - count_equal(before, factor))
+                factor += 1.0
             for j in range(count):
-                p, new = np.uint64(first + j), np.uint32(draws[j])
-                user[labels[p]] -= np.float32(1)
-                user[new] += np.float32(1)
-                labels[p] = new
-                item_counts[np.uint32(indices[p]), new] += np.float32(1)
-        if len(user_counts):
-            for c in range(0, length, WIDTH):
-                store(user_counts, u * length + c, load(user_counts, u * length + c) + load(user, c))
+                old[j] = own[j]
 
 
 @kernel

@@ -133,11 +133,11 @@ class Model(ABC):
         return answers.ranking_table(data, "user", owners, lists, cold if cold_start else None)
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
-        """The score of each pair. It ranks items, and is no forecast of a count. One id pairs with all others."""
+        """The score of each pair. It ranks items, and forecasts no count. One id pairs with all others."""
         return fitted(self).scores(*self._pair_indices(users, items))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, which `tallyrec.load` opens. The file holds users' histories."""
+        """Write the fitted model, users' histories included, to one file that `tallyrec.load` opens."""
         header, arrays = storage.pack(fitted(self))
         write_archive(path, "model", {"model": self._name} | header, arrays)
 
@@ -191,6 +191,9 @@ class Model(ABC):
                 close = get_close_matches(name, known, 1)
                 hint = f"Did you mean {close[0]}?" if close else f"Its settings are {', '.join(known)}."
                 raise SettingsError(f"{cls.__name__} has no setting {name!r}. {hint}")
+
+    def _describe_fit(self, shape: tuple[int, int]) -> str:
+        return f"{self!r} on {shape[0]:,} users by {shape[1]:,} items"
 
     def _checked_settings(self) -> dict[str, Any]:
         return {f.name: f.metadata["check"](f.name, getattr(self, f.name)) for f in fields(self)}

@@ -40,7 +40,7 @@ class VariationalModel(Model):
     def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
         census = Census.of(pairs)
         plan = make_plan(self._name, settings, census)
-        work = f"{type(self).__name__} with {plan.n_factors:,} factors on {pairs.n_users:,} users by {pairs.n_items:,} items"
+        work = self._describe_fit(pairs.shape)
         dense = self._name in ("hnbf", "nbf")
         remedy = (
             "FastHNBF (--model fasthnbf) visits only the pairs that occur." if dense else "Use fewer factors."

@@ -26,7 +26,7 @@ def row_uniforms(users: np.ndarray, width: int, key: int) -> np.ndarray:
 
 
 def held_out(pairs: Pairs, users: np.ndarray, user_share: float, pair_share: float, key: int) -> np.ndarray:
-    """Mark about ``pair_share`` of the pairs of about ``user_share`` of the users, and never all of a user's."""
+    """Mark about ``pair_share`` of the pairs of ``user_share`` of the users; never all of a user's."""
     chosen = np.flatnonzero(row_uniforms(users, 1, key)[:, 0] < user_share)
     sample = pairs.take(chosen)
     rows = sample.pair_users()

@@ -39,7 +39,7 @@ class ItemIndex:
 
     def top(self, users: np.ndarray, n: int, barred: Pairs, n_threads: int = 1) -> Lists:
         """The n best items for each row of ``users``, leaving out that row of ``barred``."""
-        users = np.require(users, np.float32, "CW")
+        users = np.require(users, np.float32, ["C", "W"])
         runs = spans(len(self.tiles), max(1, _CACHED_FLOATS // (users.shape[1] * top.TILE)))
 
         def offer(block: slice, own: Pairs, lists: Lists) -> None:
@@ -67,7 +67,7 @@ def top_of_scores(
 
     def offer(block: slice, own: Pairs, lists: Lists) -> None:
         scores = scores_of(block) if allowed is None else scores_of(block)[:, allowed]
-        scores = np.require(scores, np.float32, "CW")
+        scores = np.require(scores, np.float32, ["C", "W"])
         top.offer_scores(scores, labels, own.indptr, own.indices, lists.scores, lists.items)
 
     return _select(offer, min(n, len(labels)), barred, block_size, n_threads)

@@ -72,7 +72,7 @@ def _from_data(census: Census, total: float) -> dict[str, Any]:
         "exposure": 200.0,
         "zero_shape": 10.0,
         "zero_exposure": float(np.clip(100 * total**2, 1e8, 1e30)),  # so large that the zero model idles
-        "warm_sweeps": int(np.clip(1.2e8 / census.n_pairs, 60, 240)),
+        "warm_sweeps": int(np.clip(1.2e8 / census.n_pairs, 60, 180)),
         "max_epochs": 100,
         "early_stopping": "ranking",
         "fold_in_steps": 5,

@@ -53,7 +53,7 @@ class VariationalRun(Run):
             return None
         record = self._run_epoch()
         if self.n_held and self.epoch % self.rule.interval == 0:
-            summed, count = sum(self.shards.each(Shard.validate, self.items.view()))
+            summed, count = np.sum(self.shards.each(Shard.validate, self.items.view()), axis=0)
             record["validation"] = float(summed / count)
             if self.rule.says_stop(record["validation"]):
                 self.last_epoch = min(self.last_epoch, self.epoch + CLOSING_EPOCHS)

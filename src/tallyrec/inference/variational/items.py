@@ -1,5 +1,7 @@
 """The items' side of an epoch."""
 
+from typing import Any
+
 import numpy as np
 
 from tallyrec.inference.variational.plan import Plan
@@ -40,13 +42,13 @@ class Items:
         baseline, was_awake = self._baseline(users), self.zero_factors is not None
         self._update_zero_factors(users)
 
-        def update_span(span: tuple[int, int]) -> tuple[np.ndarray, float, float]:
+        def update_span(span: tuple[int, int]) -> tuple[Any, ...]:
             totals, work = np.zeros(width), aligned_zeros(2, 2 * width)
             state = (self.posterior, self.means, self.scales)
             return totals, *epoch.update_items(*span, statistics, baseline, *state, plan.priors, totals, work)
 
         totals, largest, change = zip(*threads.map(update_span, spans(len(self.means), _SPAN)), strict=True)
-        self.totals = sum(totals)[: plan.n_factors]
+        self.totals = np.sum(totals, axis=0)[: plan.n_factors]
         if not was_awake:
             self.wake_zeros_if_needed(max(users.largest, *largest))
         return float(sum(change) / self.totals.sum())

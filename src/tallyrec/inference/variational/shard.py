@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.inference.variational.fold_in import fold_in
@@ -42,7 +41,7 @@ class Shard:
         self.plan, self.numbers = plan, numbers
         self.all_pairs = self.pairs = plan.in_units(pairs)
         self.held = np.empty(0, np.int64)  # places in all_pairs
-        self.labels, self.label_counts = np.empty(0, np.uint16), aligned_zeros(0, WIDTH)
+        self._drop_labels()
 
     def hold_out(self, user_share: float, pair_share: float, key: int) -> int:
         marks = held_out(self.all_pairs, self.numbers, user_share, pair_share, key)
@@ -67,16 +66,20 @@ class Shard:
     def draw_labels(self, item_counts: np.ndarray, key: int) -> None:
         """Label the pairs at random."""
         self.labels = np.empty(self.pairs.n_pairs, np.uint16)
-        self.label_counts = aligned_zeros(self.pairs.n_users, item_counts.shape[1])
+        self.label_counts, self.summed_counts = aligned_zeros(2, self.pairs.n_users, item_counts.shape[1])
         for rows, places, pairs in user_blocks(self.pairs):
             drawn = uniforms(pairs, self.numbers[rows], key) * self.plan.n_factors
             self.labels[places] = np.minimum(drawn, self.plan.n_factors - 1)
-            cells = pairs.indices * np.int64(item_counts.shape[1]) + self.labels[places]
-            np.add.at(item_counts.reshape(-1), cells, np.float32(1))
+            for counts, owners in (
+                (item_counts, pairs.indices),
+                (self.label_counts[rows], pairs.pair_users()),
+            ):
+                cells = owners * np.int64(counts.shape[1]) + self.labels[places]
+                np.add.at(counts.reshape(-1), cells, np.float32(1))
 
     def relabel(self, item_counts: np.ndarray, sweep: Sweep) -> None:
         width = round_up(self.plan.n_factors)
-        scratch = aligned_zeros(width), aligned_zeros(width + 2, WIDTH), np.zeros(WIDTH, np.int64)
+        scratch = aligned_zeros(width + 2, WIDTH), np.zeros(WIDTH, np.int64)
         for rows, places, pairs in user_blocks(self.pairs):
             labels.relabel(
                 pairs.indptr,
@@ -88,20 +91,22 @@ class Shard:
                 sweep.item_weights,
                 sweep.inverse_totals,
                 item_counts,
-                self.label_counts[rows if sweep.averaged else slice(0)],
+                self.label_counts[rows],
                 *scratch,
             )
+            if sweep.averaged:
+                self.summed_counts[rows] += self.label_counts[rows]
             stop_if_abandoned()
 
     def start_warm(
         self, item_parts: np.ndarray, profiles: np.ndarray, user_prior: float, exposure: float
     ) -> None:
-        """Split each value, capped at the median, over the factors as the labels and item ``profiles`` suggest.
+        """Split each value, capped at the median, over the factors by the labels and item ``profiles``.
 
         The users' parts become their shapes. The items' parts, still to be multiplied by ``profiles``, are
         added to ``item_parts``. The rates wait for ``set_rates``.
         """
-        plan, parts = self.plan, self.label_counts
+        plan, parts = self.plan, self.summed_counts
         for rows, _, pairs in user_blocks(self.pairs):
             theta, pattern = padded(parts[rows, : plan.n_factors] + user_prior), (pairs.indptr, pairs.indices)
             weights = np.empty(pairs.n_pairs, np.float32)
@@ -111,7 +116,7 @@ class Shard:
             sparse.gather(*pattern, weights, profiles, parts[rows])
             parts[rows] *= theta
             stop_if_abandoned()
-        self.labels, self.label_counts = np.empty(0, np.uint16), aligned_zeros(0, WIDTH)
+        self._drop_labels()
         self.users = Users(
             plan, self.pairs, woven(plan.factor_shape + parts[:, : plan.n_factors], 1.0), exposure
         )
@@ -123,12 +128,14 @@ class Shard:
         return self.users.update(items, statistics)
 
     def validate(self, items: ItemView) -> np.ndarray:
-        """The stopping rule's measure summed over the held-out pairs or their users, and how many there are."""
+        """The stopping rule's measure summed over the held-out pairs or their users, and their number."""
         owners = np.searchsorted(self.all_pairs.indptr, self.held, side="right") - 1
         rows, counts = np.unique(owners, return_counts=True)
         indices, values = self.all_pairs.indices[self.held], self.all_pairs.values[self.held]
         theta = posterior_means(self.users.posterior[rows], self.plan.n_factors)
         if self.plan.stopping == "likelihood":
+            from scipy.special import gammaln, xlogy
+
             scores = np.einsum(
                 "pk,pk->p", theta.repeat(counts, axis=0), items.beta[indices], dtype=np.float64
             )
@@ -141,6 +148,10 @@ class Shard:
         """The posterior that is served, (users, K, 2)."""
         del self.users
         return np.array(fold_in(self.plan, self.all_pairs, items).posterior[:, : self.plan.n_factors])
+
+    def _drop_labels(self) -> None:
+        self.labels = np.empty(0, np.uint16)
+        self.label_counts = self.summed_counts = aligned_zeros(0, WIDTH)
 
 
 def cold_posterior(plan: Plan, numbers: np.ndarray, key: int) -> np.ndarray:

@@ -116,7 +116,7 @@ class Users:
 
 
 def user_blocks(pairs: Pairs, most_users: int = 2**18) -> Iterator[tuple[slice, slice, Pairs]]:
-    """Runs of users that bound a kernel's time and scratch memory: their rows, their pairs' places, their pairs."""
+    """Runs of users that bound a kernel's time and scratch memory, as (rows, places of pairs, pairs)."""
     for start, end in balanced_spans(pairs.indptr, 1 + pairs.n_pairs // BLOCK_PAIRS):
         for first, stop in spans(end - start, most_users):
             first, stop = start + first, start + stop

@@ -8,7 +8,6 @@ takes the block's new factors for the items' side.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.inference.variational.plan import Plan
@@ -20,12 +19,16 @@ NOTHING_ASSUMED = np.empty(0, np.float32)
 
 def digamma_gap(r: np.ndarray) -> np.ndarray:
     """f(r) = r (log r - digamma r), by its series where the difference would cancel."""
+    if np.all(r > 1e4):  # the usual case, which is spared the import
+        return 0.5 + 1 / (12 * r)
+    from scipy.special import digamma
+
     return np.where(r > 1e4, 0.5 + 1 / (12 * r), r * (np.log(r) - digamma(r)))
 
 
 def resting_exposure(plan: Plan) -> float:
     """The value that mu and pi settle at while gamma and delta are 1."""
-    prior, exposure = plan.zero_dispersion, np.float64(plan.zero_exposure)
+    prior, exposure = plan.zero_dispersion, np.array(plan.zero_exposure)
     for _ in range(30):
         exposure = (prior.shape + plan.n_factors * digamma_gap(exposure)) / prior.rate
     return float(exposure)

@@ -6,7 +6,7 @@ from tallyrec.kernels.primitives.jit import inlined
 
 
 @inlined
-def mix(key: int, count: int) -> np.uint64:
+def mix(key: int | np.uint64, count: int) -> np.uint64:
     """The ``count``-th output of SplitMix64 (Steele, Lea and Flood, 2014) started at ``key``."""
     bits = np.uint64(key) + np.uint64(count + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -13,8 +13,9 @@ from typing import Any
 import numba
 from numba.core import event
 
+CHECKS_BOUNDS = bool(getattr(numba.config, "BOUNDSCHECK", False))
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:8]
+_DIGEST = hashlib.sha256(_SOURCES + bytes(CHECKS_BOUNDS)).hexdigest()[:8]
 
 # Kernels fill their caller's buffers. Without Numba's runtime they cannot allocate, and passing an
 # array costs no atomic reference count.

@@ -9,17 +9,21 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from tallyrec.kernels.primitives.jit import CHECKS_BOUNDS
 
 WIDTH = 16
 Lanes = Any  # exists only in compiled code
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_I32, WIDTH)
+
+
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic  # callers omit the first argument
 
 
 class _LanesType(types.Type):
@@ -125,6 +129,12 @@ def less_bits(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH)), _I64)
 
 
+@_lanewise(types.int64)
+def count_equal(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(WIDTH))
+    return builder.ctpop(builder.zext(bits, _I64))
+
+
 @_lanewise(types.float32)
 def total(builder: Any, a: Any) -> Any:
     for half in (8, 4, 2, 1):
@@ -171,7 +181,7 @@ first_second = _picker(lambda j: j + WIDTH * (j % 2))  # couples of a's first an
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Any) -> Any:
     """A pointer to a ``kind`` of value inside an array, checked when Numba checks bounds."""
     parts = context.make_array(array_type)(context, builder, array)
-    if numba.config.BOUNDSCHECK and (count := context.get_abi_sizeof(kind) // 4):
+    if CHECKS_BOUNDS and (count := context.get_abi_sizeof(kind) // 4):
         for end in (offset, builder.add(offset, _I64(count - 1))):
             with builder.if_then(builder.icmp_unsigned(">=", end, parts.nitems)):
                 context.call_conv.return_user_exc(builder, IndexError, ("vector is out of bounds",))
@@ -182,34 +192,36 @@ def _holds_floats(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values[:2], _FLOATS), align=4)
+        return builder.load(_address(context, builder, array, values[0], values[1], _FLOATS), align=4)
 
     return (_LANES(array, types.int64), emit) if _holds_floats(array) else None
 
 
-@intrinsic
+@_intrinsic
 def load_couple(typing: Any, array: Any, offset: Any) -> Any:
     """Two neighbouring elements, repeated eight times."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        couple = builder.load(_address(context, builder, array, *values[:2], ir.DoubleType()), align=4)
+        couple = builder.load(
+            _address(context, builder, array, values[0], values[1], ir.DoubleType()), align=4
+        )
         return builder.bitcast(_spread(builder, couple, WIDTH // 2), _FLOATS)
 
     return (_LANES(array, types.int64), emit) if _holds_floats(array) else None
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], _FLOATS), align=4)
+        builder.store(values[2], _address(context, builder, array, values[0], values[1], _FLOATS), align=4)
 
     return (types.void(array, types.int64, _LANES), emit) if _holds_floats(array) else None
 
 
-@intrinsic
+@_intrinsic
 def load_across(typing: Any, array: Any, starts: Any, offset: Any, out: Any) -> Any:
     """Load the vectors at ``starts[j] + offset`` for sixteen j, and store their transpose in ``out``."""
 
@@ -229,12 +241,30 @@ def load_across(typing: Any, array: Any, starts: Any, offset: Any, out: Any) -> 
     return (types.void(array, starts, types.int64, out), emit) if _holds_floats(array) else None
 
 
-@intrinsic
+@_intrinsic
+def add_across(typing: Any, array: Any, starts: Any, offsets: Any, amounts: Any) -> Any:
+    """array[starts[j] + offsets[j]] += amounts[j], for sixteen j."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        longs = ir.VectorType(_I64, WIDTH)
+        pointer = builder.bitcast(
+            context.make_array(starts)(context, builder, values[1]).data, longs.as_pointer()
+        )
+        places = builder.add(builder.load(pointer, align=8), builder.fptosi(values[2], longs))
+        for j in range(WIDTH):
+            place, amount = (builder.extract_element(vector, _I32(j)) for vector in (places, values[3]))
+            address = _address(context, builder, array, values[0], place, ir.FloatType())
+            builder.store(builder.fadd(builder.load(address), amount), address)
+
+    return (types.void(array, starts, _LANES, _LANES), emit) if _holds_floats(array) else None
+
+
+@_intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line that will be needed soon."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2], ir.IntType(8))
+        address = _address(context, builder, array, values[0], values[1], ir.IntType(8))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
 
     return types.void(array, types.int64), emit

@@ -1,0 +1,65 @@
+"""What the benchmarks share: reference data, timing and printing."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
+
+import tallyrec
+
+FILES = {
+    "lastfm-2k": "lastfm-2k/user_artists.dat",
+    "movielens-100k": "movielens-100k/u.data",
+    "movielens-1m": "movielens-1m/ratings.csv.gz",
+    "online-retail": "online-retail/orders.csv.gz",
+    "steam": "steam/hours.csv.gz",
+    "citeulike-a": "citeulike-a/pairs.csv.gz",
+    "condmat": "condmat/authorship.csv.gz",
+}
+
+
+def data_file(name):
+    if "TALLYREC_DATA" not in os.environ:
+        raise SystemExit("Set TALLYREC_DATA to the folder that holds the data sets; see docs/benchmarks.md.")
+    return Path(os.environ["TALLYREC_DATA"]) / name
+
+
+def gowalla():
+    """The published training and test matrices."""
+    parts = (pd.read_csv(data_file(f"gowalla/{part}.csv.gz")) for part in ("train", "test"))
+    return [
+        sp.csr_matrix((np.ones(len(p), "f4"), (p["user"], p["item"])), shape=(29858, 40981)) for p in parts
+    ]
+
+
+def matrix_of(name):
+    return sp.csr_matrix(tallyrec.load_dataset(name).to_scipy())
+
+
+def timed(work):
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def fit_als(matrix, n_factors, n_threads, iterations=15, **settings):
+    """implicit's ALS with BLAS on one thread, as it advises. Returns it and the seconds of each iteration."""
+    from implicit.als import AlternatingLeastSquares
+
+    seconds = []
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(
+            n_factors, iterations=iterations, num_threads=n_threads, random_state=0, **settings
+        )
+        model.fit(matrix, show_progress=False, callback=lambda _, elapsed, loss: seconds.append(elapsed))
+    return model, seconds
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

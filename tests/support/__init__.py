@@ -1,0 +1,1 @@
+"""Oracles and sample data that several test files share."""
