@@ -36,10 +36,9 @@ def fitting():
         seconds["als"].append(np.median(iterations))
         seconds["als fit"].append(sum(iterations))
         seconds["hpfrec"].append(hpfrec_epoch(matrix))
-        for threads in (1, 2):
-            whole, model = timed(lambda n=threads: tallyrec.FastHNBF(n_threads=n).fit(matrix))
-            seconds[f"fit {threads}"].append(whole)
-            seconds[f"epoch {threads}"].append(np.median(model.history["seconds"]))
+        whole, model = timed(lambda: tallyrec.FastHNBF(n_threads=1).fit(matrix))
+        seconds["fit 1"].append(whole)
+        seconds["epoch 1"].append(np.median(model.history["seconds"]))
         active = (
             tallyrec.FastHNBF(n_threads=1, zero_exposure=100, warm_sweeps=5, max_epochs=8).fit(matrix).history
         )
@@ -52,10 +51,17 @@ def fitting():
             ("Epoch", "epoch 1", "hpfrec epoch", "hpfrec"),
             ("Epoch, zero model active", "active", "ALS iteration", "als"),
             ("Whole default fit", "fit 1", "15 ALS iterations", "als fit"),
-            ("Epoch, two threads", "epoch 2", "one thread", "epoch 1"),
-            ("Whole fit, two threads", "fit 2", "one thread", "fit 1"),
         ]
     ]
+
+
+def scaling():
+    """A virtual machine's two processors are at times halves of one core, so this takes many turns."""
+    matrix, epochs = matrix_of("movielens-1m"), {1: [], 2: []}
+    for threads in (1, 2) * 6 * ROUNDS:
+        model = tallyrec.FastHNBF(n_threads=threads, warm_sweeps=5, max_epochs=25, early_stopping=False)
+        epochs[threads].extend(model.fit(matrix).history["seconds"])
+    return ["Epoch on two threads", np.median(epochs[2]), "one thread", np.median(epochs[1])]
 
 
 def ranking(threads):
@@ -78,7 +84,7 @@ def command_seconds(*arguments):
 
 
 if __name__ == "__main__":
-    rows = [*fitting(), ranking(1), ranking(2)]
+    rows = [*fitting(), scaling(), ranking(1), ranking(2)]
     print_table(
         ["Task", "Seconds", "Beside", "Seconds", "Times faster"],
         [

@@ -20,6 +20,7 @@ _DIGEST = hashlib.sha256(_SOURCES + bytes(CHECKS_BOUNDS)).hexdigest()[:8]
 # Kernels fill their caller's buffers. Without Numba's runtime they cannot allocate, and passing an
 # array costs no atomic reference count.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_PART: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,12 +34,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel into its callers."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_PART)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel that is too large or too rarely run to be worth inlining."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_PART)(function)
 
 
 class _CompileNotice(event.Listener):

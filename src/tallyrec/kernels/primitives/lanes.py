@@ -78,7 +78,7 @@ def _lanewise(result: Any = _LANES) -> Callable[[Callable[..., Any]], Callable[.
         def function(*operands: Any) -> Any:
             raise TypeError(f"{emit.__name__} works only inside a kernel")
 
-        typers = {1: lambda a: result, 2: lambda a, b: result, 4: lambda a, b, c, d: result}
+        typers: dict[int, Any] = {1: lambda a: result, 2: lambda a, b: result, 4: lambda a, b, c, d: result}
         arity = emit.__code__.co_argcount - 1
         type_callable(function)(lambda context: typers[arity])
         _define(function, result, emit, [(types.Any,) * arity])
