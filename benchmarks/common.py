@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,6 @@ from threadpoolctl import threadpool_limits
 import tallyrec
 
 FILES = {
-    "lastfm-2k": "lastfm-2k/user_artists.dat",
-    "movielens-100k": "movielens-100k/u.data",
-    "movielens-1m": "movielens-1m/ratings.csv.gz",
     "online-retail": "online-retail/orders.csv.gz",
     "steam": "steam/hours.csv.gz",
     "citeulike-a": "citeulike-a/pairs.csv.gz",
@@ -37,7 +35,9 @@ def gowalla():
 
 
 def matrix_of(name):
-    return sp.csr_matrix(tallyrec.load_dataset(name).to_scipy())
+    downloadable = name.startswith(("lastfm", "movielens"))
+    data = tallyrec.load_dataset(name) if downloadable else tallyrec.read(data_file(FILES[name]))
+    return sp.csr_matrix(data.to_scipy())
 
 
 def timed(work):
@@ -60,6 +60,6 @@ def fit_als(matrix, n_factors, n_threads, iterations=15, **settings):
 
 
 def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

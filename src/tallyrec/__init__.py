@@ -16,32 +16,40 @@ if TYPE_CHECKING:
     from tallyrec.data.splits import split
     from tallyrec.evaluation.accuracy import evaluate
     from tallyrec.models.catalogue import load
+    from tallyrec.models.ensemble import EnsemblePF
+    from tallyrec.models.powerlaw import PowerLawMF, simulate_powerlaw
     from tallyrec.models.variational import HNBF, HPF, NBF, FastHNBF
 
 __all__ = [
     "HNBF",
     "HPF",
     "NBF",
+    "EnsemblePF",
     "FastHNBF",
     "Interactions",
+    "PowerLawMF",
     "TallyrecError",
     "evaluate",
     "load",
     "load_dataset",
     "read",
+    "simulate_powerlaw",
     "split",
 ]
 
 _HOMES = {
+    "EnsemblePF": "models.ensemble",
     "FastHNBF": "models.variational",
     "HNBF": "models.variational",
     "HPF": "models.variational",
     "Interactions": "data.interactions",
     "NBF": "models.variational",
+    "PowerLawMF": "models.powerlaw",
     "evaluate": "evaluation.accuracy",
     "load": "models.catalogue",
     "load_dataset": "data.datasets",
     "read": "data.reading",
+    "simulate_powerlaw": "models.powerlaw",
     "split": "data.splits",
 }
 

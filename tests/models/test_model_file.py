@@ -63,7 +63,7 @@ def test_inconsistent_arrays_are_refused_despite_a_valid_checksum(model, tmp_pat
             array, np.nan if array.dtype.kind == "f" else np.int64(-2).astype(array.dtype)
         )
         for changed in (
-            [array[:-1]] if name.startswith("history") else [array[:-1], poisoned, array.astype("f2")]
+            [array[:-1]] if name.startswith("history") else [array[:-1], poisoned, array.astype("i1")]
         ):
             archive.write_archive(tmp_path / "m.tally", "model", header, arrays | {name: changed})
             with pytest.raises(ModelFileError, match="consistent"):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import tallyrec
-from tallyrec.cli import demo, evaluate, fit, inspect, recommend
+from tallyrec.cli import demo, evaluate, fit, forecast, inspect, recommend
 from tallyrec.cli.console import notice, showing_notices
 from tallyrec.cli.options import with_option_groups
 
@@ -20,7 +20,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo.demo, inspect.inspect, fit.fit, recommend.recommend, evaluate.evaluate):
+for _command in (
+    demo.demo,
+    inspect.inspect,
+    fit.fit,
+    recommend.recommend,
+    evaluate.evaluate,
+    forecast.forecast,
+):
     app.command()(with_option_groups(_command))
 
 

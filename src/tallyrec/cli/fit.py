@@ -31,6 +31,8 @@ def fit(
     fit_and_report(model, reading.read(file, names))
     model.save(output)
     notice(f"Saved the model to {output}.")
+    if options.model is None:
+        notice("When accuracy matters more than fit time and readable factors, use --model ensemble.")
 
 
 def fit_and_report(model: "Model", data: "Interactions") -> None:

@@ -6,6 +6,7 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "fasthnbf"
 
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by tallyrec fit.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -52,7 +54,10 @@ class ModelOptions:
     """Which model to fit, and how. What is not given keeps the model's own default."""
 
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"{DEFAULT_MODEL} (the default), hnbf, nbf or hpf.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help=f"{DEFAULT_MODEL} (the default), hnbf, nbf, hpf, powerlaw or ensemble."
+        ),
     ] = None
     factors: Annotated[int | None, typer.Option(min=1, metavar="K", help="Number of factors.")] = None
     seed: Annotated[int, typer.Option(min=0, metavar="S", help="Seed of every random choice.")] = 0

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tallyrec.cli.console import notice
+from tallyrec.cli.options import ModelFile
 from tallyrec.cli.output import Output
 from tallyrec.cli.reading import Encoding, side_file
 from tallyrec.errors import SettingsError
@@ -20,7 +21,7 @@ _ROWS_A_BLOCK = 2**17
 
 
 def recommend(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by tallyrec fit.")],
+    model_file: ModelFile,
     users: Annotated[list[str] | None, typer.Argument(metavar="USER...", help="User ids.")] = None,
     *,
     everyone: Annotated[bool, typer.Option("--all", help="Recommend for every user.")] = False,

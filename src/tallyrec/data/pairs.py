@@ -90,6 +90,13 @@ class Pairs:
     def with_values(self, values: np.ndarray) -> "Pairs":
         return Pairs(self.indptr, self.indices, values.astype(np.float32, copy=False), self.n_items)
 
+    def transposed(self) -> "Pairs":
+        """Items by users."""
+        columns = self.to_scipy().tocsc()
+        return Pairs(
+            columns.indptr.astype(np.int64), columns.indices.astype(np.int32), columns.data, self.n_users
+        )
+
     def to_scipy(self) -> "csr_array":
         from scipy.sparse import csr_array
 

@@ -19,7 +19,7 @@ from tallyrec.models import answers, storage
 from tallyrec.models.archive import Arrays, write_archive
 from tallyrec.models.driver import Callback, drive
 from tallyrec.models.fitted import Fitted
-from tallyrec.models.settings import function, setting, whole
+from tallyrec.models.settings import function, seed_number, setting, whole
 from tallyrec.models.table import Table
 from tallyrec.ranking.scorer import Scorer
 from tallyrec.ranking.top import Lists
@@ -34,7 +34,7 @@ class Model(ABC):
     _name: ClassVar[str]  # on the command line and in model files
 
     n_factors: int = setting(20, whole(1, MOST_FACTORS), positional=True)
-    seed: int = setting(0, whole(0, 2**63 - 1))
+    seed: int = setting(0, seed_number)
     n_threads: int | None = setting(None, whole(1, 1024))
 
     def __new__(cls, *positional: Any, **settings: Any) -> Self:

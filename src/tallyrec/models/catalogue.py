@@ -5,9 +5,13 @@ import os
 from tallyrec.errors import ModelFileError
 from tallyrec.models.archive import read_archive
 from tallyrec.models.base import Model
+from tallyrec.models.ensemble import EnsemblePF
+from tallyrec.models.powerlaw import PowerLawMF
 from tallyrec.models.variational import HNBF, HPF, NBF, FastHNBF
 
-MODELS: dict[str, type[Model]] = {model._name: model for model in (FastHNBF, HNBF, NBF, HPF)}
+MODELS: dict[str, type[Model]] = {
+    model._name: model for model in (FastHNBF, HNBF, NBF, HPF, PowerLawMF, EnsemblePF)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -56,3 +56,4 @@ def function(name: str, value: Any) -> Any:
 
 
 flag = one_of(True, False)
+seed_number = whole(0, 2**63 - 1)

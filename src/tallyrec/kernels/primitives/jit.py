@@ -21,15 +21,30 @@ _DIGEST = hashlib.sha256(_SOURCES + bytes(CHECKS_BOUNDS)).hexdigest()[:8]
 # array costs no atomic reference count.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _PART: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_SAMPLER_PART: dict[str, Any] = _PART | {"_nrt": True}
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point on first use, and keep it on disk where any cache folder is writable."""
-    function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    return _cached(function, _OPTIONS)
+
+
+def sampler(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that may allocate, as drawing from a NumPy generator requires."""
+    return _cached(function, _OPTIONS | {"_nrt": True})
+
+
+def sampler_part(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a part of a ``sampler``."""
+    return numba.njit(**_SAMPLER_PART)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

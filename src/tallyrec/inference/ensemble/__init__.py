@@ -1,0 +1,1 @@
+"""Many short chains of a collapsed sampler, averaged. ``docs/ensemble.md`` has the method."""

@@ -1,0 +1,88 @@
+"""One chain from a random start to its averaged item counts. Chains share nothing but the pairs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.inference.ensemble.plan import N_SAMPLES, Plan
+from tallyrec.kernels.ensemble import sweep
+from tallyrec.kernels.threads import balanced_spans, stop_if_abandoned
+
+_BLOCK_PAIRS = 2**19  # in one kernel call, which Ctrl-C cannot interrupt
+_LEAST_SAMPLES = 2  # a label met once in ten samples is noise, and most of the bulk
+
+
+class Shares(NamedTuple):
+    """What is kept of a chain: the share of each item's pairs that each of its factors has."""
+
+    rung: int
+    lengths: np.ndarray  # uint16, (items,)
+    factors: np.ndarray  # uint16
+    shares: np.ndarray  # float16
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """Pairs, and the way to go through them item by item."""
+
+    pairs: Pairs
+
+    @cached_property
+    def by_item(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's offset into the second array, which holds the places of its pairs."""
+        indptr = np.append(0, np.cumsum(self.pairs.item_degrees()))
+        return indptr, np.argsort(self.pairs.indices, kind="stable")
+
+
+class Sampler:
+    def __init__(
+        self, tokens: Tokens, labels: np.ndarray, n_factors: int, user_prior: float, item_prior: float
+    ) -> None:
+        self.pairs, self.labels = tokens.pairs, labels
+        degrees = np.diff(tokens.by_item[0])
+        weights = np.array([user_prior, item_prior, item_prior * np.count_nonzero(degrees)], np.float32)
+        self.prior = sweep.Prior(*(weights / np.float32(n_factors)))
+        self.totals = np.bincount(labels, minlength=n_factors) + float(self.prior.catalogue)
+        starts = np.append(0, np.cumsum(2 + 2 * np.minimum(degrees, n_factors)))
+        words = np.zeros(starts[-1], np.uint32)
+        self.lists = starts, words, words.view(np.float32)
+        self.work = np.zeros((4, n_factors), np.float32)
+        for first in range(0, len(labels), _BLOCK_PAIRS):
+            block = slice(first, first + _BLOCK_PAIRS)
+            sweep.fill_lists(self.pairs.indices[block], labels[block], *self.lists)
+            stop_if_abandoned()
+        self.blocks = [
+            np.arange(*span) for span in balanced_spans(self.pairs.indptr, 1 + len(labels) // _BLOCK_PAIRS)
+        ]
+
+    def sweep(self, rng: np.random.Generator) -> None:
+        pattern = self.pairs.indptr, self.pairs.indices
+        for users in self.blocks:
+            key = int(rng.integers(2**63))
+            sweep.sweep(users, *pattern, self.labels, *self.lists, self.totals, self.prior, key, self.work)
+            stop_if_abandoned()
+
+
+def run_chain(plan: Plan, tokens: Tokens, number: int, rung: int) -> Shares:
+    rng, n_factors = np.random.default_rng([plan.seed, number]), plan.factors_on(rung)
+    labels = rng.integers(n_factors, size=tokens.pairs.n_pairs, dtype=np.uint16)
+    sampler = Sampler(tokens, labels, n_factors, plan.user_prior, plan.item_prior)
+    samples = np.empty((len(labels), N_SAMPLES), np.uint16)
+    sampled_after = np.ceil(np.linspace(plan.n_sweeps / 2, plan.n_sweeps, N_SAMPLES))
+    for done in range(1, plan.n_sweeps + 1):
+        sampler.sweep(rng)
+        for column in np.flatnonzero(sampled_after == done):
+            samples[:, column] = labels
+    del sampler
+    most = int(np.minimum(np.diff(tokens.by_item[0]) * N_SAMPLES // _LEAST_SAMPLES, n_factors).sum())
+    lengths, factors, shares = (
+        np.empty(tokens.pairs.n_items, np.uint16),
+        np.empty(most, np.uint16),
+        np.empty(most, np.float32),
+    )
+    work = np.zeros((2, n_factors + 1), np.int64)
+    count = sweep.tally(*tokens.by_item, samples, _LEAST_SAMPLES, lengths, factors, shares, work)
+    return Shares(rung, lengths, factors[:count].copy(), shares[:count].astype(np.float16))

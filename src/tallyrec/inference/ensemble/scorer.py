@@ -1,0 +1,131 @@
+"""A fitted ensemble. It keeps items alone, and folds every user in when asked."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.inference.ensemble.chain import Shares
+from tallyrec.inference.ensemble.members import Chain, Neighbours, weighted
+from tallyrec.inference.ensemble.plan import RUNGS, Plan
+from tallyrec.inference.stored import checked
+from tallyrec.kernels.machine import usable_cpus
+from tallyrec.kernels.threads import spans, stop_if_abandoned
+from tallyrec.ranking.compression import compress
+from tallyrec.ranking.scorer import Queries, Scorer
+from tallyrec.ranking.top import Lists, top_of_scores
+
+DENSE_RANK = 256
+_BLOCK_SCORES = 2**18  # a block's rows stay in cache while the chains stream past
+
+
+@dataclass(frozen=True)
+class Blend:
+    """score = (Σ weights[rung] · the rung's mean + weights[-1] · neighbours) (degree + 1)^-penalty"""
+
+    weights: tuple[float, ...]
+    penalty: float
+
+
+@dataclass(eq=False)
+class EnsembleScorer(Scorer):
+    plan: Plan
+    kept: list[Shares]
+    blend: Blend
+    pairs: Pairs
+
+    def __post_init__(self) -> None:
+        degrees = self.pairs.item_degrees()
+        self.chains = [Chain(self.plan, kept, degrees) for kept in self.kept]
+        self.neighbours = Neighbours(self.pairs)
+        self.discounts = ((degrees + 1.0) ** -self.blend.penalty).astype(np.float32)
+        self.block_users = int(np.clip(_BLOCK_SCORES // self.pairs.n_items, 4, 64))
+        rungs = [chain.rung for chain in self.chains]
+        self.chain_weights = [self.blend.weights[rung] / rungs.count(rung) for rung in rungs]
+        self.prior_scores = np.zeros((len(RUNGS), len(degrees)), np.float32)
+        for chain, weight in zip(self.chains, self.chain_weights, strict=True):
+            self.prior_scores[chain.rung] += weight * self.plan.user_prior * chain.prior_scores()
+
+    @classmethod
+    def restore(
+        cls, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray], pairs: Pairs
+    ) -> "EnsembleScorer":
+        plan, kept = Plan(**facts["plan"]), []
+        if not (0 < plan.user_prior < 1e9 and 0 < plan.item_prior < 1e9):
+            raise ValueError("the priors are not positive numbers")
+        rungs = checked(arrays, "rungs", np.int64, (None,), most=len(RUNGS) - 1)
+        if len(rungs) == 0 or f"{len(rungs)}.lengths" in arrays:
+            raise ValueError("rungs does not list every chain")
+        for number, rung in enumerate(rungs.tolist()):
+            lengths = checked(arrays, f"{number}.lengths", np.uint16, (pairs.n_items,))
+            shape = (int(lengths.sum()),)
+            factors = checked(arrays, f"{number}.factors", np.uint16, shape, most=plan.factors_on(rung) - 1)
+            kept.append(
+                Shares(rung, lengths, factors, checked(arrays, f"{number}.shares", np.float16, shape, most=1))
+            )
+        weights = checked(arrays, "weights", np.float64, (len(RUNGS) + 1,), most=1e6)
+        penalty = checked(arrays, "penalty", np.float64, (1,), -2, 2)
+        return cls(plan, kept, Blend(tuple(weights.tolist()), float(penalty[0])), pairs)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        arrays = {
+            f"{number}.{name}": getattr(kept, name)
+            for number, kept in enumerate(self.kept)
+            for name in ("lengths", "factors", "shares")
+        }
+        arrays["rungs"] = np.array([kept.rung for kept in self.kept], np.int64)
+        arrays |= {
+            "weights": np.array(self.blend.weights, float),
+            "penalty": np.array([self.blend.penalty], float),
+        }
+        return {"plan": asdict(self.plan)}, arrays
+
+    def all_scores(self, histories: Pairs, member: int | None = None) -> np.ndarray:
+        """(histories, items), from the whole blend or from one of its members."""
+        histories, members = weighted(histories), range(len(RUNGS) + 1) if member is None else [member]
+        inverse_masses = (1 / (self.plan.user_prior + histories.user_degrees())).astype(np.float32)
+        scores = np.outer(
+            inverse_masses, self.prior_scores[[m for m in members if m < len(RUNGS)]].sum(axis=0)
+        )
+        for chain, weight in zip(self.chains, self.chain_weights, strict=True):
+            if chain.rung in members and weight > 0:
+                chain.add(histories, np.float32(weight) * inverse_masses, scores)
+        if len(RUNGS) in members and self.blend.weights[-1] > 0:
+            self.neighbours.add(histories, self.blend.weights[-1], scores)
+        stop_if_abandoned()
+        scores *= self.discounts
+        return scores
+
+    def top(
+        self, queries: Queries, n: int, barred: Pairs, allowed: np.ndarray | None, n_threads: int
+    ) -> Lists:
+        def scores_of(block: slice) -> np.ndarray:
+            return self.all_scores(queries.histories.block(block.start, block.stop))
+
+        return top_of_scores(scores_of, n, barred, allowed, self.block_users, n_threads)
+
+    def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
+        parts = []
+        for span in spans(wanted.n_users, self.block_users):
+            block = wanted.block(*span)
+            parts.append(self.all_scores(queries.histories.block(*span))[block.pair_users(), block.indices])
+        return np.concatenate(parts)
+
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._dense
+
+    def compressed(self, rank: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        def rows(first: int, stop: int) -> np.ndarray:
+            block = self.pairs.block(first, stop)
+            return np.concatenate(
+                [self.all_scores(block.block(*span)) for span in spans(stop - first, self.block_users)]
+            )
+
+        return compress(rows, self.pairs.shape, rank, n_threads)
+
+    @cached_property
+    def _dense(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.compressed(DENSE_RANK, usable_cpus())

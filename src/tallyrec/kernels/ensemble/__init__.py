@@ -1,0 +1,1 @@
+"""Kernels of the ensemble. ``docs/ensemble.md`` gives the equations."""

@@ -1,0 +1,1 @@
+"""Kernels of the nonparametric model. ``docs/powerlaw.md`` gives the equations and names the symbols."""

@@ -1,0 +1,74 @@
+"""The most accurate ranker. ``docs/ensemble.md`` explains it and every setting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.inference.ensemble.fit import EnsembleRun
+from tallyrec.inference.ensemble.plan import Plan
+from tallyrec.inference.ensemble.scorer import DENSE_RANK, EnsembleScorer
+from tallyrec.inference.run import Run
+from tallyrec.kernels.machine import require_memory
+from tallyrec.kernels.threads import Threads
+from tallyrec.models.archive import Arrays
+from tallyrec.models.base import MOST_FACTORS, Model, fitted
+from tallyrec.models.settings import between, setting, whole
+from tallyrec.ranking.scorer import Scorer
+
+
+@dataclass(eq=False, repr=False)
+class EnsemblePF(Model):
+    """Poisson factorization with the factors integrated out, averaged over many short chains.
+
+    It ranks best of the models here, and takes the longest. Settings left at None come from the data.
+
+    Parameters
+    ----------
+    n_chains
+        The one setting that trades time for accuracy. The time, the file's size and the time to recommend
+        all follow it.
+    n_factors
+        Chains have a third of this, this many, or three times as many.
+    seed, n_threads
+        Chains run side by side on the threads, whose number changes no result.
+    n_sweeps
+        The length of a chain, whose second half is averaged.
+    user_prior, item_prior
+        The prior's total weight for a user and for an item, in pairs.
+    neighbour_weight
+        The weight of overlapping users' histories, beside the chains' 1. With 0 the chains rank alone.
+    popularity_penalty
+        Scores are divided by an item's number of users, plus 1, to this power.
+    """
+
+    _name = "ensemble"
+
+    n_factors: int | None = setting(None, whole(1, MOST_FACTORS), positional=True)  # type: ignore[assignment]
+    n_chains: int | None = setting(None, whole(1, 10**4))
+    n_sweeps: int = setting(60, whole(1, 10**6))
+    user_prior: float | None = setting(None, between(0.01, 1e4))
+    item_prior: float | None = setting(None, between(0.01, 1e4))
+    neighbour_weight: float | None = setting(None, between(0, 100))
+    popularity_penalty: float | None = setting(None, between(-1, 1))
+
+    def dense_factors(self, rank: int = DENSE_RANK) -> tuple[np.ndarray, np.ndarray]:
+        """User and item factors for a vector index, whose inner products approximate the scores.
+
+        `user_factors` and `item_factors` are these at the default rank. Either takes about three times as
+        long as recommending for everyone.
+        """
+        state = fitted(self)
+        assert isinstance(state.scorer, EnsembleScorer)
+        return state.scorer.compressed(whole(1, MOST_FACTORS)("rank", rank), state.n_threads)
+
+    def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
+        plan, remedy = Plan.make(settings, pairs), "Use fewer chains or threads, or FastHNBF."
+        require_memory(plan.memory_needed(pairs, threads.count), self._describe_fit(pairs.shape), remedy)
+        return EnsembleRun(plan, pairs, threads)
+
+    @staticmethod
+    def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:
+        return EnsembleScorer.restore(facts, arrays, pairs)

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array, hstack
+from support.samples import random_counts
+
+import tallyrec
+from tallyrec import PowerLawMF, simulate_powerlaw
+from tallyrec.errors import LimitError, SettingsError
+
+
+@pytest.fixture(scope="module")
+def world():
+    return simulate_powerlaw(900, 3, alpha=40, sigma=0.5, lam=1, a=1, b=20).to_scipy()
+
+
+@pytest.fixture(scope="module")
+def fit(world):
+    return PowerLawMF(3, n_chains=2, n_sweeps=400).fit(world[:300])
+
+
+@pytest.mark.parametrize(
+    ("sigma", "method"), [(0.2, "gibbs"), (0.8, "gibbs"), (0.5, "thinning"), (-0.5, "gibbs")]
+)
+def test_sigma_is_recovered(sigma, method):
+    data = simulate_powerlaw(300, 3, alpha=100 if sigma > 0 else 500, sigma=sigma, lam=1, a=1, b=30)
+    model = PowerLawMF(3, method=method, n_chains=2, n_sweeps=400, closed_catalogue=sigma < 0).fit(data)
+    draws = model.posterior["sigma"]
+    assert abs(draws.mean() - sigma) < 3 * draws.std() < 0.4
+
+
+@pytest.mark.parametrize(("sigma", "tau"), [(0.4, 1), (0, 1), (-0.5, 1), (0.5, 0)])
+def test_the_objective_of_em_never_falls(world, sigma, tau):
+    objective = PowerLawMF(5, method="em", sigma=sigma, tau=tau).fit(world).history["objective"]
+    assert np.diff(objective).min() > -1e-6 * abs(objective[-1])
+    assert objective[-1] > objective[2]
+
+
+def test_the_forecast_covers_the_truth_when_the_model_is_right(world, fit):
+    low, high = np.quantile(fit.forecast_new_items(600), [0.005, 0.995])
+    assert low < np.count_nonzero(world[:300].sum(axis=0) == 0) < high < 2 * low
+    assert not fit.forecast_new_items(0).any()
+
+
+def test_replicas_cover_the_observed_degrees(fit):
+    table = fit.predictive_degrees(100)
+    assert table["observed"][table["side"] == "user"].sum() == 300
+    assert np.mean((table["low"] <= table["observed"]) & (table["observed"] <= table["high"])) > 0.8
+
+
+def test_probabilities_add_up_to_the_pairs(world, fit):
+    users, items = np.indices((300, world.shape[1])).reshape(2, -1)
+    chances = fit.predict(users, items, probability=True)
+    assert np.all((chances >= 0) & (chances <= -np.expm1(-fit.predict(users, items)) + 1e-5))
+    on_unobserved_items = np.count_nonzero(world[:300].sum(axis=0) == 1)  # Turing's estimate
+    assert chances.sum() + on_unobserved_items == pytest.approx(world[:300].nnz, rel=0.04)
+
+
+def test_the_posterior_is_chains_by_draws_and_survives_saving(fit, tmp_path):
+    assert {name: draws.shape for name, draws in fit.posterior.items()} == dict.fromkeys(
+        ("sigma", "alpha", "lambda", "a", "b"), (2, 200)
+    )
+    fit.save(tmp_path / "m.tally")
+    np.testing.assert_array_equal(
+        tallyrec.load(tmp_path / "m.tally").forecast_new_items(9), fit.forecast_new_items(9)
+    )
+
+
+def test_items_that_nobody_has_change_nothing(world):
+    narrow, wide = world[:50], hstack([csr_array((50, 500)), world[:50]])
+    first, second = (
+        PowerLawMF(2, n_sweeps=10, learn_tau=True).fit(data).posterior for data in (narrow, wide)
+    )
+    assert np.ptp(first["tau"]) > 0
+    np.testing.assert_array_equal(first["sigma"], second["sigma"])
+
+
+def test_warnings_name_what_has_not_mixed_and_a_closed_catalogue(caplog):
+    model = PowerLawMF(2, n_chains=1, n_sweeps=60).fit(csr_array(random_counts(80, 200)))
+    assert "lambda (R-hat" in caplog.text
+    assert "piles up at zero" in caplog.text
+    assert not model.diagnostics["mixed"].any()
+
+
+def test_what_cannot_be_done_is_refused_with_the_reason(world):
+    with pytest.raises(SettingsError, match="biased upwards"):
+        PowerLawMF(2, method="em", em_passes=2).fit(world).forecast_new_items(10)
+    for settings in ({"tau": 0, "sigma": 0}, {"method": "thinning", "closed_catalogue": True}, {"sigma": 1}):
+        with pytest.raises(SettingsError, match="sigma"):
+            PowerLawMF(**settings)
+    with pytest.raises(LimitError, match="smaller alpha"):
+        simulate_powerlaw(100, alpha=1e12)
+    with pytest.raises(SettingsError, match="each of the 5"):
+        simulate_powerlaw(100, lam=[1, 2])
