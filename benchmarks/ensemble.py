@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
-from common import fit_als, gowalla, matrix_of, print_table, timed
+from common import FILES, data_file, fit_als, gowalla, matrix_of, print_table, timed
 from scipy.stats import gmean
 
 import tallyrec
@@ -26,6 +27,19 @@ TUNED = {
     "citeulike-a": (512, 30, 100),
     "gowalla": (512, 300, 100),
 }
+# pandas sorts numeric ids as numbers, and the splits that ALS was tuned on follow that order.
+SOURCES = {
+    "lastfm-2k": ("lastfm-2k/user_artists.dat", {"sep": "\t"}, ["userID", "artistID", "weight"]),
+    "movielens-100k": ("movielens-100k/u.data", {"sep": "\t", "header": None}, [0, 1, 2]),
+    "movielens-1m": ("movielens-1m/ratings.csv.gz", {}, ["user", "item", "value"]),
+    "online-retail": (
+        FILES["online-retail"],
+        {"dtype": {"StockCode": str}},
+        ["CustomerID", "StockCode", "Quantity"],
+    ),
+    "steam": (FILES["steam"], {"keep_default_na": False}, ["user", "game", "hours"]),
+    "citeulike-a": (FILES["citeulike-a"], {}, ["user", "item"]),
+}
 MODELS = {
     "EnsemblePF": tallyrec.EnsemblePF,
     "FastHNBF": tallyrec.FastHNBF,
@@ -37,7 +51,13 @@ MODELS = {
 def split(name):
     if name == "gowalla":
         return gowalla()
-    pairs = matrix_of(name).tocoo()
+    file, options, columns = SOURCES[name]
+    table = pd.read_csv(data_file(file), **options)
+    users, items = (pd.factorize(table[column], sort=True)[0] for column in columns[:2])
+    values = table[columns[2]].to_numpy("f4") if columns[2:] else np.ones(len(table), "f4")
+    matrix = sp.csr_matrix((values, (users, items)))
+    matrix.eliminate_zeros()
+    pairs = matrix.tocoo()
     held = np.random.default_rng(0).random(pairs.nnz) < 0.2
     return [sp.csr_matrix((pairs.data[m], (pairs.row[m], pairs.col[m])), pairs.shape) for m in (~held, held)]
 

@@ -1,6 +1,6 @@
 """Recommendations from a log of plays, purchases or clicks, by Bayesian factorization.
 
-Only the names in ``__all__`` are public. They load on first use, which keeps ``import tallyrec`` quick.
+Only the names in ``__all__`` and ``compat`` are public. They load on first use, to keep imports quick.
 """
 
 import logging
@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from tallyrec.data.reading import read
     from tallyrec.data.splits import split
     from tallyrec.evaluation.accuracy import evaluate
+    from tallyrec.evaluation.comparison import compare
     from tallyrec.models.catalogue import load
     from tallyrec.models.ensemble import EnsemblePF
     from tallyrec.models.powerlaw import PowerLawMF, simulate_powerlaw
     from tallyrec.models.variational import HNBF, HPF, NBF, FastHNBF
+    from tallyrec.reporting import write_report
+    from tallyrec.server import serve
 
 __all__ = [
     "HNBF",
@@ -29,12 +32,15 @@ __all__ = [
     "Interactions",
     "PowerLawMF",
     "TallyrecError",
+    "compare",
     "evaluate",
     "load",
     "load_dataset",
     "read",
+    "serve",
     "simulate_powerlaw",
     "split",
+    "write_report",
 ]
 
 _HOMES = {
@@ -45,12 +51,15 @@ _HOMES = {
     "Interactions": "data.interactions",
     "NBF": "models.variational",
     "PowerLawMF": "models.powerlaw",
+    "compare": "evaluation.comparison",
     "evaluate": "evaluation.accuracy",
     "load": "models.catalogue",
     "load_dataset": "data.datasets",
     "read": "data.reading",
+    "serve": "server",
     "simulate_powerlaw": "models.powerlaw",
     "split": "data.splits",
+    "write_report": "reporting",
 }
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
@@ -59,6 +68,8 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name == "compat":
+        return import_module(f"{__name__}.compat")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,5 +1,8 @@
 """The errors that tallyrec raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class TallyrecError(Exception):
     """Base of every error that names a mistake in the data, the settings or a file."""
@@ -27,3 +30,14 @@ class ModelFileError(TallyrecError):
 
 class LimitError(TallyrecError):
     """The work would pass a stated limit, such as the memory available."""
+
+
+@contextmanager
+def needing_extra(extra: str, work: str) -> Iterator[None]:
+    """Turn a failed import of an optional package into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise TallyrecError(
+            f"{work} needs {error.name}, from an extra. In a clone of tallyrec: pip install '.[{extra}]'"
+        ) from error

@@ -5,7 +5,7 @@ from support.models import make
 from support.samples import same_table, tastes
 
 import tallyrec
-from tallyrec.models.base import fitted
+from tallyrec.models.fitted import fitted
 
 
 @pytest.fixture(scope="module")

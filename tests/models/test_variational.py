@@ -6,7 +6,7 @@ from support.samples import tastes
 
 import tallyrec
 from tallyrec.errors import LimitError
-from tallyrec.models.base import fitted
+from tallyrec.models.fitted import fitted
 
 
 def test_planted_factors_survive_overdispersion_that_defeats_hpf():

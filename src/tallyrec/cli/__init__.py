@@ -9,7 +9,19 @@ from typing import Annotated
 import typer
 
 import tallyrec
-from tallyrec.cli import demo, evaluate, fit, forecast, inspect, recommend
+from tallyrec.cli import (
+    compare,
+    demo,
+    evaluate,
+    explain,
+    fit,
+    forecast,
+    inspect,
+    publish,
+    recommend,
+    similar,
+    update,
+)
 from tallyrec.cli.console import notice, showing_notices
 from tallyrec.cli.options import with_option_groups
 
@@ -25,8 +37,15 @@ for _command in (
     inspect.inspect,
     fit.fit,
     recommend.recommend,
+    similar.similar,
+    explain.explain,
+    update.update,
     evaluate.evaluate,
+    compare.compare,
     forecast.forecast,
+    publish.report,
+    publish.export,
+    publish.serve,
 ):
     app.command()(with_option_groups(_command))
 

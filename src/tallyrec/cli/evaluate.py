@@ -53,7 +53,7 @@ def evaluate(
         raise SettingsError("Give either a TEST file or --test, not both.")
     if as_json and output.output is not None:
         raise SettingsError("--json prints to standard output. Leave out -o, or redirect it with >.")
-    held_out = test_file or _share_or_file(test or "0.2")
+    held_out = test_file or share_or_file(test or "0.2")
     if isinstance(held_out, str) and by is not None:
         raise SettingsError("--by says how to split FILE, and with a test file nothing is split.")
     output.check(file, held_out if isinstance(held_out, str) else None)
@@ -93,7 +93,7 @@ def side_by_side(results: Mapping[str, Mapping[str, float]]) -> "Table":
     return Table({"metric": np.array(metrics), **columns})
 
 
-def _share_or_file(text: str) -> float | str:
+def share_or_file(text: str) -> float | str:
     if Path(text).is_file():
         return text
     try:

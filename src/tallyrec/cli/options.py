@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "fasthnbf"
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by tallyrec fit.")]
+ListLength = Annotated[int, typer.Option("-n", min=1, metavar="N", help="Length of each list.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="S", help="Seed of every random choice.")]
+ThreadCount = Annotated[
+    int | None, typer.Option(min=1, metavar="T", help="Threads to use.  [default: every usable core]")
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -60,34 +65,35 @@ class ModelOptions:
         ),
     ] = None
     factors: Annotated[int | None, typer.Option(min=1, metavar="K", help="Number of factors.")] = None
-    seed: Annotated[int, typer.Option(min=0, metavar="S", help="Seed of every random choice.")] = 0
-    threads: Annotated[
-        int | None, typer.Option(min=1, metavar="T", help="Threads to use.  [default: every usable core]")
-    ] = None
+    seed: Seed = 0
+    threads: ThreadCount = None
     max_epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Most epochs to run.")] = None
+    half_life: Annotated[
+        float | None,
+        typer.Option(metavar="DAYS", help="Halve an event's weight for every so many days of age."),
+    ] = None
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Any other setting of the model. May be repeated."),
     ] = None
 
     def build(self) -> "Model":
-        from tallyrec.models.catalogue import MODELS
+        from tallyrec.models.catalogue import model_named
 
-        name = (self.model or DEFAULT_MODEL).lower()
-        if name not in MODELS:
-            raise SettingsError(f"There is no model {self.model!r}. Choose one of {', '.join(MODELS)}.")
+        kind = model_named(self.model or DEFAULT_MODEL)
         flags = {
             "n_factors": self.factors,
             "seed": self.seed,
             "n_threads": self.threads,
             "max_epochs": self.max_epochs,
+            "half_life": self.half_life,
         }
         settings = dict(map(_parse_setting, self.settings or []))
         for setting in sorted(settings.keys() & flags.keys()):
             flag = setting.removeprefix("n_").replace("_", "-")
             raise SettingsError(f"Give {setting} with --{flag}, not with --set.")
         settings |= {setting: value for setting, value in flags.items() if value is not None}
-        return MODELS[name](**settings)
+        return kind(**settings)
 
 
 def _parse_setting(text: str) -> tuple[str, Any]:

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from tallyrec.models.table import Table
 
+_ROWS_A_BLOCK = 2**17
 _SUFFIXES = (".csv", ".jsonl", ".parquet")
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # a negative number is no formula
 _PARQUET_TYPES = {"b": "BOOLEAN", "i": "BIGINT", "u": "UBIGINT", "f": "DOUBLE"}
@@ -33,6 +34,12 @@ def check_output(path: Path, *inputs: str | Path | None) -> None:
     if path.exists() and any(file.exists() and path.samefile(file) for file in files_read(*inputs)):
         raise SettingsError(f"{path} is an input of this command. Choose another path for -o.")
     check_writable(path)
+
+
+def id_blocks(ids: "np.ndarray", rows_each: int) -> Iterator["np.ndarray"]:
+    """Runs of ids whose results bound the memory."""
+    step = max(1, _ROWS_A_BLOCK // rows_each)
+    return (ids[first : first + step] for first in range(0, len(ids), step))
 
 
 def write_json(record: Mapping[str, Any]) -> None:

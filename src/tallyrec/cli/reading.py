@@ -24,6 +24,11 @@ NamesFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of
 Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="Encoding of the text files read.  [default: utf-8]")
 ]
+Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="Decimal mark of the counts.")]
+HistoryFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A new user's items, with counts or without; or a log of several."),
+]
 
 
 def _column(holds: str) -> Any:
@@ -44,7 +49,7 @@ class Reading:
     quotes: Annotated[bool | None, typer.Option(help="Whether double quotes enclose fields.")] = None
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None
     encoding: Encoding = None
-    decimal: Annotated[str | None, typer.Option(metavar=".|,", help="Decimal mark of the counts.")] = None
+    decimal: Decimal = None
     date_order: Annotated[str | None, typer.Option(metavar="dmy|mdy|ymd", help="Order within dates.")] = None
     drop_invalid: Annotated[
         bool | None, typer.Option("--drop-invalid", help="Drop and count bad rows rather than refuse them.")
@@ -91,11 +96,11 @@ def files_read(*sources: str | Path | None) -> list[Path]:
 
 
 @contextmanager
-def side_file(remedy: str) -> Iterator[None]:
-    """Put right the reader's advice for a file that only --encoding applies to."""
+def side_file(remedy: str, *flags: str) -> Iterator[None]:
+    """Put right the reader's advice for a file that only --encoding and these ``flags`` apply to."""
     try:
         yield
     except DataError as error:
-        if " in Python)" not in str(error) or "--encoding" in str(error):
+        if " in Python)" not in str(error) or any(flag in str(error) for flag in ("--encoding", *flags)):
             raise
         raise DataError(f"{error}\nOn the command line, such options apply to a log only. {remedy}") from None

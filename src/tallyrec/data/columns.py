@@ -12,6 +12,8 @@ from tallyrec.errors import DataError, SettingsError
 Choice = str | int | None
 """A column's name or its number from 1. None asks for a guess; False or "none" says there is none."""
 
+NEWCOMER = "new"  # the user of a history that names none
+
 _USER = (
     "user|customer|cust|client|visitor|member|account|listener|player|reader|viewer|buyer|shopper|reviewer"
 )
@@ -97,6 +99,22 @@ class Columns:
             self._take_count_and_time()
         self._require("user", "item")
         return {role: self.found[role] for role in ("user", "item", "value", "time") if role in self.found}
+
+    def for_history(self) -> dict[str, int] | None:
+        """The place of the item and any count in one person's history; None for a log, which has users."""
+        if self.sample is None:
+            if "user" in roles_named(self.names):
+                return None
+            self._take_named("value", _LADDERS["value"])
+            self._take_named("item", (_LADDERS["item"][0], *_LADDERS["id"], *_LADDERS["item"][1:], "name"))
+            if len(self._free()) == 1:
+                self._take_first("item")
+        elif len(self._free()) > 2:
+            return None
+        else:
+            self._take_first("item", "value")
+        self._require("item")
+        return self.found
 
     def for_names(self, chosen: Mapping[str, Choice]) -> dict[str, int]:
         """The place of the item and of its name."""

@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from tallyrec.data.columns import Choice, Columns
+from tallyrec.data.columns import NEWCOMER, Choice, Columns, roles_named
 from tallyrec.data.labels import CHUNK, Labeller, Labels
 from tallyrec.data.numbers import parse_numbers
 from tallyrec.data.rows import Rows, Spelling, as_float32
@@ -40,6 +40,16 @@ def frame_rows(native: Any, chosen: Mapping[str, Choice], spelling: Spelling, dr
         drop_invalid,
     )
     return rows
+
+
+def frame_history(native: Any) -> Any:
+    """The frame as a log, with one made-up user if it has no column of users; None if it has no rows."""
+    frame = _as_frame(native)
+    if len(frame) == 0:
+        return None
+    if "user" in roles_named(list(map(str, frame.columns))):
+        return native
+    return frame.with_columns(user=nw.lit(NEWCOMER)).to_native()
 
 
 def frame_names(native: Any, chosen: Mapping[str, Choice]) -> list[tuple[Any, Any]]:

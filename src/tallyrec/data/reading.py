@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 from tallyrec.data.columns import Choice
-from tallyrec.data.files.logs import columns_of, log_rows
+from tallyrec.data.files.logs import columns_of, history_rows, log_rows
 from tallyrec.data.files.opening import Paths, files_of, opened
 from tallyrec.data.files.table import Layout
 from tallyrec.data.interactions import Interactions, from_rows
@@ -73,10 +73,27 @@ def read(
     tables = []
     for path in files_of(paths):
         with opened(path, layout) as table:
-            tables.append(log_rows(table, chosen, spelling, drop_invalid))
+            tables.append(log_rows(table, columns_of(table).for_interactions(chosen), spelling, drop_invalid))
     data = from_rows(tables, _joint_source(tables))
     _log.info("%s", data.source and data.source.describe())
     return data if names is None else data.with_names(names)
+
+
+def read_history(
+    paths: Paths, *, encoding: str | None = None, decimal: str | None = None, drop_invalid: bool = False
+) -> Interactions | None:
+    """A list of items, a table of items and counts, or a log of several users. None if it has no rows."""
+    tables = []
+    for path in files_of(paths):
+        with opened(path, Layout(encoding=encoding, is_list=True)) as table:
+            own = columns_of(table).for_history()
+            places = own or columns_of(table).for_interactions({"time": "none"})
+            tables.append((history_rows if own else log_rows)(table, places, Spelling(decimal), drop_invalid))
+    if not any(len(rows.arrays["item"]) for rows in tables):
+        return None
+    data = from_rows(tables, _joint_source(tables))
+    _log.info("%s", data.source and data.source.describe())
+    return data
 
 
 def read_names(

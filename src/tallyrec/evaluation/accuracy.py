@@ -74,7 +74,8 @@ def evaluate(
 def as_ranker(model: "Model | Ranker") -> Ranker:
     if isinstance(model, Ranker):
         return model
-    from tallyrec.models.base import Model, fitted
+    from tallyrec.models.base import Model
+    from tallyrec.models.fitted import fitted
 
     if not isinstance(model, Model):
         raise SettingsError(f"evaluate takes a fitted model first, not {type(model).__name__}.")

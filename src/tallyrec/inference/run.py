@@ -1,7 +1,9 @@
 """What a fit in progress looks like from outside. The caller owns the loop."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tallyrec.ranking.scorer import Scorer
 
@@ -30,3 +32,16 @@ class Run(ABC):
 
     @abstractmethod
     def result(self) -> Scorer: ...
+
+
+class Earlier(NamedTuple):
+    """A finished fit that a new one starts from."""
+
+    scorer: Any
+    item_rows: np.ndarray  # each item's index in that fit, or -1
+
+    def carried(self, array: np.ndarray, fresh: Any) -> np.ndarray:
+        """An array with a row for each earlier item, rearranged, with ``fresh`` for each new one."""
+        rows = array[self.item_rows]
+        rows[self.item_rows < 0] = fresh
+        return rows

@@ -1,41 +1,47 @@
-"""What every model can do."""
+"""The life of every model: its settings, fit, updates and file."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tallyrec.data.interactions import Interactions, as_interactions
 from tallyrec.data.pairs import Pairs
-from tallyrec.errors import DataError, NotFittedError, SettingsError
-from tallyrec.inference.run import Run
+from tallyrec.errors import DataError, SettingsError
+from tallyrec.inference.run import Earlier, Run
 from tallyrec.kernels.machine import usable_cpus
 from tallyrec.kernels.threads import Threads, serial_blas
-from tallyrec.models import answers, storage
+from tallyrec.models import answers, logs, storage
 from tallyrec.models.archive import Arrays, write_archive
 from tallyrec.models.driver import Callback, drive
-from tallyrec.models.fitted import Fitted
-from tallyrec.models.settings import function, seed_number, setting, whole
+from tallyrec.models.fitted import Fitted, fitted
+from tallyrec.models.questions import Questions
+from tallyrec.models.settings import between, function, seed_number, setting, whole
 from tallyrec.models.table import Table
 from tallyrec.ranking.scorer import Scorer
-from tallyrec.ranking.top import Lists
+
+logger = logging.getLogger(__name__)
 
 MOST_FACTORS = 2**14
 
 
 @dataclass(eq=False, repr=False)
-class Model(ABC):
+class Model(Questions, ABC):
     """A subclass declares its settings as fields, and supplies a run and a scorer."""
 
     _name: ClassVar[str]  # on the command line and in model files
+    _search_space: ClassVar[dict[str, tuple[Any, ...]]]  # the values that a comparison may try
 
     n_factors: int = setting(20, whole(1, MOST_FACTORS), positional=True)
     seed: int = setting(0, seed_number)
     n_threads: int | None = setting(None, whole(1, 1024))
+    half_life: float | None = setting(None, between(1e-6, 1e9))  # days
 
     def __new__(cls, *positional: Any, **settings: Any) -> Self:
         cls._refuse_unknown(settings)
@@ -80,61 +86,53 @@ class Model(ABC):
         data = as_interactions(data)
         if data.n_pairs == 0:
             raise DataError("There is nothing to fit: the data has no pair with a count above zero.")
-        with Threads(settings["n_threads"] or usable_cpus()) as threads, serial_blas():
-            run = self._start(settings, data.pairs, threads)
-            history = drive(run, callbacks, progress)
-            scorer = run.result()
-        self._fitted = Fitted(
-            Interactions(data.users, data.items, data.pairs, data.names), scorer, settings, history
+        latest = logs.latest_time(data)
+        data = logs.weighted(data, settings["half_life"], latest)
+        return self._run(
+            partial(self._start, settings, data.pairs), data, latest, settings, callbacks, progress
         )
-        return self
 
-    def recommend(
-        self,
-        users: Any = None,
-        n: int = 10,
-        *,
-        allow: Any = None,
-        deny: Any = None,
-        keep_seen: bool = False,
-        cold_start: bool = False,
-    ) -> Table:
-        """The best ``n`` items for one user, many, or all if ``users`` is None.
+    def updated(self, data: Any, *, progress: bool = False) -> Self:
+        """A new model that has also seen ``data``: new users, new items and more counts on old pairs.
 
-        Parameters
-        ----------
-        allow, deny
-            Item ids to keep to, and to leave out. Both apply, and unknown ids change nothing.
-        keep_seen
-            Let a user's own training items compete.
-        cold_start
-            Give unknown users the most popular items, marked in a column, rather than an error.
+        It starts from this model's state and keeps its settings. Give only events that it has not seen.
         """
         state = fitted(self)
-        data = state.data
-        users = data.users.ids if users is None else answers.id_list(users)
-        remedy = "For the most popular items instead, add --cold-start (cold_start=True in Python)."
-        indices = (
-            data.users.indices(users)
-            if cold_start
-            else answers.known_indices(data.users, users, "user", remedy)
-        )
-        n = answers.list_length(n, len(indices), data.n_items)
-        allowed = answers.allowed_items(data.items, allow, deny)
-        cold = indices < 0
-        lists = state.rank(indices[~cold], n, allowed, keep_seen)
-        if cold.any():
-            known, lists = (
-                lists,
-                Lists(*(part.repeat(len(cold), axis=0) for part in state.cold_start(n, allowed))),
-            )
-            lists.items[~cold], lists.scores[~cold] = known
-        owners = answers.asked_ids(data.users, users, indices)
-        return answers.ranking_table(data, "user", owners, lists, cold if cold_start else None)
+        merged, latest = logs.merged(state, as_interactions(data))
+        model, rows = self._unfitted_copy(), state.data.items.indices(merged.items.ids)
 
-    def predict(self, users: Any, items: Any) -> np.ndarray:
-        """The score of each pair. It ranks items, and forecasts no count. One id pairs with all others."""
-        return fitted(self).scores(*self._pair_indices(users, items))
+        def start(threads: Threads) -> Run:
+            if merged.n_pairs > 2 * state.data.n_pairs:
+                logger.info("The new data outweighs the old, so the model is fitted afresh to both.")
+                return model._start(state.settings, merged.pairs, threads)
+            return model._start(state.settings, merged.pairs, threads, Earlier(state.scorer, rows))
+
+        return model._run(start, merged, latest, state.settings, [], progress)
+
+    def without_users(self, users: Any) -> Self:
+        """A new model without these users' ids, histories and factors.
+
+        The items' factors still sum over everyone who was there. Only a fresh `fit` removes that too.
+        """
+        state = fitted(self)
+        data, model = state.data, self._unfitted_copy()
+        kept = np.setdiff1d(np.arange(data.n_users), answers.known_indices(data.users, users, "user"))
+        pairs = data.pairs.take(kept)
+        if pairs.n_pairs == 0:
+            raise DataError("That would remove every user. Delete the model instead.")
+        rest = Interactions(data.users.take(kept), data.items, pairs, data.names)
+        model._fitted = replace(state, data=rest, scorer=state.scorer.keeping(kept, pairs))
+        return model
+
+    def export(self, path: str | os.PathLike[str], *, rank: int | None = None) -> float:
+        """Write ids and factors to a folder's users.parquet and items.parquet, or to one .parquet file.
+
+        Returns the share of the exact top 10 that an inner-product index over them finds. That is 1 unless
+        the factors are compressed, as `EnsemblePF`'s are, to ``rank`` columns.
+        """
+        from tallyrec.models.export import export
+
+        return export(fitted(self), path, *self._exported_factors(rank))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model, users' histories included, to one file that `tallyrec.load` opens."""
@@ -167,8 +165,10 @@ class Model(ABC):
         return _read_only(fitted(self).scorer.factors()[1])
 
     @abstractmethod
-    def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
-        """Begin a fit, or refuse one that cannot be done."""
+    def _start(
+        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
+    ) -> Run:
+        """Begin a fit, afresh or from an ``earlier`` one, or refuse one that cannot be done."""
 
     @staticmethod
     @abstractmethod
@@ -198,24 +198,30 @@ class Model(ABC):
     def _checked_settings(self) -> dict[str, Any]:
         return {f.name: f.metadata["check"](f.name, getattr(self, f.name)) for f in fields(self)}
 
-    def _pair_indices(self, users: Any, items: Any) -> tuple[np.ndarray, ...]:
-        data = fitted(self).data
-        rows, columns = (
-            answers.known_indices(data.users, users, "user"),
-            answers.known_indices(data.items, items, "item"),
-        )
-        if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
-            raise DataError(
-                f"There are {len(rows):,} users and {len(columns):,} items. Give one of each a pair."
-            )
-        return np.broadcast_arrays(rows, columns)
+    def _unfitted_copy(self) -> Self:
+        return type(self)(**fitted(self).settings)
 
+    def _exported_factors(self, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
+        if rank is not None:
+            raise SettingsError(f"{type(self).__name__} exports its exact factors. Leave out the rank.")
+        return fitted(self).scorer.factors()
 
-def fitted(model: Model) -> Fitted:
-    """The state behind a model, for the rest of the package."""
-    if model._fitted is None:
-        raise NotFittedError(f"This {type(model).__name__} is not fitted yet: call fit first.")
-    return model._fitted
+    def _run(
+        self,
+        start: Callable[[Threads], Run],
+        data: Interactions,
+        latest_time: float | None,
+        settings: dict[str, Any],
+        callbacks: list[Callback],
+        progress: bool,
+    ) -> Self:
+        with Threads(settings["n_threads"] or usable_cpus()) as threads, serial_blas():
+            run = start(threads)
+            records = drive(run, callbacks, progress)
+            scorer = run.result()
+        kept = Interactions(data.users, data.items, data.pairs, data.names)
+        self._fitted = Fitted(kept, scorer, settings, records, latest_time)
+        return self
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 
-from tallyrec.errors import ModelFileError
+from tallyrec.errors import ModelFileError, SettingsError
 from tallyrec.models.archive import read_archive
 from tallyrec.models.base import Model
 from tallyrec.models.ensemble import EnsemblePF
@@ -12,6 +12,14 @@ from tallyrec.models.variational import HNBF, HPF, NBF, FastHNBF
 MODELS: dict[str, type[Model]] = {
     model._name: model for model in (FastHNBF, HNBF, NBF, HPF, PowerLawMF, EnsemblePF)
 }
+
+
+def model_named(name: str) -> type[Model]:
+    """A model by its name on the command line, or by its class's name in any case."""
+    for key, model in MODELS.items():
+        if name.lower() in (key, model.__name__.lower()):
+            return model
+    raise SettingsError(f"There is no model {name!r}. Choose one of {', '.join(MODELS)}.")
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -1,8 +1,9 @@
 """The most accurate ranker. ``docs/ensemble.md`` explains it and every setting."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.inference.ensemble.fit import EnsembleRun
 from tallyrec.inference.ensemble.plan import Plan
 from tallyrec.inference.ensemble.scorer import DENSE_RANK, EnsembleScorer
-from tallyrec.inference.run import Run
+from tallyrec.inference.run import Earlier, Run
 from tallyrec.kernels.machine import require_memory
 from tallyrec.kernels.threads import Threads
 from tallyrec.models.archive import Arrays
-from tallyrec.models.base import MOST_FACTORS, Model, fitted
+from tallyrec.models.base import MOST_FACTORS, Model
+from tallyrec.models.fitted import fitted
 from tallyrec.models.settings import between, setting, whole
 from tallyrec.ranking.scorer import Scorer
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, repr=False)
@@ -45,6 +49,11 @@ class EnsemblePF(Model):
     """
 
     _name = "ensemble"
+    _search_space: ClassVar = {
+        "item_prior": (0.5, None, 4.0),
+        "user_prior": (2.0, None, 18.0),
+        "n_factors": (64, None, 512, 1500),
+    }
 
     n_factors: int | None = setting(None, whole(1, MOST_FACTORS), positional=True)  # type: ignore[assignment]
     n_chains: int | None = setting(None, whole(1, 10**4))
@@ -64,10 +73,18 @@ class EnsemblePF(Model):
         assert isinstance(state.scorer, EnsembleScorer)
         return state.scorer.compressed(whole(1, MOST_FACTORS)("rank", rank), state.n_threads)
 
-    def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
-        plan, remedy = Plan.make(settings, pairs), "Use fewer chains or threads, or FastHNBF."
+    def _start(
+        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
+    ) -> Run:
+        plan = earlier.scorer.plan if earlier else Plan.make(settings, pairs)
+        remedy = "Use fewer chains or threads, or FastHNBF."
         require_memory(plan.memory_needed(pairs, threads.count), self._describe_fit(pairs.shape), remedy)
-        return EnsembleRun(plan, pairs, threads)
+        if earlier:
+            logger.info("EnsemblePF is updated by a refit, whose chains start from the fitted ones.")
+        return EnsembleRun(plan, pairs, threads, earlier)
+
+    def _exported_factors(self, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
+        return self.dense_factors(DENSE_RANK if rank is None else rank)
 
     @staticmethod
     def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:

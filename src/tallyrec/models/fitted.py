@@ -8,11 +8,13 @@ import numpy as np
 
 from tallyrec.data.interactions import Interactions
 from tallyrec.data.pairs import Pairs
+from tallyrec.errors import NotFittedError
 from tallyrec.kernels.machine import usable_cpus
 from tallyrec.kernels.threads import spans
 from tallyrec.models.table import Table
 from tallyrec.ranking.scorer import Queries, Scorer
-from tallyrec.ranking.top import ItemIndex, Lists
+from tallyrec.ranking.similarity import Profiles
+from tallyrec.ranking.top import ItemIndex, Lists, top_of_pairs
 
 _BLOCK_USERS = 2**14
 
@@ -23,6 +25,7 @@ class Fitted:
     scorer: Scorer
     settings: dict[str, Any]  # as they stood at the fit
     history: Table
+    latest_time: float | None = None  # of any event, in seconds since 1970
 
     @property
     def n_threads(self) -> int:
@@ -46,10 +49,33 @@ class Fitted:
         """Lists for people who were not in the training data."""
         return self._rank(Queries(histories), n, allowed, keep_seen)
 
+    def rerank(self, users: np.ndarray, candidates: Pairs, n: int, keep_seen: bool = False) -> Lists:
+        """The best of each user's own row of ``candidates``. User -1 stands for a stranger."""
+        rows, items = candidates.pair_users(), candidates.indices
+        known, scores = users[rows] >= 0, self.user_shares[items]
+        scores[known] = self.scores(users[rows[known]], items[known])
+        if not keep_seen:
+            places = np.flatnonzero(users >= 0)
+            seen, stride = self.data.pairs.take(users[places]), np.int64(self.data.n_items)
+            fresh = ~np.isin(rows * stride + items, places[seen.pair_users()] * stride + seen.indices)
+            rows, items, scores = rows[fresh], items[fresh], scores[fresh]
+        return top_of_pairs(rows, items, scores, len(users), n)
+
     def cold_start(self, n: int, allowed: np.ndarray | None = None) -> Lists:
         """The one list for people of whom nothing is known: items by the share of users who have them."""
         index = ItemIndex(self.user_shares[:, None], allowed)
         return index.top(np.ones((1, 1)), n, Pairs.empty(1, self.data.n_items))
+
+    def factor_lists(self, n: int) -> Lists:
+        """The readable factors, largest first, each with its items by their share of it."""
+        from scipy.sparse import csr_array
+
+        factors = csr_array(self.scorer.item_loadings()[:, : self.scorer.n_readable].T)
+        totals = factors.sum(axis=1, dtype=np.float64)
+        order = np.argsort(-totals, kind="stable")
+        factors = factors[order]
+        rows = np.repeat(np.arange(len(order)), np.diff(factors.indptr))
+        return top_of_pairs(rows, factors.indices, factors.data / totals[order][rows], len(order), n)
 
     def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The score of each (user, item) of two index arrays."""
@@ -70,6 +96,22 @@ class Fitted:
     def user_shares(self) -> np.ndarray:
         return (self.data.pairs.item_degrees() / max(1, self.data.n_users)).astype(np.float32)
 
+    @cached_property
+    def item_profiles(self) -> Profiles:
+        return Profiles(self.scorer.item_loadings(), self.data.pairs.item_degrees())
+
+    @cached_property
+    def user_profiles(self) -> Profiles:
+        return Profiles(self.scorer.user_loadings(), self.data.pairs.user_degrees())
+
     def _rank(self, queries: Queries, n: int, allowed: np.ndarray | None, keep_seen: bool) -> Lists:
         barred = Pairs.empty(*queries.histories.shape) if keep_seen else queries.histories
         return self.scorer.top(queries, n, barred, allowed, self.n_threads)
+
+
+def fitted(model: Any) -> Fitted:
+    """The state behind a model, for the rest of the package."""
+    state: Fitted | None = model._fitted
+    if state is None:
+        raise NotFittedError(f"This {type(model).__name__} is not fitted yet: call fit first.")
+    return state

@@ -1,8 +1,9 @@
 """The nonparametric model for binary matrices. ``docs/powerlaw.md`` explains it and every setting."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,15 +16,18 @@ from tallyrec.inference.powerlaw.draws import Draws
 from tallyrec.inference.powerlaw.fit import Plan, PowerLawRun
 from tallyrec.inference.powerlaw.process import Process, simulate
 from tallyrec.inference.powerlaw.scorer import PowerLawScorer
-from tallyrec.inference.run import Run
+from tallyrec.inference.run import Earlier, Run
 from tallyrec.kernels.machine import require_memory
 from tallyrec.kernels.threads import Threads
 from tallyrec.models.archive import Arrays
-from tallyrec.models.base import MOST_FACTORS, Model, fitted
+from tallyrec.models.base import MOST_FACTORS, Model
+from tallyrec.models.fitted import fitted
 from tallyrec.models.settings import between, flag, one_of, seed_number, setting, whole
 from tallyrec.models.table import Table
-from tallyrec.ranking.degrees import degree_check
+from tallyrec.ranking.degrees import Degrees, degree_check
 from tallyrec.ranking.scorer import Scorer
+
+logger = logging.getLogger(__name__)
 
 _MOST_SAMPLED_FACTORS = 512  # a sweep evaluates psi once a factor, at a cost of K each
 _sigma, _tau = between(-10, 0.999), between(0, 1e6)
@@ -57,6 +61,7 @@ class PowerLawMF(Model):
     """
 
     _name = "powerlaw"
+    _search_space: ClassVar = {"n_factors": (10, 20, 40, 80), "closed_catalogue": (False, True)}
 
     method: str = setting("gibbs", one_of("gibbs", "thinning", "em"))
     n_chains: int = setting(4, whole(1, 1024))
@@ -99,9 +104,8 @@ class PowerLawMF(Model):
         """How many users and items have each range of degrees, observed and in replicas with fresh users."""
         rng, pairs = np.random.default_rng(seed_number("seed", seed)), fitted(self).data.pairs
         count = whole(1, 10**4)("n_draws", n_draws)
-        return Table(
-            degree_check(pairs, predictive.replicas(rng, self._draws("forecast"), pairs.n_users, count))
-        )
+        replicas = predictive.replicas(rng, self._draws("forecast"), pairs.n_users, count)
+        return Table(degree_check(Degrees.of(pairs), map(Degrees.of, replicas)))
 
     @property
     def _scorer(self) -> PowerLawScorer:
@@ -121,6 +125,8 @@ class PowerLawMF(Model):
         settings = super()._checked_settings()
         negative = self.closed_catalogue if self.sigma is None else self.sigma < 0
         _check_process(-1.0 if negative else self.sigma, self.tau)
+        if self.half_life is not None:
+            raise SettingsError("A half-life weighs counts, which PowerLawMF ignores. Use another model.")
         if self.learn_tau and self.tau == 0:
             raise SettingsError("With learn_tau, tau is where the chains start, and must be above 0.")
         if negative and self.method == "thinning":
@@ -129,13 +135,18 @@ class PowerLawMF(Model):
             raise SettingsError("EM learns neither tau, lambda nor a. Use the method gibbs.")
         return settings
 
-    def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
+    def _start(
+        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
+    ) -> Run:
         plan, work = Plan(**{f.name: settings[f.name] for f in fields(Plan)}), self._describe_fit(pairs.shape)
         remedy = "Use fewer factors" + ("." if plan.method == "em" else " or chains, or the method em.")
         require_memory(plan.memory_needed(pairs), work, remedy)
         if plan.method != "em" and plan.n_factors > _MOST_SAMPLED_FACTORS:
             raise LimitError(f"The sampler takes at most {_MOST_SAMPLED_FACTORS} factors. {remedy}")
-        return PowerLawRun(plan, pairs, threads)
+        if earlier:
+            logger.info("PowerLawMF is updated by a refit, whose EM starts from the fitted weights.")
+            plan = replace(plan, em_passes=1 + plan.em_passes // 4)
+        return PowerLawRun(plan, pairs, threads, earlier)
 
     @staticmethod
     def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:

@@ -26,7 +26,8 @@ def pack(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
         | under("history", {name: history[name] for name in history.columns})
         | under("posterior", posterior)
     )
-    return {"settings": fitted.settings, "history": history.columns, "posterior": facts}, arrays
+    header = {"settings": fitted.settings, "history": history.columns, "posterior": facts}
+    return header | {"latest_time": fitted.latest_time}, arrays
 
 
 def unpack(header: Mapping[str, Any], arrays: Arrays, settings: dict[str, Any], restore: Restore) -> Fitted:
@@ -35,6 +36,6 @@ def unpack(header: Mapping[str, Any], arrays: Arrays, settings: dict[str, Any], 
     names = unpack_text(packed) if (packed := within("names", arrays)) else None
     data = Interactions(users, items, checked_pairs(arrays, "pairs", (len(users), len(items))), names)
     history = Table({name: arrays[f"history.{name}"] for name in header["history"]})
-    return Fitted(
-        data, restore(header["posterior"], within("posterior", arrays), data.pairs), settings, history
-    )
+    scorer = restore(header["posterior"], within("posterior", arrays), data.pairs)
+    latest = header.get("latest_time")
+    return Fitted(data, scorer, settings, history, None if latest is None else float(latest))

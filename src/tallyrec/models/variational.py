@@ -4,20 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from tallyrec.data.pairs import Pairs
-from tallyrec.errors import LimitError
-from tallyrec.inference.run import Run
-from tallyrec.inference.variational.defaults import PRESETS, Census, make_plan, memory_needed
+from tallyrec.errors import LimitError, SettingsError
+from tallyrec.inference.run import Earlier, Run
+from tallyrec.inference.variational.defaults import PRESETS, Census, make_plan, memory_needed, update_plan
 from tallyrec.inference.variational.fit import VariationalRun
 from tallyrec.inference.variational.plan import Family
 from tallyrec.inference.variational.scorer import VariationalScorer
 from tallyrec.inference.variational.shards import ThreadShards
 from tallyrec.kernels.machine import require_memory
-from tallyrec.kernels.threads import Threads
+from tallyrec.kernels.threads import Threads, spans
+from tallyrec.models.answers import known_indices
 from tallyrec.models.archive import Arrays
 from tallyrec.models.base import Model
 from tallyrec.models.driver import Callback
+from tallyrec.models.fitted import fitted
 from tallyrec.models.settings import between, flag, function, one_of, setting, whole
+from tallyrec.models.table import Table
 from tallyrec.ranking.scorer import Scorer
 
 _MOST_DENSE_CELLS = 2 * 10**10
@@ -26,6 +31,11 @@ _MOST_DENSE_CELLS = 2 * 10**10
 @dataclass(eq=False, repr=False)
 class VariationalModel(Model):
     _name: ClassVar[Family]
+    _search_space: ClassVar = {
+        "n_factors": (10, 20, 50, 120, 300),
+        "factor_shape": (0.03, 0.1, None, 1.0, 3.0),
+        "fold_in_steps": (2, None, 12),
+    }
 
     max_epochs: int | None = setting(None, whole(1, 10**9))
     early_stopping: bool | str | None = setting(None, one_of(True, False, "ranking", "likelihood"))
@@ -37,9 +47,11 @@ class VariationalModel(Model):
     preset: str | None = setting(None, one_of(*PRESETS))
     callback: Callback | None = setting(None, function)
 
-    def _start(self, settings: dict[str, Any], pairs: Pairs, threads: Threads) -> Run:
+    def _start(
+        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
+    ) -> Run:
         census = Census.of(pairs)
-        plan = make_plan(self._name, settings, census)
+        plan = update_plan(earlier.scorer.plan) if earlier else make_plan(self._name, settings, census)
         work = self._describe_fit(pairs.shape)
         dense = self._name in ("hnbf", "nbf")
         remedy = (
@@ -50,15 +62,45 @@ class VariationalModel(Model):
             raise LimitError(
                 f"{work} visits {cells:,} cells an epoch; the limit is {_MOST_DENSE_CELLS:,}. {remedy}"
             )
-        return VariationalRun(plan, census, ThreadShards(plan, pairs, threads), threads)
+        return VariationalRun(plan, census, ThreadShards(plan, pairs, threads), threads, earlier)
 
     @staticmethod
     def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:
         return VariationalScorer.restore(facts, arrays, pairs)
 
 
+class NegativeBinomial(VariationalModel):
+    def discounted(self, n: int = 10, *, users: Any = None) -> Table:
+        """The ``n`` pairs whose counts the model believes least, such as binges and bulk orders.
+
+        A pair's ``dispersion`` d multiplies its ``score`` to explain its ``count``; it weighs count / d.
+        ``users`` keeps the search to their pairs.
+        """
+        state, n = fitted(self), whole(1, 2**63)("n", n)
+        data, scorer = state.data, state.scorer
+        assert isinstance(scorer, VariationalScorer)
+        rows = (
+            np.arange(data.n_users) if users is None else np.unique(known_indices(data.users, users, "user"))
+        )
+        best = np.empty((5, 0))
+        for first, stop in spans(len(rows), 2**14):
+            pairs = data.pairs.take(rows[first:stop])
+            found = [
+                rows[first:stop][pairs.pair_users()],
+                pairs.indices,
+                pairs.values,
+                *scorer.dispersions(pairs),
+            ]
+            best = np.concatenate([best, found], axis=1)
+            best = best[:, np.argsort(-best[-1], kind="stable")[:n]]
+        owners, items = best[:2].astype(np.int64)
+        columns = {"user": data.users.ids[owners], "item": data.items.ids[items]}
+        columns |= dict(zip(("count", "score", "dispersion"), best[2:].astype(np.float32), strict=True))
+        return Table(columns | ({} if data.names is None else {"name": data.names[items]}))
+
+
 @dataclass(eq=False, repr=False)
-class _Hierarchical(VariationalModel):
+class _Hierarchical(NegativeBinomial):
     zero_shape: float | None = setting(None, between(0.01, 1e6))
     zero_exposure: float | None = setting(None, between(0.01, 1e30))
 
@@ -97,7 +139,7 @@ class HNBF(_Hierarchical):
 
 
 @dataclass(eq=False, repr=False)
-class NBF(VariationalModel):
+class NBF(NegativeBinomial):
     """Negative binomial factorization (Gouvert, Oberlin and Févotte, 2018). An epoch visits every cell.
 
     It has the settings of `FastHNBF`, with one fixed ``exposure`` r in place of the zero model's priors.
@@ -118,3 +160,8 @@ class HPF(VariationalModel):
     _name = "hpf"
 
     binarize: bool = setting(False, flag)
+
+    def _checked_settings(self) -> dict[str, Any]:
+        if self.binarize and self.half_life is not None:
+            raise SettingsError("A half-life weighs counts, which binarize ignores. Give only one of them.")
+        return super()._checked_settings()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,31 @@ class Scorer(ABC):
         """Dense user and item factors whose inner products are the scores."""
 
     @abstractmethod
+    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
+        """The part of one item's score that each pair of one history gives, and the prior's part."""
+
+    @abstractmethod
+    def pair_rates(self, queries: Queries) -> np.ndarray:
+        """(queries, items): a replica of the data has each pair with probability 1 - exp(-rate)."""
+
+    @abstractmethod
+    def item_loadings(self) -> Any:
+        """The activity that each factor gives each item, as a dense or sparse (items, factors) array."""
+
+    @abstractmethod
+    def user_loadings(self) -> Any:
+        """The same for the training users."""
+
+    @property
+    @abstractmethod
+    def n_readable(self) -> int:
+        """How many of the loadings' first columns come from one chain, and so do not repeat each other."""
+
+    @abstractmethod
+    def keeping(self, users: np.ndarray, pairs: Pairs) -> Self:
+        """The same scorer with only these training users, whose pairs are given."""
+
+    @abstractmethod
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """What a model file must keep: facts fit for JSON, and arrays."""
 
@@ -56,14 +81,19 @@ class FactorScorer(Scorer):
         return index.top(self._factors_of(queries), n, barred, n_threads)
 
     def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
-        items, places = np.unique(wanted.indices, return_inverse=True)
-        rows = padded(self._factors_of(queries)), padded(self.item_factors[items])
-        scores = np.empty(wanted.n_pairs, np.float32)
-        sparse.pair_dots(wanted.indptr, places.astype(np.int32), *rows, scores)
-        return scores
+        return dot_products(self._factors_of(queries), self.item_factors, wanted)
 
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         return self.user_factors, self.item_factors
+
+    def pair_rates(self, queries: Queries) -> np.ndarray:
+        return np.asarray(self._factors_of(queries) @ self.item_factors.T)
+
+    def item_loadings(self) -> np.ndarray:
+        return np.asarray(self.item_factors * self.user_factors.sum(axis=0, dtype=np.float64), np.float32)
+
+    def user_loadings(self) -> np.ndarray:
+        return np.asarray(self.user_factors * self.item_factors.sum(axis=0, dtype=np.float64), np.float32)
 
     def _factors_of(self, queries: Queries) -> np.ndarray:
         return self.fold_in(queries.histories) if queries.users is None else self.user_factors[queries.users]
@@ -71,3 +101,11 @@ class FactorScorer(Scorer):
     @cached_property
     def _index(self) -> ItemIndex:
         return ItemIndex(self.item_factors)
+
+
+def dot_products(users: np.ndarray, items: np.ndarray, wanted: Pairs) -> np.ndarray:
+    """The inner product of the two rows of each wanted pair."""
+    needed, places = np.unique(wanted.indices, return_inverse=True)
+    scores = np.empty(wanted.n_pairs, np.float32)
+    sparse.pair_dots(wanted.indptr, places.astype(np.int32), padded(users), padded(items[needed]), scores)
+    return scores

@@ -73,6 +73,15 @@ def top_of_scores(
     return _select(offer, min(n, len(labels)), barred, block_size, n_threads)
 
 
+def top_of_pairs(rows: np.ndarray, items: np.ndarray, scores: np.ndarray, n_rows: int, n: int) -> Lists:
+    """The same selection among scored pairs, given in ascending rows."""
+    order, lists = np.lexsort((items, -scores, rows)), Lists.empty(n_rows, n)
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    places, chosen = (rows[ranks < n], ranks[ranks < n]), order[ranks < n]
+    lists.items[places], lists.scores[places] = items[chosen], scores[chosen]
+    return lists
+
+
 def _select(
     offer: Callable[[slice, Pairs, Lists], None], n: int, barred: Pairs, block_size: int, n_threads: int
 ) -> Lists:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tallyrec.data.columns import Choice, Columns
+from tallyrec.data.columns import NEWCOMER, Columns
 from tallyrec.data.files.delimited import DelimitedTable
 from tallyrec.data.files.opening import Table
 from tallyrec.data.files.table import TOTAL, TextTable
@@ -15,7 +16,7 @@ from tallyrec.data.numbers import parse_numbers
 from tallyrec.data.rows import Rows, Spelling, as_float32
 from tallyrec.data.source import Source
 from tallyrec.data.times import parse_times
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.data.wording import shown
 
 BULK_BYTES = 1 << 21  # below this, starting DuckDB takes longer than it saves
@@ -26,13 +27,12 @@ def columns_of(table: Table) -> Columns:
     return Columns(table.origin, table.names, sample)
 
 
-def log_rows(table: Table, chosen: Mapping[str, Choice], spelling: Spelling, drop_invalid: bool) -> Rows:
-    places = columns_of(table).for_interactions(chosen)
+def log_rows(table: Table, places: Mapping[str, int], spelling: Spelling, drop_invalid: bool) -> Rows:
     columns = _fetched(table, places, spelling)
     (users, user_codes), (items, item_codes) = (
         ids.as_ids() if isinstance(ids, Labels) else ids for ids in (columns.pop("user"), columns.pop("item"))
     )
-    arrays = {"user": user_codes, "item": item_codes}
+    arrays = {"item": item_codes, "user": user_codes}
     del user_codes, item_codes  # so that dropping rows frees them
     for role in list(columns):
         where = f"{table.origin}, column {shown(table.names[places[role]])},"
@@ -50,6 +50,14 @@ def log_rows(table: Table, chosen: Mapping[str, Choice], spelling: Spelling, dro
         return f"{where}, column {shown(named[role])}", cell
 
     rows.check(locate, drop_invalid, skipped)
+    return rows
+
+
+def history_rows(table: Table, places: Mapping[str, int], spelling: Spelling, drop_invalid: bool) -> Rows:
+    """One person's rows. The items stand in for the users while the rows are checked."""
+    rows = log_rows(table, {"user": places["item"], **places}, spelling, drop_invalid)
+    rows.users, rows.arrays["user"] = Vocabulary.of([NEWCOMER]), np.zeros_like(rows.arrays["item"])
+    rows.source = replace(rows.source, columns={role: rows.source.columns[role] for role in places})
     return rows
 
 

@@ -1,5 +1,6 @@
 """One chain from a random start to its averaged item counts. Chains share nothing but the pairs."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -66,13 +67,29 @@ class Sampler:
             stop_if_abandoned()
 
 
-def run_chain(plan: Plan, tokens: Tokens, number: int, rung: int) -> Shares:
+def carried_labels(rng: np.random.Generator, kept: Shares, rows: np.ndarray, labels: np.ndarray) -> None:
+    """Redraw labels from a finished chain's shares. ``rows`` is each pair's item in it, or -1."""
+    indptr = np.append(0, np.cumsum(kept.lengths, dtype=np.int64))
+    heights = np.append(0, np.cumsum(kept.shares, dtype=np.float64))
+    targets = heights[indptr[rows]] + rng.random(len(rows))
+    found = (rows >= 0) & (targets < heights[indptr[rows + 1]])  # the pruned share keeps its random labels
+    labels[found] = kept.factors[np.searchsorted(heights, targets[found], side="right") - 1]
+
+
+def run_chain(
+    plan: Plan, tokens: Tokens, number: int, rung: int, start: tuple[Shares, np.ndarray] | None = None
+) -> Shares:
+    """``start`` is a finished chain and each item's row in it. From there, little needs to be discarded."""
     rng, n_factors = np.random.default_rng([plan.seed, number]), plan.factors_on(rung)
     labels = rng.integers(n_factors, size=tokens.pairs.n_pairs, dtype=np.uint16)
+    first, last = plan.n_sweeps / 2, plan.n_sweeps
+    if start is not None:
+        carried_labels(rng, start[0], start[1][tokens.pairs.indices], labels)
+        first, last = last / 6, math.ceil(last / 2)
     sampler = Sampler(tokens, labels, n_factors, plan.user_prior, plan.item_prior)
     samples = np.empty((len(labels), N_SAMPLES), np.uint16)
-    sampled_after = np.ceil(np.linspace(plan.n_sweeps / 2, plan.n_sweeps, N_SAMPLES))
-    for done in range(1, plan.n_sweeps + 1):
+    sampled_after = np.ceil(np.linspace(first, last, N_SAMPLES))
+    for done in range(1, last + 1):
         sampler.sweep(rng)
         for column in np.flatnonzero(sampled_after == done):
             samples[:, column] = labels

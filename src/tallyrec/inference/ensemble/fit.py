@@ -7,19 +7,21 @@ from tallyrec.inference.ensemble import blending
 from tallyrec.inference.ensemble.chain import Shares, Tokens, run_chain
 from tallyrec.inference.ensemble.plan import RUNGS, Plan
 from tallyrec.inference.ensemble.scorer import Blend, EnsembleScorer
-from tallyrec.inference.run import Progress, Record, Run
+from tallyrec.inference.run import Earlier, Progress, Record, Run
 from tallyrec.kernels.threads import Threads
 
 
 class EnsembleRun(Run):
     """A chain depends on the seed and its number alone, so it matters not where or when it runs."""
 
-    def __init__(self, plan: Plan, pairs: Pairs, threads: Threads) -> None:
-        self.plan, self.pairs, self.threads = plan, pairs, threads
-        self.blend, self.held = blending.usual_blend(plan), blending.validation_marks(plan, pairs)
-        self.n_pilots = 0 if self.held is None else len(RUNGS) * max(1, plan.n_chains // (3 * len(RUNGS)))
+    def __init__(self, plan: Plan, pairs: Pairs, threads: Threads, earlier: Earlier | None = None) -> None:
+        self.plan, self.pairs, self.threads, self.earlier = plan, pairs, threads, earlier
+        self.held = None if earlier else blending.validation_marks(plan, pairs)
+        self.blend = earlier.scorer.blend if earlier else blending.usual_blend(plan)
         self.tokens = Tokens(pairs if self.held is None else pairs.where(~self.held))
-        self.rungs = _apportion(self.blend, self.n_pilots or plan.n_chains)
+        n_pilots = len(RUNGS) * max(1, plan.n_chains // (3 * len(RUNGS)))
+        self.rungs = [kept.rung for kept in earlier.scorer.kept] if earlier else []
+        self.rungs += _apportion(self.blend, plan.n_chains if self.held is None else n_pilots, self.rungs)
         self.kept: list[Shares] = []
         self.n_reported = 0
 
@@ -30,17 +32,12 @@ class EnsembleRun(Run):
         if self.n_reported == len(self.kept):
             numbers = range(len(self.kept), min(len(self.kept) + self.threads.count, len(self.rungs)))
             self.tokens.by_item  # noqa: B018
-            self.kept += self.threads.map(
-                lambda n: run_chain(self.plan, self.tokens, n, self.rungs[n]), numbers
-            )
+            self.kept += self.threads.map(self._run_chain, numbers)
         kept = self.kept[self.n_reported]
         self.n_reported += 1
         self.finished = self.n_reported == self.plan.n_chains
-        return {
-            "chain": self.n_reported,
-            "n_factors": self.plan.factors_on(kept.rung),
-            "entries": len(kept.factors),
-        }
+        n_factors = self.plan.factors_on(kept.rung)
+        return {"chain": self.n_reported, "n_factors": n_factors, "entries": len(kept.factors)}
 
     def wind_up(self) -> None:
         self.finished = True
@@ -51,6 +48,12 @@ class EnsembleRun(Run):
     def result(self) -> EnsembleScorer:
         del self.tokens
         return EnsembleScorer(self.plan, self.kept[: self.n_reported], self.blend, self.pairs)
+
+    def _run_chain(self, number: int) -> Shares:
+        start = None
+        if self.earlier and number < len(self.earlier.scorer.kept):
+            start = self.earlier.scorer.kept[number], self.earlier.item_rows
+        return run_chain(self.plan, self.tokens, number, self.rungs[number], start)
 
     def _choose_blend(self) -> None:
         assert self.held is not None

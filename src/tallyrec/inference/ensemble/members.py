@@ -60,6 +60,20 @@ class Chain:
         )
         return work
 
+    def contributions(self, history: Pairs, item: int) -> np.ndarray:
+        """What each pair of one history gives to ``add``'s score of an item, at a scale of 1."""
+        theta, loadings = self.add(history, np.ones(1, "f4"), np.zeros((1, history.n_items), "f4"))
+        entries, worth = slice(*self.indptr[item : item + 2]), np.zeros(len(theta))
+        worth[self.factors[entries]] = self.counts[entries]
+        worth *= theta * self.inverses * (loadings >= np.float32(kernels.LEAST_LOADING))
+        rows = self.rows(history.indices)
+        scores = rows @ theta + self.flat[history.indices] * theta.sum() + 1e-30
+        return np.asarray(history.values * (rows @ worth) / scores)
+
+    def rows(self, items: np.ndarray) -> csr_array:
+        """Some rows of ``matrix``, at a cost that does not grow with the others."""
+        return Pairs(self.indptr, self.factors, self.counts, len(self.inverses)).take(items).to_scipy()
+
 
 class Neighbours:
     """The state in which every training user is a factor of their own. It needs no sampling."""
@@ -73,3 +87,12 @@ class Neighbours:
         history = histories.indptr, histories.indices, histories.values
         kernels.add_neighbours(*history, *training, np.float32(scale), scores, work)
         return work
+
+    def contributions(self, history: Pairs, scale: float, item: int) -> np.ndarray:
+        """Each neighbour who has the item shares their nearness among the pairs that made them near."""
+        overlaps, _, nearness = self.add(history, scale, np.zeros((1, history.n_items), np.float32))
+        owners, worth = self.by_item.block(item, item + 1).indices, np.zeros(len(nearness))
+        worth[owners] = nearness[owners] / np.maximum(overlaps[owners], 1e-30)
+        users = self.by_item.take(history.indices)
+        reach = np.bincount(users.pair_users(), worth[users.indices], history.n_pairs)
+        return np.asarray(history.values / np.sqrt(np.maximum(users.user_degrees(), 1)) * reach)

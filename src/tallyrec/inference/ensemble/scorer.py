@@ -1,11 +1,12 @@
 """A fitted ensemble. It keeps items alone, and folds every user in when asked."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array, hstack, vstack
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.inference.ensemble.chain import Shares
@@ -19,6 +20,8 @@ from tallyrec.ranking.scorer import Queries, Scorer
 from tallyrec.ranking.top import Lists, top_of_scores
 
 DENSE_RANK = 256
+_MOST_PROFILED_ENTRIES = 5 * 10**7  # similarity uses as many chains as fit in this
+_LEAST_USER_SHARE = 0.01
 _BLOCK_SCORES = 2**18  # a block's rows stay in cache while the chains stream past
 
 
@@ -114,6 +117,43 @@ class EnsembleScorer(Scorer):
             parts.append(self.all_scores(queries.histories.block(*span))[block.pair_users(), block.indices])
         return np.concatenate(parts)
 
+    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
+        history, mass = weighted(history), self.plan.user_prior + history.n_pairs
+        parts = self.neighbours.contributions(history, self.blend.weights[-1], item)
+        for chain, weight in zip(self.chains, self.chain_weights, strict=True):
+            parts += weight / mass * chain.contributions(history, item)
+        return parts * self.discounts[item], self.prior_scores[:, item].sum() / mass * self.discounts[item]
+
+    def pair_rates(self, queries: Queries) -> np.ndarray:
+        """The chains' own rates. They model which items a user has, given how many."""
+        rates = sum(self.all_scores(queries.histories, rung) for rung in range(len(RUNGS))) / self.discounts
+        return np.asarray(rates * (queries.histories.user_degrees() / rates.sum(axis=1))[:, None])
+
+    def item_loadings(self) -> csr_array:
+        chains = self._profiled(len(self.chains[-1].factors))
+        return csr_array(hstack([chain.matrix() for chain in chains], "csr"))
+
+    def user_loadings(self) -> csr_array:
+        """Each user's pairs, split as their items' are."""
+        chains, blocks = self._profiled(10 * self.pairs.n_pairs)[:6], []
+        shares = hstack([chain.matrix() for chain in chains], "csr")
+        shares.data /= np.repeat(np.maximum(shares.sum(axis=1), 1e-30), np.diff(shares.indptr))
+        for span in spans(self.pairs.n_users, 2**11):
+            histories = weighted(self.pairs.block(*span))
+            block = histories.to_scipy() @ shares
+            least = histories.user_degrees() * _LEAST_USER_SHARE / len(chains)
+            block.data[block.data < np.repeat(least, np.diff(block.indptr))] = 0
+            block.eliminate_zeros()
+            blocks.append(block.copy())
+        return csr_array(vstack(blocks, "csr"))
+
+    @property
+    def n_readable(self) -> int:
+        return len(self.chains[0].inverses)
+
+    def keeping(self, users: np.ndarray, pairs: Pairs) -> Self:
+        return replace(self, pairs=pairs)
+
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         return self._dense
 
@@ -125,6 +165,9 @@ class EnsembleScorer(Scorer):
             )
 
         return compress(rows, self.pairs.shape, rank, n_threads)
+
+    def _profiled(self, entries_a_chain: int) -> list[Chain]:
+        return self.chains[: max(3, _MOST_PROFILED_ENTRIES // max(1, entries_a_chain))]
 
     @cached_property
     def _dense(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """A fit from start to finish: EM alone, or EM and then sweeps in every chain."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from tallyrec.inference.powerlaw.chain import Chain
 from tallyrec.inference.powerlaw.draws import Averages, Draws
 from tallyrec.inference.powerlaw.em import FIRST_SIGMA, SHAPE, Mode
 from tallyrec.inference.powerlaw.scorer import PowerLawScorer
-from tallyrec.inference.run import Progress, Record, Run
+from tallyrec.inference.run import Earlier, Progress, Record, Run
 from tallyrec.kernels.layout import round_up
 from tallyrec.kernels.powerlaw.sweep import Rules
 from tallyrec.kernels.threads import Threads
@@ -62,7 +62,7 @@ class Plan:
 class PowerLawRun(Run):
     """Each chain starts from an EM fit of its own, so that R-hat compares different modes."""
 
-    def __init__(self, plan: Plan, pairs: Pairs, threads: Threads) -> None:
+    def __init__(self, plan: Plan, pairs: Pairs, threads: Threads, earlier: Earlier | None = None) -> None:
         self.plan, self.threads, self.all_pairs = plan, threads, pairs
         self.observed = pairs.item_degrees() > 0
         self.pairs = Pairs(
@@ -76,6 +76,8 @@ class PowerLawRun(Run):
             Mode.start(rng, self.pairs, plan.n_factors, sigma, plan.tau)
             for rng in np.random.default_rng(plan.seed).spawn(plan.n_chains if self.samples else 1)
         ]
+        if earlier is not None:
+            self._carry_over(earlier)
         self.averages = [Averages.zeros(self.pairs.n_items, plan.n_factors) for _ in self.chains]
         self.draws: list[np.ndarray] = []  # each (chains, numbers)
         self.passes = self.sweeps = 0
@@ -119,6 +121,18 @@ class PowerLawRun(Run):
         if self.samples:
             self._warn(draws.named(self.plan.learn_tau))
         return scorer
+
+    def _carry_over(self, earlier: Earlier) -> None:
+        """Start each chain's EM where the earlier chain ended. A new item weighs as one pair."""
+        old, n_factors = earlier.scorer, self.plan.n_factors
+        weights = np.maximum(earlier.carried(old.weights, 1 / n_factors)[self.observed], 1e-6 / n_factors)
+        users = replace(old, weights=weights).fold_in(self.pairs, self.threads.count) * len(self.chains)
+        for number, mode in enumerate(self.chains):
+            masses = old.draws.by_factor[3][number, -1]
+            own = weights[:, number] / masses
+            mode.r, mode.beta = own.mean(axis=1), (own / own.mean(axis=1, keepdims=True)).astype(np.float32)
+            mode.gamma = (users[:, number * n_factors : (number + 1) * n_factors] * masses).astype(np.float32)
+            mode.process.sigma = float(old.draws.rows[number, -1, 1])
 
     def _improve_modes(self) -> float:
         def improve(mode: Chain) -> float:

@@ -4,9 +4,9 @@ Chains number their factors differently, so each keeps its own. Laid side by sid
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -65,6 +65,22 @@ class PowerLawScorer(FactorScorer):
                     users[:, :n_factors] = (shapes + counts[:, :n_factors]) / rates
                 factors[:, chain] = users[:, :n_factors] / n_chains
         return factors.reshape(histories.n_users, self.rates.size)
+
+    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
+        before = self.fold_in(history, n_steps=self.fold_in_steps - 1).reshape(self.rates.shape)
+        shares = self.weights[history.indices] * (before * np.float64(len(self.rates)))
+        shares /= -np.expm1(-np.maximum(shares.sum(axis=2, keepdims=True), 1e-24))
+        worth = self.weights[item] / self.rates / len(self.rates)
+        return np.einsum("pck,ck->p", shares, worth), float((self._shapes * worth).sum())
+
+    @property
+    def n_readable(self) -> int:
+        return int(self.rates.shape[1])
+
+    def keeping(self, users: np.ndarray, pairs: Pairs) -> Self:
+        kept = replace(self)
+        kept.user_factors = self.user_factors[users]
+        return kept
 
     def probabilities(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """E[1 - exp(-x)], taking each chain's x as gamma-distributed with its posterior mean and variance."""

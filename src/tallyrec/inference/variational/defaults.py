@@ -1,6 +1,6 @@
 """From the user's settings and a census of the data to a complete plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from tallyrec.kernels.layout import round_up
 from tallyrec.kernels.threads import spans
 
 PRESETS = ("paper-counts", "paper-ratings")
+UPDATE_EPOCHS = 10
 _BINS = 2**15  # one for each value of a positive float32's top 16 bits
 
 
@@ -62,6 +63,11 @@ def make_plan(family: Family, settings: dict[str, Any], census: Census) -> Plan:
         stopping={True: "ranking", False: "none"}.get(stopping, stopping),  # type: ignore[arg-type]
         **chosen,
     )
+
+
+def update_plan(plan: Plan) -> Plan:
+    """The plan of a fit that goes on from one with ``plan``, whose priors and units it must keep."""
+    return replace(plan, warm_sweeps=0, stopping="none", max_epochs=UPDATE_EPOCHS)
 
 
 def _from_data(census: Census, total: float) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """A fitted variational model."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from tallyrec.inference.variational.plan import Plan
 from tallyrec.inference.variational.users import ItemView
 from tallyrec.inference.variational.zeros import posterior_means
 from tallyrec.kernels import epoch
-from tallyrec.kernels.layout import woven
+from tallyrec.kernels.layout import woven, woven_zeros
 from tallyrec.kernels.threads import serial_blas
-from tallyrec.ranking.scorer import FactorScorer
+from tallyrec.ranking.scorer import FactorScorer, Queries, dot_products
 
 
 @dataclass(eq=False)
@@ -56,6 +56,46 @@ class VariationalScorer(FactorScorer):
         with serial_blas():
             users = fold_in(self.plan, self.plan.in_units(histories), self.view)
         return posterior_means(users.posterior, self.plan.n_factors)
+
+    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
+        """Only the allocations of fold-in's last step add up to the served factors, so it is run again."""
+        plan, history, factors = self.plan, self.plan.in_units(history), slice(self.plan.n_factors)
+        with serial_blas():
+            users = fold_in(plan, history, self.view, plan.fold_in_steps - 1)
+            before = woven_zeros(1, plan.n_factors)
+            epoch.fill_means(users.posterior, before)
+            users.update(self.view)
+        shares = self.view.means[history.indices, factors, 0] * before[0, factors, 0].astype(float)
+        worth = self.item_factors[item] / users.posterior[0, factors, 1].astype(float)
+        return history.values * (shares @ worth) / shares.sum(axis=1), plan.factor_shape * worth.sum()
+
+    def dispersions(self, histories: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's score s in the data's units, and its dispersion d = (r + x) / (r + s)."""
+        plan, histories = self.plan, self.plan.in_units(histories)
+        with serial_blas():
+            users = fold_in(plan, histories, self.view)
+        scores = dot_products(posterior_means(users.posterior, plan.n_factors), self.item_factors, histories)
+        exposures = users.exposures if plan.learns_exposure else plan.exposure
+        return scores * np.float32(plan.unit), (exposures + histories.values) / (exposures + scores)
+
+    def pair_rates(self, queries: Queries) -> np.ndarray:
+        """Under NBF's gamma dispersion a zero is likelier than Poisson's. The others' zeros have d near 1."""
+        scores, r = super().pair_rates(queries), self.plan.exposure
+        return r * np.log1p(scores / r) if self.plan.family == "nbf" else scores
+
+    def item_loadings(self) -> np.ndarray:
+        """The counts allocated to each factor. The prior's part would make all rare items look alike."""
+        return np.maximum(self.item_posterior[..., 0] - np.float32(self.plan.factor_shape), 0)
+
+    def user_loadings(self) -> np.ndarray:
+        return np.maximum(self.user_posterior[..., 0] - np.float32(self.plan.factor_shape), 0)
+
+    @property
+    def n_readable(self) -> int:
+        return self.plan.n_factors
+
+    def keeping(self, users: np.ndarray, pairs: Pairs) -> Self:
+        return replace(self, user_posterior=self.user_posterior[users])
 
     @cached_property
     def view(self) -> ItemView:

@@ -63,6 +63,9 @@ class Shard:
             self.plan, self.pairs, cold_posterior(self.plan, self.numbers, key), _COLD_EXPOSURE
         )
 
+    def start_folded(self, items: ItemView) -> None:
+        self.users = fold_in(self.plan, self.pairs, items)
+
     def draw_labels(self, item_counts: np.ndarray, key: int) -> None:
         """Label the pairs at random."""
         self.labels = np.empty(self.pairs.n_pairs, np.uint16)

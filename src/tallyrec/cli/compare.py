@@ -1,0 +1,60 @@
+"""``tallyrec compare``"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tallyrec.cli.evaluate import share_or_file
+from tallyrec.cli.options import Seed, ThreadCount
+from tallyrec.cli.output import Output
+from tallyrec.cli.reading import DataFile, Reading
+from tallyrec.errors import SettingsError
+
+
+def compare(
+    file: DataFile,
+    *,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--models",
+            "--model",
+            metavar="NAME,...",
+            help="May be repeated.  [default: fasthnbf,hpf,ensemble]",
+        ),
+    ] = None,
+    test: Annotated[str, typer.Option(metavar="SHARE", help="The share to hold out.")] = "0.2",
+    by: Annotated[str, typer.Option(metavar="random|time|user", help="What to hold out.")] = "random",
+    k: Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")] = 10,
+    search: Annotated[
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Try up to N other settings of each model on validation pairs."
+        ),
+    ] = 0,
+    seed: Seed = 0,
+    threads: ThreadCount = None,
+    output: Output,
+    reading: Reading,
+) -> None:
+    """Score several models on one split, beside popularity and ALS."""
+    if isinstance(share := share_or_file(test), str):
+        raise SettingsError(f"--test takes a share such as 0.2 or 20%, not {test!r}.")
+    output.check(file)
+
+    from tallyrec.evaluation.comparison import DEFAULT_MODELS, compare
+
+    names = dict.fromkeys(",".join(models or DEFAULT_MODELS).replace(",", " ").lower().split())
+    table = compare(
+        reading.read(file),
+        list(names),
+        test=share,
+        by=by.lower(),
+        k=k,
+        seed=seed,
+        search=search,
+        n_threads=threads,
+        progress=sys.stderr.isatty(),
+    )
+    output.write([table])

@@ -1,0 +1,62 @@
+"""``tallyrec report``, ``export`` and ``serve``: a model handed to people and to other programs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tallyrec.cli.console import notice
+from tallyrec.cli.options import ModelFile
+from tallyrec.cli.output import check_output
+
+
+def report(
+    model_file: ModelFile,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")],
+) -> None:
+    """Write one self-contained page about a model."""
+    check_output(output, model_file)
+
+    from tallyrec.models.catalogue import load
+    from tallyrec.reporting import write_report
+
+    write_report(load(model_file), output)
+    notice(f"Wrote {output}.")
+
+
+def export(
+    model_file: ModelFile,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="PATH", help="A folder for two files, or one .parquet file."),
+    ],
+    rank: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="R", help="Columns to compress an ensemble to.  [default: 256]"),
+    ] = None,
+) -> None:
+    """Write ids and factors to Parquet, for a vector index."""
+    from tallyrec.models.catalogue import load
+    from tallyrec.models.export import exported_files
+
+    model, files = load(model_file), exported_files(output)
+    for file in files:
+        check_output(file, model_file)
+    overlap = model.export(output, rank=rank)
+    notice(
+        f"Wrote {' and '.join(map(str, files))}. With each user's seen items left out, the largest inner "
+        f"products overlap the exact top 10 by {overlap:.1%}."
+    )
+
+
+def serve(
+    model_file: ModelFile,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token in TALLYREC_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free port.")] = 8000,
+) -> None:
+    """Answer HTTP requests from a model, and follow its file."""
+    from tallyrec.server import serve
+
+    serve(model_file, host=host, port=port)

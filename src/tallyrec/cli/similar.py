@@ -1,0 +1,39 @@
+"""``tallyrec similar``"""
+
+from typing import Annotated
+
+import typer
+
+from tallyrec.cli.items import typed_items
+from tallyrec.cli.options import ListLength, ModelFile
+from tallyrec.cli.output import Output, id_blocks
+from tallyrec.errors import SettingsError
+
+
+def similar(
+    model_file: ModelFile,
+    queries: Annotated[list[str] | None, typer.Argument(metavar="ITEM...", help="Item ids or names.")] = None,
+    *,
+    users: Annotated[bool, typer.Option("--users", help="Compare users, given by id, instead.")] = False,
+    everyone: Annotated[
+        bool, typer.Option("--all", help="List the neighbours of every item or user.")
+    ] = False,
+    n: ListLength = 10,
+    output: Output,
+) -> None:
+    """List the items most like an item, or the users most like a user."""
+    if everyone == bool(queries):
+        raise SettingsError(
+            f"Name one or more {'users' if users else 'items'}, or give --all; only one of them."
+        )
+    output.check(model_file)
+
+    from tallyrec.models.catalogue import load
+    from tallyrec.models.fitted import fitted
+
+    model = load(model_file)
+    nearest, ids = (model.similar_users, model.user_ids) if users else (model.similar_items, model.item_ids)
+    if queries:
+        output.write([nearest(queries if users else typed_items(queries, fitted(model).data), n)])
+    else:
+        output.write(nearest(block, n) for block in id_blocks(ids, min(n, len(ids))))

@@ -1,0 +1,54 @@
+"""What is checked before a request is parsed: its token and its size."""
+
+import secrets
+from typing import Any
+
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MOST_BODY_BYTES = 2**20
+MOST_QUERY_BYTES = 2**13
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self.app, self.token = app, token.encode(errors="surrogateescape")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        scheme, _, offered = headers.get(b"authorization", b"").partition(b" ")
+        trusted = scheme.lower() == b"bearer" and secrets.compare_digest(offered.strip(), self.token)
+        app: Any = self.app
+        if self.token and not trusted and scope["path"] != "/health":
+            detail = "Send the token in the header Authorization: Bearer TOKEN."
+            app = JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        elif len(scope["query_string"]) > MOST_QUERY_BYTES:
+            app = JSONResponse({"detail": f"The query is over {MOST_QUERY_BYTES:,} bytes. Use POST."}, 413)
+        elif scope["method"] == "POST":
+            declared = int(headers.get(b"content-length", 0))
+            message = None if declared > MOST_BODY_BYTES else await _whole_body(receive)
+            if message is None:
+                app = JSONResponse({"detail": f"The body is over {MOST_BODY_BYTES:,} bytes."}, 413)
+            else:
+                receive = _replaying(message, receive)
+        await app(scope, receive, send)
+
+
+async def _whole_body(receive: Receive) -> Message | None:
+    """The body as one message, or None as soon as it is too large."""
+    body = bytearray()
+    while len(body) <= MOST_BODY_BYTES:
+        message = await receive()
+        body += message.get("body", b"")
+        if not message.get("more_body") and len(body) <= MOST_BODY_BYTES:
+            return {**message, "body": bytes(body)}
+    return None
+
+
+def _replaying(message: Message, receive: Receive) -> Receive:
+    waiting = [message]
+
+    async def replay() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return replay

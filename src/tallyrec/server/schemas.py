@@ -1,0 +1,87 @@
+"""The shapes of requests and answers."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr
+
+MOST_LISTED = 10_000
+
+Id = StrictStr | StrictInt
+History = dict[str, StrictFloat] | list[Id]
+Length = Annotated[int, Field(ge=1, le=MOST_LISTED)]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _ListOptions(_Request):
+    n: Length = 10
+    keep_seen: bool = False
+    cold_start: bool = Field(False, description="Give an unknown user the most popular items, not a 404.")
+
+
+class RecommendQuery(_ListOptions):
+    user: str
+    allow: list[str] | None = None
+    deny: list[str] | None = None
+
+
+class RecommendBody(_ListOptions):
+    user: Id | None = None
+    history: History | None = Field(
+        None, description="In place of a user: items with counts, or a list of items."
+    )
+    allow: list[Id] | None = None
+    deny: list[Id] | None = None
+
+
+class SimilarQuery(_Request):
+    item: str
+    n: Length = 10
+
+
+class ExplainQuery(_Request):
+    user: str
+    item: str
+
+
+class ExplainBody(_Request):
+    user: Id | None = None
+    history: History | None = None
+    item: Id
+
+
+class Ranked(BaseModel):
+    item: Id
+    rank: int
+    score: float
+    name: str | None = None
+
+
+class Similar(BaseModel):
+    items: list[Ranked]
+
+
+class Recommendations(Similar):
+    cold_start: bool = Field(description="Whether these are merely the most popular items.")
+    unknown_items: list[str] = Field(description="Items of the history that the model lacks, and left out.")
+
+
+class Contribution(BaseModel):
+    item: Id
+    contribution: float
+    name: str | None = None
+
+
+class Explanation(BaseModel):
+    score: float = Field(description="The prior's part plus every contribution.")
+    prior: float
+    items: list[Contribution]
+
+
+class Health(BaseModel):
+    status: str
+    model: str
+    loads: int = Field(description="How many model files have been loaded since the start.")
+    stale: bool = Field(description="Whether the file has been replaced by one that could not be loaded.")
