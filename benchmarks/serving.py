@@ -1,4 +1,4 @@
-"""``tallyrec serve`` with FastHNBF on Last.fm 2K, under wrk on loopback, beside its own idle /health route."""
+"""``tallyrec serve`` with FastHNBF on Last.fm 2K, under wrk on loopback, beside its own /health route."""
 
 import re
 import subprocess

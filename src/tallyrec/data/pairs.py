@@ -76,6 +76,8 @@ class Pairs:
 
     def take(self, users: np.ndarray) -> "Pairs":
         """The given rows, in the given order."""
+        if len(users) == 1:
+            return self.block(users[0], users[0] + 1)
         starts = self.indptr[users]
         lengths = self.indptr[users + 1] - starts
         indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)

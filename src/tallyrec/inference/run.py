@@ -39,6 +39,8 @@ class Earlier(NamedTuple):
 
     scorer: Any
     item_rows: np.ndarray  # each item's index in that fit, or -1
+    degrees: np.ndarray  # each item's users now
+    degrees_gained: np.ndarray  # those that are new since
 
     def carried(self, array: np.ndarray, fresh: Any) -> np.ndarray:
         """An array with a row for each earlier item, rearranged, with ``fresh`` for each new one."""

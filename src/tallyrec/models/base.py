@@ -100,12 +100,16 @@ class Model(Questions, ABC):
         state = fitted(self)
         merged, latest = logs.merged(state, as_interactions(data))
         model, rows = self._unfitted_copy(), state.data.items.indices(merged.items.ids)
+        degrees = merged.pairs.item_degrees()
+        earlier = Earlier(
+            state.scorer, rows, degrees, degrees - np.append(state.data.pairs.item_degrees(), 0)[rows]
+        )
 
         def start(threads: Threads) -> Run:
             if merged.n_pairs > 2 * state.data.n_pairs:
                 logger.info("The new data outweighs the old, so the model is fitted afresh to both.")
                 return model._start(state.settings, merged.pairs, threads)
-            return model._start(state.settings, merged.pairs, threads, Earlier(state.scorer, rows))
+            return model._start(state.settings, merged.pairs, threads, earlier)
 
         return model._run(start, merged, latest, state.settings, [], progress)
 

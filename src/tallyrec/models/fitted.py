@@ -41,7 +41,7 @@ class Fitted:
             )
             for first, stop in spans(len(users), _BLOCK_USERS) or [(0, 0)]
         ]
-        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
     def rank_histories(
         self, histories: Pairs, n: int, allowed: np.ndarray | None = None, keep_seen: bool = False

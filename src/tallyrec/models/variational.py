@@ -51,7 +51,8 @@ class VariationalModel(Model):
         self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
     ) -> Run:
         census = Census.of(pairs)
-        plan = update_plan(earlier.scorer.plan) if earlier else make_plan(self._name, settings, census)
+        plan = make_plan(self._name, settings, census)
+        plan = update_plan(plan) if earlier else plan
         work = self._describe_fit(pairs.shape)
         dense = self._name in ("hnbf", "nbf")
         remedy = (

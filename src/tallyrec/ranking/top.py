@@ -11,6 +11,7 @@ from tallyrec.kernels.layout import aligned_zeros
 from tallyrec.kernels.threads import Threads, spans, stop_if_abandoned
 
 _CACHED_FLOATS = 2**16  # item factors offered to a block of users at a time: 256 kB
+_MOST_FLOATS = 2**26
 
 
 class Lists(NamedTuple):
@@ -40,7 +41,8 @@ class ItemIndex:
     def top(self, users: np.ndarray, n: int, barred: Pairs, n_threads: int = 1) -> Lists:
         """The n best items for each row of ``users``, leaving out that row of ``barred``."""
         users = np.require(users, np.float32, ["C", "W"])
-        runs = spans(len(self.tiles), max(1, _CACHED_FLOATS // (users.shape[1] * top.TILE)))
+        floats = _CACHED_FLOATS if len(users) > top.TEAM else _MOST_FLOATS  # one team reads each tile once
+        runs = spans(len(self.tiles), max(1, floats // (users.shape[1] * top.TILE)))
 
         def offer(block: slice, own: Pairs, lists: Lists) -> None:
             spare = aligned_zeros(top.TEAM, top.TILE)
@@ -93,7 +95,9 @@ def _select(
         offer(block, barred.block(*span), part)
         top.sort_lists(part.scores, part.items)
 
-    if n > 0:
+    if n > 0 and 0 < barred.n_users <= block_size:
+        fill((0, barred.n_users))
+    elif n > 0:
         with Threads(n_threads) as threads:
             threads.map(fill, spans(barred.n_users, block_size))
     return lists

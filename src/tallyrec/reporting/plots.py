@@ -18,6 +18,7 @@ _CURVES = {
     "validation": "Validation measure",
     "objective": "Objective",
     "sigma": "sigma",
+    "alpha": "alpha",
     "entries": "Entries kept of the chain",
     "seconds": "Seconds",
 }

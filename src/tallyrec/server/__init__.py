@@ -1,5 +1,6 @@
 """A model behind an HTTP API. ``docs/serving.md`` lists the routes."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -40,6 +41,7 @@ def serve(path: str | os.PathLike[str], *, host: str = "127.0.0.1", port: int = 
         config = uvicorn.Config(
             app, log_level="warning", access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=1
         )
+        gc.freeze()  # a full collection over the imported libraries would stall every waiting request
         uvicorn.Server(config).run([listener])
 
 

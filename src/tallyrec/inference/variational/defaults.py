@@ -11,7 +11,7 @@ from tallyrec.kernels.layout import round_up
 from tallyrec.kernels.threads import spans
 
 PRESETS = ("paper-counts", "paper-ratings")
-UPDATE_EPOCHS = 10
+UPDATE_EPOCHS = 12
 _BINS = 2**15  # one for each value of a positive float32's top 16 bits
 
 
@@ -66,8 +66,9 @@ def make_plan(family: Family, settings: dict[str, Any], census: Census) -> Plan:
 
 
 def update_plan(plan: Plan) -> Plan:
-    """The plan of a fit that goes on from one with ``plan``, whose priors and units it must keep."""
-    return replace(plan, warm_sweeps=0, stopping="none", max_epochs=UPDATE_EPOCHS)
+    """The short form of a plan, for a fit that starts from an earlier one."""
+    sweeps = max(plan.warm_sweeps // 5, 12)
+    return replace(plan, warm_sweeps=sweeps, stopping="none", max_epochs=min(plan.max_epochs, UPDATE_EPOCHS))
 
 
 def _from_data(census: Census, total: float) -> dict[str, Any]:

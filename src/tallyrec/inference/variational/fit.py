@@ -20,7 +20,6 @@ from tallyrec.inference.variational.stopping import (
     validation_shares,
 )
 from tallyrec.inference.variational.warm import WarmStart
-from tallyrec.kernels.layout import woven
 from tallyrec.kernels.threads import Threads
 from tallyrec.ranking.holdout import stream_key
 
@@ -41,10 +40,8 @@ class VariationalRun(Run):
             self.n_held = sum(shards.each(Shard.hold_out, *shares, stream_key(plan.seed, 0)))
             if self.n_held < self.rule.least_pairs:
                 self._release()
-        self.warm = WarmStart(plan, census, shards) if plan.warm_sweeps else None
-        if earlier is not None:
-            self._carry_over(earlier)
-        elif self.warm is None:
+        self.warm = WarmStart(plan, census, shards, earlier) if plan.warm_sweeps else None
+        if self.warm is None:
             shards.each(Shard.start_cold, stream_key(plan.seed, 2))
             posterior = cold_posterior(plan, np.arange(census.n_items), stream_key(plan.seed, 3))
             self._begin(Items(plan, posterior, self.mean_value / 3))
@@ -82,14 +79,6 @@ class VariationalRun(Run):
         users = np.concatenate(self.shards.each(Shard.finish, view))
         items = np.array(self.items.posterior[:, : self.plan.n_factors])
         return VariationalScorer(self.plan, users, items, view.totals, view.exposure_mean, view.zero_factors)
-
-    def _carry_over(self, earlier: Earlier) -> None:
-        """Keep the items, give new ones the prior, and fold every user in."""
-        old, plan = earlier.scorer.item_posterior, self.plan
-        fresh = np.stack([np.full(plan.n_factors, plan.factor_shape), np.median(old[..., 1], axis=0)], axis=1)
-        posterior = earlier.carried(old, fresh)
-        self._begin(Items(plan, woven(posterior[..., 0], posterior[..., 1]), earlier.scorer.exposure_mean))
-        self.shards.each(Shard.start_folded, self.items.view())
 
     def _begin(self, items: Items) -> None:
         self.items = items

@@ -63,13 +63,16 @@ class Shard:
             self.plan, self.pairs, cold_posterior(self.plan, self.numbers, key), _COLD_EXPOSURE
         )
 
-    def start_folded(self, items: ItemView) -> None:
-        self.users = fold_in(self.plan, self.pairs, items)
+    def clear_labels(self) -> None:
+        """With no label of their own, pairs follow the items' weights in the next sweep."""
+        self.labels = np.full(self.pairs.n_pairs, np.iinfo(np.uint16).max, np.uint16)
+        self.label_counts, self.summed_counts = aligned_zeros(
+            2, self.pairs.n_users, round_up(self.plan.n_factors)
+        )
 
     def draw_labels(self, item_counts: np.ndarray, key: int) -> None:
         """Label the pairs at random."""
-        self.labels = np.empty(self.pairs.n_pairs, np.uint16)
-        self.label_counts, self.summed_counts = aligned_zeros(2, self.pairs.n_users, item_counts.shape[1])
+        self.clear_labels()
         for rows, places, pairs in user_blocks(self.pairs):
             drawn = uniforms(pairs, self.numbers[rows], key) * self.plan.n_factors
             self.labels[places] = np.minimum(drawn, self.plan.n_factors - 1)

@@ -6,6 +6,7 @@ label a pair; ``kernels.labels`` has its conditional.
 
 import numpy as np
 
+from tallyrec.inference.run import Earlier
 from tallyrec.inference.variational.defaults import Census
 from tallyrec.inference.variational.items import Items
 from tallyrec.inference.variational.plan import Plan
@@ -15,9 +16,11 @@ from tallyrec.kernels import labels
 from tallyrec.kernels.layout import aligned_zeros, padded, round_up, woven
 from tallyrec.ranking.holdout import stream_key
 
+_BLUR = 0.5
+
 
 class WarmStart:
-    def __init__(self, plan: Plan, census: Census, shards: Shards) -> None:
+    def __init__(self, plan: Plan, census: Census, shards: Shards, earlier: Earlier | None = None) -> None:
         self.plan, self.shards, self.sweeps = plan, shards, 0
         # A user's prior weighs as much as a tenth of a typical history, within bounds that suited most data.
         weight = float(np.clip(0.1 * census.n_pairs / census.n_users, 2, 10))
@@ -26,6 +29,8 @@ class WarmStart:
         self.weights = aligned_zeros(census.n_items, round_up(plan.n_factors))  # counts plus the prior
         self.summed_weights = aligned_zeros(*self.weights.shape)
         self.totals = np.zeros(self.weights.shape[1])
+        if earlier is not None:
+            self._carry_over(earlier)
 
     @property
     def finished(self) -> bool:
@@ -45,6 +50,25 @@ class WarmStart:
         summed = self.summed_weights[: len(self.weights) * averaged]
         labels.collect_counts(counts, np.float32(self.item_prior), self.weights, summed, self.totals)
         self.sweeps += 1
+
+    def _carry_over(self, earlier: Earlier) -> None:
+        """Stand in for the random first sweep with an earlier fit's items.
+
+        A sampler rarely grows a new factor out of settled ones, so the new pairs get the smallest factors, in
+        proportion to their number. The shares are then blurred, to let the others move too.
+        """
+        n_factors, gained = self.plan.n_factors, earlier.degrees_gained
+        shares = earlier.carried(earlier.scorer.item_loadings(), 0) + np.float32(1e-6)
+        n_freed = round(n_factors * gained.sum() / earlier.degrees.sum())
+        freed = np.argsort(shares.sum(axis=0))[: min(n_freed, n_factors // 4)]
+        shares[:, freed] = 0
+        counts = shares * ((earlier.degrees - gained) / shares.sum(axis=1))[:, None]
+        counts[:, freed] = gained[:, None] / max(1, len(freed))
+        counts = (1 - _BLUR) * counts + _BLUR * counts.mean(axis=1, keepdims=True)
+        self.weights[:, :n_factors] = counts + self.item_prior
+        self.totals[:], self.sweeps = self.weights.sum(axis=0, dtype=np.float64), 1
+        self.n_averaged = max(1, self.plan.warm_sweeps // 2)
+        self.shards.each(Shard.clear_labels)
 
     def hand_over(self, exposure_mean: float) -> Items:
         """Start the shards' users, and return the items that go with them."""
