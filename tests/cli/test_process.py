@@ -8,11 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.processes import COMMAND, posix_only
 
 import tallyrec
-
-COMMAND = [sys.executable, "-m", "tallyrec"]
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, pipes and terminals")
 
 
 def test_version(run):

@@ -8,14 +8,10 @@ import pytest
 from hypothesis import given, settings
 from scipy.sparse import coo_array, csr_array
 from support.models import make
-from support.samples import matrices, same_table, tastes
+from support.samples import matrices, numbers, same_table, tastes
 
 import tallyrec
 from tallyrec.errors import DataError, NotFittedError, SettingsError, UnknownIdError
-
-
-def numbers(ids):
-    return np.array([int(id_[1:]) for id_ in ids])
 
 
 def test_users_get_unseen_items_of_their_own_taste(model):

@@ -45,3 +45,8 @@ def same_table(first, second):
 
 counts = st.sampled_from([0.0, 0.0, 0.0, 1e-6, 0.25, 1.0, 2.0, 37.0, 1e9])
 matrices = arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=counts).filter(np.any)
+
+
+def numbers(ids):
+    """Undo ``labelled``'s ids."""
+    return np.array([int(id_[1:]) for id_ in ids])

@@ -39,7 +39,13 @@ def serve(path: str | os.PathLike[str], *, host: str = "127.0.0.1", port: int = 
         logger.info("Serving %s at http://%s:%d. Stop with Ctrl-C.", path, address, listener.getsockname()[1])
         app = Guard(create_app(watched, bool(token)), token)
         config = uvicorn.Config(
-            app, log_level="warning", access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=1
+            app,
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=1,
         )
         gc.freeze()  # a full collection over the imported libraries would stall every waiting request
         uvicorn.Server(config).run([listener])

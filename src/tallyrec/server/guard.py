@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MOST_BODY_BYTES = 2**20
+MOST_BODY_BYTES = 2**22
 MOST_QUERY_BYTES = 2**13
 
 

@@ -8,6 +8,7 @@ from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 import tallyrec
@@ -36,7 +37,9 @@ def create_app(watched: WatchedModel, has_token: bool) -> FastAPI:
         dependencies=[Depends(HTTPBearer(auto_error=False))]
         if has_token
         else [],  # for the schema; Guard checks
-        exception_handlers=dict.fromkeys((TallyrecError, RequestValidationError, HTTPException), _refusal),
+        exception_handlers=dict.fromkeys(
+            (TallyrecError, RequestValidationError, ValidationError, HTTPException), _refusal
+        ),
     )
 
     async def answer(
@@ -48,9 +51,14 @@ def create_app(watched: WatchedModel, has_token: bool) -> FastAPI:
         )
         return _json(work(model, asked) if quick else await run_in_threadpool(work, model, asked))
 
-    @app.get("/recommend", response_model=schemas.Recommendations)
-    async def recommend(asked: Annotated[schemas.RecommendQuery, Query()]) -> Response:
+    @app.get(
+        "/recommend", response_model=schemas.Recommendations, openapi_extra=_described(schemas.RecommendQuery)
+    )
+    async def recommend(request: Request) -> Response:
         """The best items for a known user."""
+        query = request.query_params  # FastAPI's own parsing of it takes longer than the ranking
+        lists = {name: query.getlist(name) for name in ("allow", "deny") if name in query}
+        asked = schemas.RecommendQuery.model_validate({**query, **lists})
         return await answer(_recommend, asked, asked.n <= 100)
 
     @app.post("/recommend", response_model=schemas.Recommendations)
@@ -83,6 +91,16 @@ def create_app(watched: WatchedModel, has_token: bool) -> FastAPI:
         return schemas.Health(status="ok", model=name, loads=watched.n_loads, stale=watched.stale)
 
     return app
+
+
+def _described(query: type[BaseModel]) -> dict[str, Any]:
+    schema = query.model_json_schema()
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
+            for name, field in schema["properties"].items()
+        ]
+    }
 
 
 def _check_subject(asked: Any) -> None:
@@ -134,7 +152,8 @@ def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
 
 
 async def _refusal(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):  # FastAPI's own answer echoes the input, and fails on NaN
+    if isinstance(error, RequestValidationError | ValidationError):
+        # FastAPI's own answer echoes the input, and fails on NaN.
         faults = [{key: fault[key] for key in ("loc", "msg", "type")} for fault in error.errors()[:10]]
         return _json({"detail": faults}, 422)
     if isinstance(error, HTTPException):

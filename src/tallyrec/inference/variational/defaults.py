@@ -11,7 +11,7 @@ from tallyrec.kernels.layout import round_up
 from tallyrec.kernels.threads import spans
 
 PRESETS = ("paper-counts", "paper-ratings")
-UPDATE_EPOCHS = 12
+UPDATE_EPOCHS = 15
 _BINS = 2**15  # one for each value of a positive float32's top 16 bits
 
 
@@ -67,7 +67,7 @@ def make_plan(family: Family, settings: dict[str, Any], census: Census) -> Plan:
 
 def update_plan(plan: Plan) -> Plan:
     """The short form of a plan, for a fit that starts from an earlier one."""
-    sweeps = max(plan.warm_sweeps // 5, 12)
+    sweeps = max(plan.warm_sweeps // 4, 12)
     return replace(plan, warm_sweeps=sweeps, stopping="none", max_epochs=min(plan.max_epochs, UPDATE_EPOCHS))
 
 

@@ -1,0 +1,35 @@
+"""Real ``tallyrec`` processes."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+COMMAND = [sys.executable, "-m", "tallyrec"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, pipes and terminals")
+
+
+@contextmanager
+def serving(path, token=""):
+    """A client of a server on a free loopback port."""
+    command, environment = [*COMMAND, "serve", path, "--port", "0"], os.environ | {"TALLYREC_TOKEN": token}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            address = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+\d", line)))
+            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+                yield client
+        finally:
+            server.terminate()
+        assert "Traceback" not in server.stderr.read()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)

@@ -1,0 +1,121 @@
+"""The API, against a real server process."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+from support.models import make
+from support.processes import serving, wait_until
+from support.samples import labelled, tastes
+
+import tallyrec
+
+ODD = "a/b?c&d=%20 #é\n'\""
+
+
+@pytest.fixture(scope="module")
+def model():
+    return make("fasthnbf").fit(labelled(tastes())).updated(pd.DataFrame({"user": ODD, "item": [ODD, "i00"]}))
+
+
+@pytest.fixture(scope="module")
+def client(model, tmp_path_factory):
+    model.save(path := tmp_path_factory.mktemp("served") / "m.tally")
+    with serving(path) as client:
+        yield client
+
+
+def items_of(response):
+    assert response.status_code == 200, response.text
+    return [row["item"] for row in response.json()["items"]]
+
+
+def test_routes_answer_as_the_library_does_for_any_id(client, model):
+    expected = model.recommend(ODD, 3, deny=["i03", "i06"])["item"].tolist()
+    asked = {"user": ODD, "n": 3, "deny": ["i03", "i06"]}
+    assert items_of(client.get("/recommend", params=asked)) == expected
+    assert items_of(client.post("/recommend", json=asked)) == expected
+    assert items_of(client.get("/similar", params={"item": ODD})) == model.similar_items(ODD)["item"].tolist()
+    why = client.get("/explain", params={"user": ODD, "item": "i03"})
+    assert sorted(items_of(why)) == [ODD, "i00"]
+    assert why.json()["score"] == pytest.approx(model.predict(ODD, "i03")[0], rel=1e-3)
+
+
+def test_histories_report_unknown_items_and_cold_starts(client, model):
+    answer = client.post("/recommend", json={"history": {"i01": 2, "nothing": 1.5}})
+    assert items_of(answer) == model.recommend_for({"i01": 2})["item"].tolist()
+    assert (answer.json()["unknown_items"], answer.json()["cold_start"]) == (["nothing"], False)
+    assert client.post("/recommend", json={"history": []}).json()["cold_start"]
+    assert client.get("/recommend?user=stranger&cold_start=true").json()["cold_start"]
+    assert items_of(client.post("/explain", json={"history": ["i01"], "item": "i04"})) == ["i01"]
+
+
+@pytest.mark.parametrize(
+    ("status", "route", "body"),
+    [
+        *[
+            (404, route, None)
+            for route in ("/recommend?user=x", "/recommend?user=%ff%00", "/similar?item=", "/x")
+        ],
+        (404, "/explain", b'{"user": "u00", "item": 100000000000000000000000}'),
+        (404, "/recommend", rb'{"user": "\ud800"}'),
+        *[
+            (422, f"/recommend?{query}", None)
+            for query in ("", "user=u00&n=0", "user=u00&n=x", "user=u00&m=1")
+        ],
+        *[(422, "/recommend", body) for body in (b"", b"{", b"\xff", b"{}", b"[" * 9999, b'{"user": true}')],
+        *[
+            (422, "/recommend", b'{"history": {"i00": %s}}' % n)
+            for n in (b"NaN", b"-1", b"1e999", b"9" * 400, b'"x"')
+        ],
+        (422, "/recommend", b'{"user": "u00", "history": []}'),
+        (422, "/recommend", rb'{"user": "u00", "\ud800": 1}'),
+        (422, "/explain", b'{"history": [], "item": "i00"}'),
+        (413, "/recommend?user=" + "x" * 9000, None),
+        (413, "/recommend", b" " * (2**22 + 1)),
+        (413, "/recommend", [b" " * 2**20] * 5),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_mistakes_get_their_status(client, status, route, body):
+    headers = {"content-type": "application/json"}
+    answer = client.request("GET" if body is None else "POST", route, content=body, headers=headers)
+    assert answer.status_code == status
+    assert answer.json()["detail"]
+
+
+def test_openapi_describes_every_route(client):
+    paths = client.get("/openapi.json").json()["paths"]
+    assert set(paths) == {"/recommend", "/similar", "/explain", "/health"}
+    assert {"user", "n"} <= {parameter["name"] for parameter in paths["/recommend"]["get"]["parameters"]}
+
+
+def test_a_new_file_is_followed_and_a_damaged_one_is_not(model, tmp_path):
+    model.save(path := tmp_path / "m.tally")
+    done = threading.Event()
+    with serving(path) as client, ThreadPoolExecutor(1) as pool:
+        statuses = pool.submit(
+            lambda: {client.get("/recommend?user=u00").status_code for _ in iter(done.is_set, True)}
+        )
+        try:
+            path.write_bytes(path.read_bytes()[:-5])
+            wait_until(lambda: client.get("/health").json()["stale"])
+            make("ensemble").fit(labelled(tastes())).save(path)
+            wait_until(lambda: client.get("/health").json()["model"] == "EnsemblePF")
+        finally:
+            done.set()
+        assert statuses.result() == {200}
+        assert client.get("/recommend", params={"user": ODD}).status_code == 404
+
+
+def test_a_token_guards_all_but_health_and_is_required_off_loopback(model, tmp_path, monkeypatch):
+    model.save(path := tmp_path / "m.tally")
+    with serving(path, "secret") as client:
+        for offered, status in ((b"", 401), (b"Bearer wr\xf6ng", 401), (b"Bearer secret", 200)):
+            assert client.get("/recommend?user=u00", headers={"authorization": offered}).status_code == status
+        assert (client.get("/openapi.json").status_code, client.get("/health").status_code) == (401, 200)
+    monkeypatch.delenv("TALLYREC_TOKEN", raising=False)
+    for host in ("0.0.0.0", "", "::"):
+        with pytest.raises(tallyrec.TallyrecError, match="TALLYREC_TOKEN"):
+            tallyrec.serve(tmp_path / "absent.tally", host=host)
