@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tallyrec
-from tallyrec.cli import recommend
+from tallyrec.cli import output
 
 
 def test_inspect_says_how_it_read_and_what_it_found(run, plays_file):
@@ -77,7 +77,7 @@ def test_recommend_gives_the_librarys_list(run, model_file):
 
 def test_recommend_for_all_is_the_same_in_blocks(run, model_file, monkeypatch):
     whole = run("recommend", model_file, "--all", "-n", 3)
-    monkeypatch.setattr(recommend, "_ROWS_A_BLOCK", 20)
+    monkeypatch.setattr(output, "_ROWS_A_BLOCK", 20)
     assert run("recommend", model_file, "--all", "-n", 3).column("item") == whole.column("item")
     assert len(whole.rows) == 120
 
@@ -105,7 +105,7 @@ def test_an_unknown_user_is_refused_or_marked(run, model_file):
 
 def test_recommend_refuses_mistakes(run, model_file, plays_file):
     assert run("recommend", model_file).refused("--all")
-    assert run("recommend", model_file, "u0", "--all").refused("not both")
+    assert run("recommend", model_file, "u0", "--all").refused("only one")
     assert run("recommend", model_file, "u0", "-o", model_file).refused("is an input")
     assert run("recommend", model_file, "u0", "-o", "top.xlsx").refused(".parquet")
     assert run("recommend", plays_file, "u0").refused("plays.csv")
