@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tallyrec.data.datasets import load_dataset
     from tallyrec.data.interactions import Interactions
     from tallyrec.data.reading import read
+    from tallyrec.data.scan import scan
     from tallyrec.data.splits import split
     from tallyrec.evaluation.accuracy import evaluate
     from tallyrec.evaluation.comparison import compare
@@ -37,6 +38,7 @@ __all__ = [
     "load",
     "load_dataset",
     "read",
+    "scan",
     "serve",
     "simulate_powerlaw",
     "split",
@@ -56,6 +58,7 @@ _HOMES = {
     "load": "models.catalogue",
     "load_dataset": "data.datasets",
     "read": "data.reading",
+    "scan": "data.scan",
     "serve": "server",
     "simulate_powerlaw": "models.powerlaw",
     "split": "data.splits",

@@ -82,7 +82,7 @@ def dense_neighbour_scores(has, weights):
 def test_scores_follow_the_equations(seed):
     dense, plan = random_counts(25, 18, seed=seed), plan_of(seed=seed)
     pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4), 0.25)
-    kept = [run_chain(plan, Tokens(pairs), number, rung) for number, rung in enumerate([0, 1, 1, 2])]
+    kept = [run_chain(Tokens(pairs), plan, number, rung) for number, rung in enumerate([0, 1, 1, 2])]
     scorer, has = EnsembleScorer(plan, kept, blend, pairs), (dense > 0).astype(float)
     weights = members.weighted(pairs).to_scipy().toarray()
     parts = [dense_chain_scores(chain, weights) for chain in scorer.chains]
@@ -96,7 +96,7 @@ def test_the_blend_learns_whether_held_out_items_are_popular():
     rng, plan = np.random.default_rng(0), plan_of()
     shares = np.linspace(0.02, 0.3, 80)
     known = rng.random((300, 80)) < shares
-    kept = [run_chain(plan, Tokens(pairs_of(known)), rung, rung) for rung in range(3)]
+    kept = [run_chain(Tokens(pairs_of(known)), plan, rung, rung) for rung in range(3)]
     with Threads(2) as threads:
         popular, rare = (
             blending.best_blend(plan, kept, pairs_of(known), pairs_of(held & ~known), threads)

@@ -10,6 +10,7 @@ from tallyrec.inference.variational.defaults import Census, make_plan
 from tallyrec.inference.variational.fit import VariationalRun
 from tallyrec.inference.variational.shards import ThreadShards
 from tallyrec.inference.variational.zeros import resting_exposure
+from tallyrec.kernels.primitives.lanes import CACHED_FLOATS
 from tallyrec.kernels.threads import Threads
 
 
@@ -121,3 +122,19 @@ def test_the_elbo_never_falls(family, settings, warm_sweeps, threads):
         bounds.append(elbo(run.plan, x, *sides(run)))
     assert np.diff(bounds).min() > -1e-7 * abs(bounds[-1])
     assert bounds[-1] > bounds[0] + 10
+
+
+@pytest.mark.parametrize("family", ["fasthnbf", "hpf"])
+def test_many_shards_keep_rows_only_for_their_own_items(family):
+    x = np.kron(np.eye(8), 1 + random_counts(5, 30))
+    with Threads(8) as pool:
+        run, _ = check_against_oracle(family, x, pool)
+    assert sum(map(len, run.shards._own)) == x.shape[1]
+    assert len(run.shards._stack) == 1
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_few_shards_and_a_catalogue_past_the_cache_match_the_oracle(count):
+    with Threads(count) as pool:
+        run, _ = check_against_oracle("fasthnbf", random_counts(6, 9000, 0.02), pool, 2, n_factors=17)
+    assert run.items.means.size > CACHED_FLOATS

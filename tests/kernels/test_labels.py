@@ -36,7 +36,7 @@ def test_a_sweep_matches_the_dense_conditional(n_factors):
     scratch = aligned_zeros(width + 2, 16), np.zeros(16, np.int64)
     np.add.at(by_user, (pairs.pair_users(), labels), 1)
     state = labels, np.float32(0.2), padded(weights), inverse, by_item, by_user
-    kernels.relabel(pairs.indptr, pairs.indices, users, 7, *state, *scratch)
+    kernels.relabel(pairs.indptr, pairs.indices, pairs.indices, users, 7, *state, *scratch)
     np.testing.assert_array_equal(labels, expected)
     for counts, rows in ((by_item, pairs.indices), (by_user, pairs.pair_users())):
         np.subtract.at(counts, (rows, expected), 1)

@@ -5,13 +5,14 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tallyrec.errors import SettingsError
+from tallyrec.errors import SettingsError, needing_extra
 
 if TYPE_CHECKING:
     from tallyrec.models.base import Model
@@ -94,6 +95,29 @@ class ModelOptions:
             raise SettingsError(f"Give {setting} with --{flag}, not with --set.")
         settings |= {setting: value for setting, value in flags.items() if value is not None}
         return kind(**settings)
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    """Where the work runs, if not on this process's threads."""
+
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+    ] = None
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, metavar="N", help="Start a cluster of N workers on 127.0.0.1."),
+    ] = None
+
+    def client(self, n_threads: int | None = None) -> AbstractContextManager[Any]:
+        """A Dask client, or None where no cluster was asked for."""
+        if self.scheduler is None and self.workers is None:
+            return nullcontext()
+        if self.scheduler is not None and self.workers is not None:
+            raise SettingsError("Give either --scheduler or --workers, not both.")
+        with needing_extra("cluster", "A cluster"):
+            from tallyrec.cluster.workers import connected, local_cluster
+        return local_cluster(self.workers, n_threads) if self.workers else connected(self.scheduler or "")
 
 
 def _parse_setting(text: str) -> tuple[str, Any]:

@@ -32,13 +32,13 @@ def check_output(path: Path, *inputs: str | Path | None) -> None:
     from tallyrec.models.atomic import check_writable
 
     if path.exists() and any(file.exists() and path.samefile(file) for file in files_read(*inputs)):
-        raise SettingsError(f"{path} is an input of this command. Choose another path for -o.")
+        raise SettingsError(f"{path} is an input of this command. Write to another path.")
     check_writable(path)
 
 
-def id_blocks(ids: "np.ndarray", rows_each: int) -> Iterator["np.ndarray"]:
+def id_blocks(ids: "np.ndarray", rows_each: float) -> Iterator["np.ndarray"]:
     """Runs of ids whose results bound the memory."""
-    step = max(1, _ROWS_A_BLOCK // rows_each)
+    step = max(1, int(_ROWS_A_BLOCK / rows_each))
     return (ids[first : first + step] for first in range(0, len(ids), step))
 
 

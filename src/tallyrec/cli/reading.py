@@ -5,14 +5,11 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tallyrec.errors import DataError, SettingsError
-
-if TYPE_CHECKING:
-    from tallyrec.data.interactions import Interactions
 
 DataFile = Annotated[
     str,
@@ -55,10 +52,14 @@ class Reading:
         bool | None, typer.Option("--drop-invalid", help="Drop and count bad rows rather than refuse them.")
     ] = None
 
-    def read(self, file: str, names: Path | None = None) -> "Interactions":
-        """Read a log, or load a data set by name. The reader's own notice says how it went."""
+    def read(self, file: str, names: Path | None = None, lazily: bool = False) -> Any:
+        """Read a log, or load a data set by name. The reader's own notice says how it went.
+
+        ``lazily`` gives a scan instead, wherever a cluster's workers could read the log.
+        """
         from tallyrec.data.datasets import load_dataset
         from tallyrec.data.reading import read, read_names
+        from tallyrec.data.scan import scan
 
         named = None
         if names is not None:
@@ -66,7 +67,7 @@ class Reading:
                 named = read_names(names, encoding=self.encoding)
         given = {name: value for name, value in asdict(self).items() if value is not None}
         if not _is_dataset(file):
-            return read(file, names=named, **given)
+            return (scan if lazily and file != "-" else read)(file, names=named, **given)
         if given:
             flags = ", ".join("--" + name.replace("_", "-") for name in given)
             raise SettingsError(

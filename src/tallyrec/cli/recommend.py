@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tallyrec.cli.items import candidates_file, history_file, listed_items
-from tallyrec.cli.options import ListLength, ModelFile
+from tallyrec.cli.options import ClusterOptions, ListLength, ModelFile
 from tallyrec.cli.output import Output, id_blocks
 from tallyrec.cli.reading import Decimal, Encoding, HistoryFile
 from tallyrec.errors import SettingsError
@@ -33,12 +33,15 @@ def recommend(
     encoding: Encoding = None,
     decimal: Decimal = None,
     output: Output,
+    cluster: ClusterOptions,
 ) -> None:
     """List the best items for known users, or for new ones from their history."""
     if bool(users) + everyone + bool(history) + bool(candidates and not (users or everyone)) != 1:
         raise SettingsError(
             "Name one or more users, or give --all, --history or --candidates; only one of them."
         )
+    if cluster != ClusterOptions() and (history or candidates):
+        raise SettingsError("A cluster ranks for known users, and not with --history or --candidates.")
     output.check(model_file, allow, deny, history, candidates)
 
     from tallyrec.models.catalogue import load
@@ -59,5 +62,9 @@ def recommend(
     if candidates is not None:
         options["candidates"] = candidates_file(candidates, encoding, data)
     elif everyone:
-        blocks = id_blocks(data.users.ids, min(n, data.n_items))
-    output.write(model.recommend(block, n, cold_start=cold_start, **options) for block in blocks)
+        # A cluster is sent the model anew for each block, so its blocks are larger.
+        blocks = id_blocks(data.users.ids, min(n, data.n_items) / (1 if cluster == ClusterOptions() else 64))
+    with cluster.client() as client:
+        output.write(
+            model.recommend(block, n, cold_start=cold_start, client=client, **options) for block in blocks
+        )

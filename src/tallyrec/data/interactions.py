@@ -12,6 +12,7 @@ from tallyrec.data.columns import Choice
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.rows import Rows, Spelling, summed
+from tallyrec.data.scan import Scan
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.data.wording import counted, listed
@@ -151,9 +152,11 @@ def from_rows(tables: Sequence[Rows], source: Source, keep_unused_ids: bool = Fa
 
 
 def as_interactions(data: Any) -> Interactions:
-    """Interactions as they are, or made from a sparse matrix, a table or a file."""
+    """Interactions as they are, or made from a sparse matrix, a table, a file or a scan."""
     if isinstance(data, Interactions):
         return data
+    if isinstance(data, Scan):
+        return as_interactions(data.read())
     if hasattr(data, "tocoo"):
         return Interactions.from_matrix(data)
     if isinstance(data, str | os.PathLike):

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from tallyrec.data.columns import Choice
@@ -18,6 +19,23 @@ from tallyrec.data.wording import option
 from tallyrec.errors import DataError
 
 _log = logging.getLogger(__name__)
+
+
+class LogReader:
+    """The options of `read`, ready for any number of files."""
+
+    def __init__(self, **options: Any) -> None:
+        self.chosen = {role: options.pop(role, None) for role in ("user", "item", "value", "time")}
+        self.spelling = Spelling(options.pop("decimal", None), options.pop("date_order", None))
+        self.drop_invalid = options.pop("drop_invalid", False)
+        self.layout = Layout(**options, wanted=_wanted(*self.chosen.values()))
+
+    def rows(self, path: Path, span: tuple[int, int] | None = None) -> Rows:
+        """The checked rows of a file, or of a ``span`` of a Parquet file's rows."""
+        with opened(path, replace(self.layout, span=span)) as table:
+            return log_rows(
+                table, columns_of(table).for_interactions(self.chosen), self.spelling, self.drop_invalid
+            )
 
 
 def read(
@@ -66,15 +84,19 @@ def read(
         Drop and count the rows with a missing id or a bad count or time, rather than refuse them.
     """
     chosen = {"user": user, "item": item, "value": value, "time": time}
-    layout = Layout(sep, header, encoding, quotes, skip, sheet, _wanted(*chosen.values()))
-    spelling = Spelling(decimal, date_order)
+    options = {
+        "sep": sep,
+        "header": header,
+        "skip": skip,
+        "quotes": quotes,
+        "sheet": sheet,
+        "encoding": encoding,
+    }
+    reader = LogReader(decimal=decimal, date_order=date_order, drop_invalid=drop_invalid, **chosen, **options)
     if isinstance(names, str | PathLike):
         names = read_names(names, encoding=encoding)
-    tables = []
-    for path in files_of(paths):
-        with opened(path, layout) as table:
-            tables.append(log_rows(table, columns_of(table).for_interactions(chosen), spelling, drop_invalid))
-    data = from_rows(tables, _joint_source(tables))
+    tables = [reader.rows(path) for path in files_of(paths)]
+    data = from_rows(tables, joint_source([table.source for table in tables]))
     _log.info("%s", data.source and data.source.describe())
     return data if names is None else data.with_names(names)
 
@@ -91,7 +113,7 @@ def read_history(
             tables.append((history_rows if own else log_rows)(table, places, Spelling(decimal), drop_invalid))
     if not any(len(rows.arrays["item"]) for rows in tables):
         return None
-    data = from_rows(tables, _joint_source(tables))
+    data = from_rows(tables, joint_source([table.source for table in tables]))
     _log.info("%s", data.source and data.source.describe())
     return data
 
@@ -153,9 +175,8 @@ def _texts(column: Labels) -> list[str]:
     return text_array([*map(id_text, column.distinct), ""])[column.codes].tolist()
 
 
-def _joint_source(tables: list[Rows]) -> Source:
+def joint_source(sources: list[Source]) -> Source:
     """One account of several files, which must agree on whether there are counts and times."""
-    sources = [table.source for table in tables]
     for role in ("value", "time"):
         having = {role in source.columns: source.origin for source in sources}
         if len(having) > 1:
@@ -163,7 +184,7 @@ def _joint_source(tables: list[Rows]) -> Source:
                 f"{having[True]} has a {role} column and {having[False]} has none. Give the files the same "
                 f"columns, or read both without it: {option(role, 'none')}."
             )
-    if len(sources) == 1:
+    if (n_files := len({source.origin for source in sources})) == 1:
         return sources[0]
     forms = " and ".join(dict.fromkeys(source.form for source in sources))
-    return replace(sources[0], origin=f"{len(sources):,} files from {sources[0].origin} on", form=forms)
+    return replace(sources[0], origin=f"{n_files:,} files from {sources[0].origin} on", form=forms)

@@ -113,23 +113,33 @@ def summed(
     items, item_indices = _joined_ids([(t.items, t.arrays.pop("item")) for t in tables], keep_unused_ids)
     values = _joined([table.arrays.pop("value") for table in tables])
     if len(values) == 0 and not keep_unused_ids:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        detail = f"every row was dropped ({reasons})" if dropped else "it has no rows"
-        raise DataError(f"{source.origin} holds no interactions: {detail}.")
+        raise no_interactions(source.origin, dropped)
     pairs = sum_pairs(user_indices, item_indices, values, (len(users), len(items)))
-    if pairs.n_pairs and pairs.values.max() > MAX_VALUE:
-        place = int(pairs.values.argmax())
-        user = users.ids[np.searchsorted(pairs.indptr, place, side="right") - 1]
-        item = items.ids[pairs.indices[place]]
-        raise LimitError(
-            f"{source.origin}: the counts of user {shown(user)} and item {shown(item)} "
-            f"add up to {pairs.values[place]:g}, above the limit of {MAX_VALUE:g}. Use a larger unit."
-        )
+    check_sums(pairs, users.ids, items.ids, source.origin)
     events = None
     if all("time" in table.arrays for table in tables):
         events = Events(user_indices, item_indices, values, _joined([t.arrays.pop("time") for t in tables]))
     account = replace(source, used=pairs.n_pairs, merged=len(values) - pairs.n_pairs, dropped=dropped)
     return users, items, pairs, events, account
+
+
+def no_interactions(origin: str, dropped: Mapping[str, int]) -> DataError:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    detail = f"every row was dropped ({reasons})" if dropped else "it has no rows"
+    return DataError(f"{origin} holds no interactions: {detail}.")
+
+
+def check_sums(pairs: Pairs, user_ids: np.ndarray, item_ids: np.ndarray, origin: str) -> None:
+    if pairs.n_pairs and pairs.values.max() > MAX_VALUE:
+        place = int(pairs.values.argmax())
+        user, item = (
+            user_ids[np.searchsorted(pairs.indptr, place, side="right") - 1],
+            item_ids[pairs.indices[place]],
+        )
+        raise LimitError(
+            f"{origin}: the counts of user {shown(user)} and item {shown(item)} "
+            f"add up to {pairs.values[place]:g}, above the limit of {MAX_VALUE:g}. Use a larger unit."
+        )
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -1,10 +1,12 @@
 """What a fit in progress looks like from outside. The caller owns the loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallyrec.inference.stored import Arrays, State
 from tallyrec.ranking.scorer import Scorer
 
 Record = dict[str, float]  # one row of a model's history
@@ -18,6 +20,7 @@ class Progress(NamedTuple):
 
 class Run(ABC):
     finished: bool = False
+    atomic_steps: bool = False  # whether ``state`` is still whole after an interrupt within a step
 
     @abstractmethod
     def advance(self) -> Record | None:
@@ -32,6 +35,14 @@ class Run(ABC):
 
     @abstractmethod
     def result(self) -> Scorer: ...
+
+    @abstractmethod
+    def state(self) -> State:
+        """All that is needed to go on from between two steps, whatever the threads or workers."""
+
+    @abstractmethod
+    def resume(self, facts: Mapping[str, Any], arrays: Arrays) -> None:
+        """Give a run that has just begun the ``state`` of one with the same plan and data."""
 
 
 class Earlier(NamedTuple):

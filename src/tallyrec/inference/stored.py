@@ -7,6 +7,9 @@ import numpy as np
 
 from tallyrec.data.pairs import Pairs
 
+Arrays = dict[str, np.ndarray]
+State = tuple[dict[str, Any], Arrays]  # facts fit for JSON, and arrays
+
 
 def checked(
     arrays: Mapping[str, np.ndarray],
@@ -23,7 +26,7 @@ def checked(
     )
     if array.dtype != dtype or not fits:
         raise ValueError(f"{name} is {array.dtype}{list(array.shape)}, not {np.dtype(dtype)}{list(shape)}")
-    if array.size and not (array.min() >= least and array.max() <= most):
+    if array.size and not (float(array.min()) >= least and float(array.max()) <= most):
         raise ValueError(f"{name} holds a value outside {least:g} to {most:g}")
     return np.require(array, requirements=["C", "W", "A"])
 
@@ -42,3 +45,19 @@ def checked_pairs(arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int,
     if not np.isin(np.flatnonzero(indices[1:] <= indices[:-1]) + 1, indptr).all():
         raise ValueError(f"a row of {name} is not in ascending order")
     return Pairs(indptr, indices, values, shape[1])
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    """Undo ``under``."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+def refill(targets: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> None:
+    """Copy saved arrays into those of a new fit, whose types and shapes they must have."""
+    for name, target in targets.items():
+        target[...] = checked(arrays, name, target.dtype, target.shape, -1e300, 1e300)

@@ -16,6 +16,7 @@ import numpy as np
 
 from tallyrec.kernels.primitives.jit import inlined, kernel
 from tallyrec.kernels.primitives.lanes import (
+    CACHED_FLOATS,
     WIDTH,
     Lanes,
     even_couples,
@@ -27,6 +28,7 @@ from tallyrec.kernels.primitives.lanes import (
     load_couple,
     odd_couples,
     odds,
+    prefetch,
     seconds,
     splat,
     store,
@@ -39,6 +41,7 @@ from tallyrec.kernels.primitives.special import digamma_gap, exp_digamma, log_ga
 
 POISSON, FIXED, LEARNED = range(3)  # d = 1; d ~ Gamma(r, r) with r given; the same with r learned
 GROUP = 64  # pairs handled together, few enough for their item rows to stay in the first-level cache
+_AHEAD = 32  # pairs between asking for an item's row and using it
 LEAST_GEOMETRIC_MEAN = 1e-12  # keeps x / (T . B) finite for every accepted x
 
 
@@ -87,6 +90,13 @@ def _eight_dots(user: np.ndarray, items: np.ndarray, rows: np.ndarray, length: i
         a6 += factors * load(items, r6 + c)
         a7 += factors * load(items, r7 + c)
     return _fold(_fold(_fold(a0, a1), _fold(a2, a3)), _fold(_fold(a4, a5), _fold(a6, a7)))
+
+
+@inlined
+def _prefetch_rows(array: np.ndarray, rows: np.ndarray, first: int, count: int, length: int) -> None:
+    for p in range(first, min(first + count, len(rows))):
+        for c in range(0, length, WIDTH):
+            prefetch(array, rows[np.uint64(p)] * length + c)
 
 
 @inlined
@@ -182,6 +192,7 @@ def _update_row(
 def update_users(
     indptr: np.ndarray,
     indices: np.ndarray,
+    slots: np.ndarray,
     values: np.ndarray,
     exposures: np.ndarray,
     assumed: np.ndarray,
@@ -199,9 +210,9 @@ def update_users(
 ) -> tuple[float, float, float]:
     """Update each user from their pairs, and add their part of the item ``statistics`` unless it is empty.
 
-    ``exposures`` holds r for each pair where it is learned. ``assumed`` is the dispersion that the baseline
-    gave each pair, or is empty for 1. ``work`` (3, row length), ``rows`` (GROUP) and ``weights`` (twice the
-    longest row, and two vectors) are scratch.
+    ``slots`` is each pair's row of the statistics. ``exposures`` holds r for each pair where it is learned.
+    ``assumed`` is the dispersion that the baseline gave each pair, or is empty for 1. ``work`` (3, row
+    length), ``rows`` (GROUP) and ``weights`` (twice the longest row, and two vectors) are scratch.
 
     Returns the sums of s and of its square over the pairs, and the largest summed score of a user.
     """
@@ -222,6 +233,10 @@ def update_users(
             for j in range((count + WIDTH - 1) // WIDTH * WIDTH):
                 rows[j] = indices[np.uint64(first + min(j, count - 1))] * length
             for j in range(0, (count + WIDTH - 1) // WIDTH * WIDTH, 8):
+                if items.size > CACHED_FLOATS:
+                    _prefetch_rows(items, indices, first + j + _AHEAD, min(8, count - j), length)
+                    if len(statistics):
+                        _prefetch_rows(statistics, slots, first + j, min(8, count - j), length)
                 store(weights, 2 * (first - start + j), _eight_dots(user, items, rows[j:], length))
             for j in range(0, count, WIDTH):
                 at, place, left = 2 * (first - start + j), first + j, count - j
@@ -250,7 +265,7 @@ def update_users(
         square_sum += total(squares)
         largest = max(largest, _update_row(u, user, sums, baseline, posterior, scales, priors, totals))
         if len(statistics):
-            _scatter(statistics, user, indices[start:stop], weights)
+            _scatter(statistics, user, slots[start:stop], weights)
     return score_sum, square_sum, largest
 
 

@@ -9,11 +9,13 @@ import numpy as np
 from tallyrec.kernels.primitives.hashing import mix, unit
 from tallyrec.kernels.primitives.jit import kernel
 from tallyrec.kernels.primitives.lanes import (
+    CACHED_FLOATS,
     WIDTH,
     add_across,
     count_equal,
     load,
     load_across,
+    prefetch,
     splat,
     store,
     where_equal,
@@ -33,9 +35,20 @@ def pair_uniforms(
 
 
 @kernel
+def pairs_hash(indptr: np.ndarray, indices: np.ndarray, value_bits: np.ndarray, first_user: int) -> np.uint64:
+    summed = np.uint64(0)
+    for u in range(len(indptr) - 1):
+        user_key = mix(0, first_user + u)
+        for p in range(indptr[u], indptr[u + 1]):
+            summed += mix(mix(user_key, indices[p]), value_bits[p])
+    return summed
+
+
+@kernel
 def relabel(
     indptr: np.ndarray,
     indices: np.ndarray,
+    slots: np.ndarray,
     users: np.ndarray,
     key: int,
     labels: np.ndarray,
@@ -50,7 +63,8 @@ def relabel(
     """Redraw each label in proportion to (n_uk + prior) item_weights[i, k] inverse_totals[k].
 
     The pair's own label is taken out of the first two terms. Sixteen pairs are drawn at a time, one in each
-    lane. ``user_counts`` holds n_uk and is kept current; the new labels are added to ``item_counts``.
+    lane. ``user_counts`` holds n_uk and is kept current; the new labels are added to the rows
+    ``slots`` of ``item_counts``.
     ``work`` (padded K + 2, WIDTH) and ``rows`` (WIDTH) are scratch.
     """
     n_factors, length = len(inverse_totals), item_weights.shape[1]
@@ -63,6 +77,11 @@ def relabel(
             store(own, 0, splat(-1.0))
             for j in range(count):
                 rows[j], own[j], draws[j] = items[j] * length, old[j], unit(mix(user_key, items[j]))
+            if item_weights.size > CACHED_FLOATS:
+                for p in range(first + count, min(first + 2 * count, len(indices))):
+                    for c in range(0, length, WIDTH):
+                        prefetch(item_weights, indices[p] * length + c)
+                        prefetch(item_counts, slots[p] * length + c)
             for c in range(0, length, WIDTH):
                 load_across(item_weights, rows, c, heights[c:])
             height, factor, before = splat(0.0), splat(0.0), load(own, 0)
@@ -75,6 +94,8 @@ def relabel(
             target, label = height * load(draws, 0), splat(0.0)
             for k in range(n_factors - 1):
                 label += where_less(load(heights, k * WIDTH), target, 1.0, 0.0)
+            for j in range(count):
+                rows[j] = slots[first + j] * length
             add_across(item_counts, rows, label, where_less(before, 0.0, 0.0, 1.0))
             store(own, 0, label)
             label, factor = where_less(before, 0.0, before, label), splat(0.0)

@@ -45,3 +45,13 @@ def scatter(
             at, weight = indices[p] * length, splat(weights[p])
             for c in range(0, length, WIDTH):
                 store(out, at + c, load(out, at + c) + weight * load(users, u * length + c))
+
+
+@kernel
+def move_rows(source: np.ndarray, rows: np.ndarray, target: np.ndarray, length: int) -> None:
+    """target[rows[j]] += source[j], which is left zero."""
+    for j in range(len(rows)):
+        for c in range(0, length, WIDTH):
+            at = rows[j] * length + c
+            store(target, at, load(target, at) + load(source, j * length + c))
+            store(source, j * length + c, splat(0.0))

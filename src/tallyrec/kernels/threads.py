@@ -34,8 +34,13 @@ class Threads:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.abandon()
+        self._pool.shutdown()
+
+    def abandon(self) -> None:
+        """Ask the pool's threads to stop, without waiting for them."""
         self._abandoned.set()
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Results in the order of the tasks, each taken by whichever thread is free."""
@@ -71,12 +76,21 @@ def spans(count: int, size: int) -> list[tuple[int, int]]:
 
 
 def balanced_spans(indptr: np.ndarray, count: int, row_cost: int = 16) -> list[tuple[int, int]]:
-    """At most ``count`` runs of rows of about equal work, a row costing ``row_cost`` pairs of its own."""
+    """At most ``count`` runs of rows of about equal work, a row costing ``row_cost`` pairs of its own.
+
+    A row that outweighs its share gets a run to itself, and the others are shared among the remaining runs.
+    """
     if count <= 1:
         return [(0, len(indptr) - 1)]
     work = indptr + row_cost * np.arange(len(indptr))
-    cuts = np.unique(np.searchsorted(work, np.linspace(work[0], work[-1], count + 1)))
-    return list(pairwise(cuts.tolist()))
+    low, high = int(work[-1] - work[0]) // count - 1, int(work[-1] - work[0])
+    best = [0, len(work) - 1]
+    while high - low > 1 + high // 1024:  # bisect on the most work in a run of several rows
+        most, cuts = (low + high) // 2, [0]
+        while cuts[-1] < len(work) - 1 and len(cuts) <= count:
+            cuts.append(max(cuts[-1] + 1, int(work.searchsorted(work[cuts[-1]] + most, "right")) - 1))
+        low, high, best = (low, most, cuts) if cuts[-1] == len(work) - 1 else (most, high, best)
+    return list(pairwise(best))
 
 
 class _SerialBlas:

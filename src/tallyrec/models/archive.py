@@ -12,12 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from tallyrec.errors import ModelFileError, TallyrecError
+from tallyrec.inference.stored import Arrays
 from tallyrec.kernels.machine import require_memory
 from tallyrec.models.atomic import atomic_path
 
 FORMAT_VERSION = 1
-
-Arrays = dict[str, np.ndarray]
 
 
 def write_archive(path: str | os.PathLike[str], kind: str, header: Mapping[str, Any], arrays: Arrays) -> None:
@@ -59,6 +58,15 @@ def read_archive(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any
         raise ModelFileError(f"{path} is damaged: its header is not a JSON object.") from error
 
 
+def is_archive(path: Path, kind: str) -> bool:
+    """Whether a file says that it is of this kind, without reading its arrays."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return (file.metadata() or {}).get("tallyrec") == kind
+    except (OSError, SafetensorError):
+        return False
+
+
 def _check_kind(path: object, kind: str, metadata: Mapping[str, str]) -> None:
     if metadata.get("tallyrec") != kind:
         raise ModelFileError(f"{path} is not a tallyrec {kind} file.")
@@ -75,16 +83,3 @@ def digest(text: str, arrays: Mapping[str, np.ndarray]) -> str:
         checksum.update(f"\n{name} {array.dtype.str} {list(array.shape)}\n".encode())
         checksum.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return checksum.hexdigest()
-
-
-def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """Undo ``under``."""
-    return {
-        name.removeprefix(f"{prefix}."): array
-        for name, array in arrays.items()
-        if name.startswith(f"{prefix}.")
-    }

@@ -1,12 +1,14 @@
 """The life of every model: its settings, fit, updates and file."""
 
-import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,18 +17,18 @@ from tallyrec.data.interactions import Interactions, as_interactions
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.inference.run import Earlier, Run
-from tallyrec.kernels.machine import usable_cpus
-from tallyrec.kernels.threads import Threads, serial_blas
-from tallyrec.models import answers, logs, storage
-from tallyrec.models.archive import Arrays, write_archive
-from tallyrec.models.driver import Callback, drive
+from tallyrec.inference.site import Site
+from tallyrec.inference.stored import Arrays
+from tallyrec.models import answers, merging, storage
+from tallyrec.models.archive import write_archive
+from tallyrec.models.checkpoints import Checkpoints
+from tallyrec.models.driver import Callback, Watchers, drive
 from tallyrec.models.fitted import Fitted, fitted
 from tallyrec.models.questions import Questions
 from tallyrec.models.settings import between, function, seed_number, setting, whole
+from tallyrec.models.sites import Placed, placed, threads_for
 from tallyrec.models.table import Table
 from tallyrec.ranking.scorer import Scorer
-
-logger = logging.getLogger(__name__)
 
 MOST_FACTORS = 2**14
 
@@ -36,6 +38,7 @@ class Model(Questions, ABC):
     """A subclass declares its settings as fields, and supplies a run and a scorer."""
 
     _name: ClassVar[str]  # on the command line and in model files
+    _runs_on_clusters: ClassVar[bool] = True
     _search_space: ClassVar[dict[str, tuple[Any, ...]]]  # the values that a comparison may try
 
     n_factors: int = setting(20, whole(1, MOST_FACTORS), positional=True)
@@ -67,30 +70,54 @@ class Model(Questions, ABC):
         vars(self).update(settings)
         return self
 
-    def fit(self, data: Any, *, progress: bool = False, callback: Callback | None = None) -> Self:
+    def fit(
+        self,
+        data: Any,
+        *,
+        progress: bool = False,
+        callback: Callback | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float | None = None,
+        resume: bool = False,
+        client: Any = None,
+    ) -> Self:
         """Fit afresh, and return the model.
 
         Parameters
         ----------
         data
-            `Interactions`, a pandas, Polars or Arrow table, or a SciPy sparse matrix of users by items.
+            `Interactions`, a `scan`, a pandas, Polars or Arrow table, or a sparse matrix of users by items.
         progress
             Show a bar on standard error.
         callback
             Called with each new row of `history` as a dict. Returning True ends the fit early.
+        checkpoint, checkpoint_every
+            A file that takes the fit's state on Ctrl-C and every so many seconds, by default about 60.
+        resume
+            Go on from ``checkpoint``, which must come from the same data and settings.
+        client
+            A Dask ``Client``, whose workers do the work.
         """
         settings = self._checked_settings()
         callbacks = [
             function("callback", f) for f in (settings.pop("callback", None), callback) if f is not None
         ]
-        data = as_interactions(data)
-        if data.n_pairs == 0:
-            raise DataError("There is nothing to fit: the data has no pair with a count above zero.")
-        latest = logs.latest_time(data)
-        data = logs.weighted(data, settings["half_life"], latest)
-        return self._run(
-            partial(self._start, settings, data.pairs), data, latest, settings, callbacks, progress
-        )
+        if resume and checkpoint is None:
+            raise SettingsError("resume needs the checkpoint to go on from.")
+        if client is not None and not self._runs_on_clusters:
+            raise SettingsError(f"{type(self).__name__} runs on one machine. Fit it without a cluster.")
+        with ExitStack() as stack:
+            if checkpoint is None and client is not None:  # to go back to when a worker is lost
+                checkpoint = Path(stack.enter_context(TemporaryDirectory(prefix="tallyrec-")), "checkpoint")
+            checkpoints = None if checkpoint is None else Checkpoints(checkpoint, checkpoint_every, resume)
+            place = stack.enter_context(placed(data, settings, client))
+            if checkpoints:
+                checkpoints.identify = lambda: {
+                    "model": self._name,
+                    "settings": settings,
+                    "data": place.digest(),
+                }
+            return self._run(settings, place, Watchers(progress, callbacks, checkpoints))
 
     def updated(self, data: Any, *, progress: bool = False) -> Self:
         """A new model that has also seen ``data``: new users, new items and more counts on old pairs.
@@ -98,20 +125,12 @@ class Model(Questions, ABC):
         It starts from this model's state and keeps its settings. Give only events that it has not seen.
         """
         state = fitted(self)
-        merged, latest = logs.merged(state, as_interactions(data))
-        model, rows = self._unfitted_copy(), state.data.items.indices(merged.items.ids)
-        degrees = merged.pairs.item_degrees()
-        earlier = Earlier(
-            state.scorer, rows, degrees, degrees - np.append(state.data.pairs.item_degrees(), 0)[rows]
-        )
-
-        def start(threads: Threads) -> Run:
-            if merged.n_pairs > 2 * state.data.n_pairs:
-                logger.info("The new data outweighs the old, so the model is fitted afresh to both.")
-                return model._start(state.settings, merged.pairs, threads)
-            return model._start(state.settings, merged.pairs, threads, earlier)
-
-        return model._run(start, merged, latest, state.settings, [], progress)
+        data, latest = merging.merged(state, as_interactions(data))
+        with threads_for(state.settings) as threads:
+            place = Placed(Site(data.pairs, threads), data.users, data.items, data.names, latest)
+            return self._unfitted_copy()._run(
+                state.settings, place, Watchers(progress), merging.start_for(state, data)
+            )
 
     def without_users(self, users: Any) -> Self:
         """A new model without these users' ids, histories and factors.
@@ -169,9 +188,7 @@ class Model(Questions, ABC):
         return _read_only(fitted(self).scorer.factors()[1])
 
     @abstractmethod
-    def _start(
-        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
-    ) -> Run:
+    def _start(self, settings: dict[str, Any], site: Site, earlier: Earlier | None = None) -> Run:
         """Begin a fit, afresh or from an ``earlier`` one, or refuse one that cannot be done."""
 
     @staticmethod
@@ -211,20 +228,10 @@ class Model(Questions, ABC):
         return fitted(self).scorer.factors()
 
     def _run(
-        self,
-        start: Callable[[Threads], Run],
-        data: Interactions,
-        latest_time: float | None,
-        settings: dict[str, Any],
-        callbacks: list[Callback],
-        progress: bool,
+        self, settings: dict[str, Any], place: Placed, watchers: Watchers, earlier: Earlier | None = None
     ) -> Self:
-        with Threads(settings["n_threads"] or usable_cpus()) as threads, serial_blas():
-            run = start(threads)
-            records = drive(run, callbacks, progress)
-            scorer = run.result()
-        kept = Interactions(data.users, data.items, data.pairs, data.names)
-        self._fitted = Fitted(kept, scorer, settings, records, latest_time)
+        scorer, history = drive(partial(self._start, settings, place.site, earlier), place.site, watchers)
+        self._fitted = Fitted(place.gathered(), scorer, settings, history, place.latest_time)
         return self
 
 

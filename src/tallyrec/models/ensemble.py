@@ -12,9 +12,9 @@ from tallyrec.inference.ensemble.fit import EnsembleRun
 from tallyrec.inference.ensemble.plan import Plan
 from tallyrec.inference.ensemble.scorer import DENSE_RANK, EnsembleScorer
 from tallyrec.inference.run import Earlier, Run
+from tallyrec.inference.site import Site
+from tallyrec.inference.stored import Arrays
 from tallyrec.kernels.machine import require_memory
-from tallyrec.kernels.threads import Threads
-from tallyrec.models.archive import Arrays
 from tallyrec.models.base import MOST_FACTORS, Model
 from tallyrec.models.fitted import fitted
 from tallyrec.models.settings import between, setting, whole
@@ -73,15 +73,18 @@ class EnsemblePF(Model):
         assert isinstance(state.scorer, EnsembleScorer)
         return state.scorer.compressed(whole(1, MOST_FACTORS)("rank", rank), state.n_threads)
 
-    def _start(
-        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
-    ) -> Run:
+    def _start(self, settings: dict[str, Any], site: Site, earlier: Earlier | None = None) -> Run:
+        pairs = site.pairs()
         plan = earlier.scorer.plan if earlier else Plan.make(settings, pairs)
         remedy = "Use fewer chains or threads, or FastHNBF."
-        require_memory(plan.memory_needed(pairs, threads.count), self._describe_fit(pairs.shape), remedy)
+        require_memory(
+            plan.memory_needed(pairs, site.threads.count if site.is_local else 0),
+            self._describe_fit(pairs.shape),
+            remedy,
+        )
         if earlier:
             logger.info("EnsemblePF is updated by a refit, whose chains start from the fitted ones.")
-        return EnsembleRun(plan, pairs, threads, earlier)
+        return EnsembleRun(plan, site, earlier)
 
     def _exported_factors(self, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
         return self.dense_factors(DENSE_RANK if rank is None else rank)

@@ -1,6 +1,6 @@
 """What a fit leaves behind, and the work on it that needs only indices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from tallyrec.data.interactions import Interactions
 from tallyrec.data.pairs import Pairs
-from tallyrec.errors import NotFittedError
+from tallyrec.errors import NotFittedError, needing_extra
 from tallyrec.kernels.machine import usable_cpus
 from tallyrec.kernels.threads import spans
 from tallyrec.models.table import Table
@@ -17,6 +17,7 @@ from tallyrec.ranking.similarity import Profiles
 from tallyrec.ranking.top import ItemIndex, Lists, top_of_pairs
 
 _BLOCK_USERS = 2**14
+_LEAST_TASKS = 128  # to share among a cluster's threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,17 @@ class Fitted:
             for first, stop in spans(len(users), _BLOCK_USERS) or [(0, 0)]
         ]
         return parts[0] if len(parts) == 1 else Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rank_on(
+        self, client: Any, users: np.ndarray, n: int, allowed: np.ndarray | None, keep_seen: bool
+    ) -> Lists:
+        """The same as ``rank``, from the workers of a Dask client."""
+        with needing_extra("cluster", "A cluster"):
+            from tallyrec.cluster.tasks import spread
+        blocks = np.array_split(users, max(1, min(len(users), _LEAST_TASKS), len(users) // _BLOCK_USERS))
+        single = replace(self, settings=self.settings | {"n_threads": 1})
+        parts = spread(client, Fitted.rank, single, [(block, n, allowed, keep_seen) for block in blocks])
+        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
     def rank_histories(
         self, histories: Pairs, n: int, allowed: np.ndarray | None = None, keep_seen: bool = False

@@ -17,9 +17,9 @@ from tallyrec.inference.powerlaw.fit import Plan, PowerLawRun
 from tallyrec.inference.powerlaw.process import Process, simulate
 from tallyrec.inference.powerlaw.scorer import PowerLawScorer
 from tallyrec.inference.run import Earlier, Run
+from tallyrec.inference.site import Site
+from tallyrec.inference.stored import Arrays
 from tallyrec.kernels.machine import require_memory
-from tallyrec.kernels.threads import Threads
-from tallyrec.models.archive import Arrays
 from tallyrec.models.base import MOST_FACTORS, Model
 from tallyrec.models.fitted import fitted
 from tallyrec.models.settings import between, flag, one_of, seed_number, setting, whole
@@ -61,6 +61,7 @@ class PowerLawMF(Model):
     """
 
     _name = "powerlaw"
+    _runs_on_clusters = False
     _search_space: ClassVar = {"n_factors": (10, 20, 40, 80), "closed_catalogue": (False, True)}
 
     method: str = setting("gibbs", one_of("gibbs", "thinning", "em"))
@@ -135,9 +136,8 @@ class PowerLawMF(Model):
             raise SettingsError("EM learns neither tau, lambda nor a. Use the method gibbs.")
         return settings
 
-    def _start(
-        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
-    ) -> Run:
+    def _start(self, settings: dict[str, Any], site: Site, earlier: Earlier | None = None) -> Run:
+        pairs = site.pairs()
         plan, work = Plan(**{f.name: settings[f.name] for f in fields(Plan)}), self._describe_fit(pairs.shape)
         remedy = "Use fewer factors" + ("." if plan.method == "em" else " or chains, or the method em.")
         require_memory(plan.memory_needed(pairs), work, remedy)
@@ -146,7 +146,7 @@ class PowerLawMF(Model):
         if earlier:
             logger.info("PowerLawMF is updated by a refit, whose EM starts from the fitted weights.")
             plan = replace(plan, em_passes=1 + plan.em_passes // 4)
-        return PowerLawRun(plan, pairs, threads, earlier)
+        return PowerLawRun(plan, pairs, site.threads, earlier)
 
     @staticmethod
     def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:

@@ -1,5 +1,6 @@
 """What every fitted model can be asked, in the caller's own ids."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Questions:
         keep_seen: bool = False,
         cold_start: bool = False,
         candidates: Any = None,
+        client: Any = None,
     ) -> Table:
         """The best ``n`` items for one user, many, or all if ``users`` is None.
 
@@ -42,6 +44,8 @@ class Questions:
         candidates
             A table of users and items, or a mapping of user to items. Each user's list then comes from their
             own candidates, and ``users`` defaults to those who have any.
+        client
+            A Dask ``Client``, whose workers each get the model and rank for a share of the users.
         """
         state = fitted(self)
         data = state.data
@@ -57,7 +61,8 @@ class Questions:
         allowed, cold = answers.allowed_items(data.items, allow, deny), indices < 0
         if offered is None:
             n = answers.list_length(n, len(indices), data.n_items)
-            lists = _with_cold_start(state, state.rank(indices[~cold], n, allowed, keep_seen), cold, allowed)
+            rank = state.rank if client is None else partial(state.rank_on, client)
+            lists = _with_cold_start(state, rank(indices[~cold], n, allowed, keep_seen), cold, allowed)
         else:
             own = offered.of_users(users, allowed)
             n = answers.list_length(n, len(indices), int(own.user_degrees().max(initial=1)))

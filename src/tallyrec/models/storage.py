@@ -6,8 +6,7 @@ from typing import Any
 from tallyrec.data.interactions import Interactions
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary, pack_text, unpack_text
-from tallyrec.inference.stored import checked_pairs, pairs_arrays
-from tallyrec.models.archive import Arrays, under, within
+from tallyrec.inference.stored import Arrays, checked_pairs, pairs_arrays, under, within
 from tallyrec.models.fitted import Fitted
 from tallyrec.models.table import Table
 from tallyrec.ranking.scorer import Scorer

@@ -9,15 +9,15 @@ import numpy as np
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import LimitError, SettingsError
 from tallyrec.inference.run import Earlier, Run
-from tallyrec.inference.variational.defaults import PRESETS, Census, make_plan, memory_needed, update_plan
+from tallyrec.inference.site import Site
+from tallyrec.inference.stored import Arrays
+from tallyrec.inference.variational.defaults import PRESETS, make_plan, memory_needed, update_plan
 from tallyrec.inference.variational.fit import VariationalRun
 from tallyrec.inference.variational.plan import Family
 from tallyrec.inference.variational.scorer import VariationalScorer
-from tallyrec.inference.variational.shards import ThreadShards
 from tallyrec.kernels.machine import require_memory
-from tallyrec.kernels.threads import Threads, spans
+from tallyrec.kernels.threads import spans
 from tallyrec.models.answers import known_indices
-from tallyrec.models.archive import Arrays
 from tallyrec.models.base import Model
 from tallyrec.models.driver import Callback
 from tallyrec.models.fitted import fitted
@@ -47,23 +47,22 @@ class VariationalModel(Model):
     preset: str | None = setting(None, one_of(*PRESETS))
     callback: Callback | None = setting(None, function)
 
-    def _start(
-        self, settings: dict[str, Any], pairs: Pairs, threads: Threads, earlier: Earlier | None = None
-    ) -> Run:
-        census = Census.of(pairs)
+    def _start(self, settings: dict[str, Any], site: Site, earlier: Earlier | None = None) -> Run:
+        census = site.census()
         plan = make_plan(self._name, settings, census)
         plan = update_plan(plan) if earlier else plan
-        work = self._describe_fit(pairs.shape)
+        work = self._describe_fit((census.n_users, census.n_items))
         dense = self._name in ("hnbf", "nbf")
         remedy = (
             "FastHNBF (--model fasthnbf) visits only the pairs that occur." if dense else "Use fewer factors."
         )
-        require_memory(memory_needed(plan, census, threads.count), work, remedy)
-        if dense and (cells := pairs.n_users * pairs.n_items) > _MOST_DENSE_CELLS:
+        if site.is_local:
+            require_memory(memory_needed(plan, census, site.n_slots), work, remedy)
+        if dense and (cells := census.n_users * census.n_items) > _MOST_DENSE_CELLS:
             raise LimitError(
                 f"{work} visits {cells:,} cells an epoch; the limit is {_MOST_DENSE_CELLS:,}. {remedy}"
             )
-        return VariationalRun(plan, census, ThreadShards(plan, pairs, threads), threads, earlier)
+        return VariationalRun(plan, census, site.shards(plan), site.threads, earlier)
 
     @staticmethod
     def _restore(facts: Mapping[str, Any], arrays: Arrays, pairs: Pairs) -> Scorer:

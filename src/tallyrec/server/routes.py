@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Query, Request, Response
@@ -11,7 +12,6 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
-import tallyrec
 from tallyrec.data.interactions import Interactions
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import SettingsError, TallyrecError, UnknownIdError
@@ -31,7 +31,7 @@ _QUICK_ITEMS = (
 def create_app(watched: WatchedModel, has_token: bool) -> FastAPI:
     app = FastAPI(
         title="tallyrec",
-        version=tallyrec.__version__,
+        version=version("tallyrec"),
         docs_url=None,  # those pages load scripts from elsewhere
         redoc_url=None,
         dependencies=[Depends(HTTPBearer(auto_error=False))]

@@ -53,9 +53,11 @@ def connected(origin: str) -> Iterator[duckdb.DuckDBPyConnection]:
 class Cells:
     """Columns that DuckDB has computed for each row of a file, fetched a span of rows at a time."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, relation: str, row: str) -> None:
-        """``row`` is the relation's column that numbers its rows from 0."""
-        self.connection, self.relation, self.row = connection, relation, row
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, relation: str, row: str, first: int = 0
+    ) -> None:
+        """``row`` is the relation's column that numbers its rows from ``first``."""
+        self.connection, self.relation, self.row, self.first = connection, relation, row, first
         self.size: int = connection.execute(f"SELECT count(*) FROM {relation}").fetchall()[0][0]
 
     @classmethod
@@ -69,7 +71,8 @@ class Cells:
 
     def _spans(self) -> Iterator[tuple[int, str]]:
         for first in range(0, self.size, _SPAN):
-            yield first, f"cells.{self.row} >= {first} AND cells.{self.row} < {first + _SPAN}"
+            start = self.first + first
+            yield first, f"cells.{self.row} >= {start} AND cells.{self.row} < {start + _SPAN}"
 
     def array(self, expression: str, dtype: type) -> np.ndarray:
         """An expression that is never null, for every row."""
@@ -92,7 +95,7 @@ class Cells:
         )
         for first, span in self._spans():
             found = run(  # a join keeps no order, so each row brings its place
-                f"SELECT (cells.{self.row} - {first})::INTEGER AS place, code "
+                f"SELECT (cells.{self.row} - {self.first + first})::INTEGER AS place, code "
                 f"FROM {self.relation} AS cells JOIN codes ON {expression} = label WHERE {span}"
             ).fetchnumpy()
             codes[first:][found["place"]] = found["code"]

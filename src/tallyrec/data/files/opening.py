@@ -109,6 +109,12 @@ def opened(path: Path, layout: Layout) -> Iterator[Table]:
         raise DataError(f"{origin} cannot be read: {error.strerror or error}.") from None
 
 
+def parquet_rows(path: Path) -> int | None:
+    """The number of rows, if the file is Parquet."""
+    with opened(path, Layout()) if _start(path) == b"PAR1" else nullcontext() as table:
+        return getattr(table, "n_rows", None)
+
+
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(4)
@@ -119,7 +125,7 @@ def _table(path: Path, origin: str, layout: Layout) -> Table:
     if start == b"PAR1":
         from tallyrec.data.files.parquet import ParquetTable
 
-        return ParquetTable(path, origin)
+        return ParquetTable(path, origin, layout.span)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         from tallyrec.data.files.workbook import SheetTable
 

@@ -25,11 +25,14 @@ class ParquetTable:
     trust_point = True
     notes = 0
 
-    def __init__(self, path: Path, origin: str) -> None:
+    def __init__(self, path: Path, origin: str, span: tuple[int, int] | None = None) -> None:
         self.origin = origin
         self._scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
         with self._connected() as connection:
             described = connection.execute(f"DESCRIBE SELECT * FROM {self._scan}").fetchall()
+            self.n_rows: int = connection.execute(f"SELECT count(*) FROM {self._scan}").fetchall()[0][0]
+        self._first: int = span[0] if span else 0
+        self._stop: int = span[1] if span else self.n_rows
         self.names: list[str] = [column[0] for column in described]
         self._types: list[str] = [column[1] for column in described]
 
@@ -48,9 +51,10 @@ class ParquetTable:
         columns = ", ".join(f"#{place + 1} AS c{place}" for place in range(len(self.names)))
         with self._connected() as connection:
             connection.execute(
-                f"CREATE VIEW file AS SELECT {columns}, file_row_number AS n FROM {self._scan}"
+                f"CREATE VIEW file AS SELECT {columns}, file_row_number AS n FROM {self._scan} "
+                f"WHERE file_row_number >= {self._first} AND file_row_number < {self._stop}"
             )
-            yield Cells(connection, "file", "n")
+            yield Cells(connection, "file", "n", self._first)
 
     def labels(self, places: Sequence[int]) -> list[Labels]:
         with self._cells() as cells:
@@ -97,5 +101,6 @@ class ParquetTable:
 
     def locate(self, row: int, place: int) -> tuple[str, str]:
         with self._cells() as cells:
+            row += self._first
             query = f"SELECT c{place}::VARCHAR FROM file WHERE n = {row}"
             return f"{self.origin}, row {row + 1}", cells.connection.execute(query).fetchall()[0][0] or ""

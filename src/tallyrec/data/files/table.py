@@ -40,6 +40,7 @@ class Layout:
     sheet: str | None = None
     wanted: Collection[str] = ()  # column names that the caller gave, which mark a row as the header
     is_list: bool = False  # one column is enough
+    span: tuple[int, int] | None = None  # the rows to read of a Parquet file
 
     def __post_init__(self) -> None:
         if not isinstance(self.skip, int) or self.skip < 0:

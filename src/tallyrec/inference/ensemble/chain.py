@@ -1,14 +1,17 @@
 """One chain from a random start to its averaged item counts. Chains share nothing but the pairs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.inference.ensemble.plan import N_SAMPLES, Plan
+from tallyrec.inference.ensemble.plan import N_SAMPLES, RUNGS, Plan
+from tallyrec.inference.stored import Arrays, checked
 from tallyrec.kernels.ensemble import sweep
 from tallyrec.kernels.threads import balanced_spans, stop_if_abandoned
 
@@ -25,6 +28,28 @@ class Shares(NamedTuple):
     shares: np.ndarray  # float16
 
 
+def shares_arrays(kept: list[Shares]) -> Arrays:
+    arrays = {
+        f"{n}.{name}": getattr(chain, name) for n, chain in enumerate(kept) for name in Shares._fields[1:]
+    }
+    return arrays | {"rungs": np.array([chain.rung for chain in kept], np.int64)}
+
+
+def checked_shares(arrays: Mapping[str, np.ndarray], plan: Plan, n_items: int) -> list[Shares]:
+    """Undo ``shares_arrays``."""
+    rungs, kept = checked(arrays, "rungs", np.int64, (None,), most=len(RUNGS) - 1), []
+    if f"{len(rungs)}.lengths" in arrays:
+        raise ValueError("rungs does not list every chain")
+    for number, rung in enumerate(rungs.tolist()):
+        lengths = checked(arrays, f"{number}.lengths", np.uint16, (n_items,))
+        shape = (int(lengths.sum()),)
+        factors = checked(arrays, f"{number}.factors", np.uint16, shape, most=plan.factors_on(rung) - 1)
+        kept.append(
+            Shares(rung, lengths, factors, checked(arrays, f"{number}.shares", np.float16, shape, most=1))
+        )
+    return kept
+
+
 @dataclass(frozen=True, eq=False)
 class Tokens:
     """Pairs, and the way to go through them item by item."""
@@ -35,7 +60,10 @@ class Tokens:
     def by_item(self) -> tuple[np.ndarray, np.ndarray]:
         """Each item's offset into the second array, which holds the places of its pairs."""
         indptr = np.append(0, np.cumsum(self.pairs.item_degrees()))
-        return indptr, np.argsort(self.pairs.indices, kind="stable")
+        places = csr_array(
+            (np.arange(self.pairs.n_pairs), self.pairs.indices, self.pairs.indptr), self.pairs.shape
+        )
+        return indptr, places.tocsc().data
 
 
 class Sampler:
@@ -77,7 +105,7 @@ def carried_labels(rng: np.random.Generator, kept: Shares, rows: np.ndarray, lab
 
 
 def run_chain(
-    plan: Plan, tokens: Tokens, number: int, rung: int, start: tuple[Shares, np.ndarray] | None = None
+    tokens: Tokens, plan: Plan, number: int, rung: int, start: tuple[Shares, np.ndarray] | None = None
 ) -> Shares:
     """``start`` is a finished chain and each item's row in it. From there, little needs to be discarded."""
     rng, n_factors = np.random.default_rng([plan.seed, number]), plan.factors_on(rung)

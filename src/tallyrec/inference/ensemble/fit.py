@@ -1,21 +1,28 @@
 """An ensemble's fit: a third of the chains, the choice of a blend, and then the rest."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
 from tallyrec.inference.ensemble import blending
-from tallyrec.inference.ensemble.chain import Shares, Tokens, run_chain
+from tallyrec.inference.ensemble.chain import Shares, Tokens, checked_shares, run_chain, shares_arrays
 from tallyrec.inference.ensemble.plan import RUNGS, Plan
 from tallyrec.inference.ensemble.scorer import Blend, EnsembleScorer
 from tallyrec.inference.run import Earlier, Progress, Record, Run
-from tallyrec.kernels.threads import Threads
+from tallyrec.inference.site import Site
+from tallyrec.inference.stored import Arrays, State
 
 
 class EnsembleRun(Run):
     """A chain depends on the seed and its number alone, so it matters not where or when it runs."""
 
-    def __init__(self, plan: Plan, pairs: Pairs, threads: Threads, earlier: Earlier | None = None) -> None:
-        self.plan, self.pairs, self.threads, self.earlier = plan, pairs, threads, earlier
+    atomic_steps = True
+
+    def __init__(self, plan: Plan, site: Site, earlier: Earlier | None = None) -> None:
+        self.plan, self.site, self.earlier = plan, site, earlier
+        self.pairs = pairs = site.pairs()
         self.held = None if earlier else blending.validation_marks(plan, pairs)
         self.blend = earlier.scorer.blend if earlier else blending.usual_blend(plan)
         self.tokens = Tokens(pairs if self.held is None else pairs.where(~self.held))
@@ -30,9 +37,8 @@ class EnsembleRun(Run):
             self._choose_blend()
             return None
         if self.n_reported == len(self.kept):
-            numbers = range(len(self.kept), min(len(self.kept) + self.threads.count, len(self.rungs)))
-            self.tokens.by_item  # noqa: B018
-            self.kept += self.threads.map(self._run_chain, numbers)
+            numbers = range(len(self.kept), min(len(self.kept) + self.site.n_slots, len(self.rungs)))
+            self.kept += self.site.map(run_chain, self.tokens, list(map(self._task, numbers)))
         kept = self.kept[self.n_reported]
         self.n_reported += 1
         self.finished = self.n_reported == self.plan.n_chains
@@ -49,18 +55,34 @@ class EnsembleRun(Run):
         del self.tokens
         return EnsembleScorer(self.plan, self.kept[: self.n_reported], self.blend, self.pairs)
 
-    def _run_chain(self, number: int) -> Shares:
+    def state(self) -> State:
+        facts = {"plan": asdict(self.plan), "blend": asdict(self.blend), "rungs": self.rungs}
+        return facts | {"n_reported": self.n_reported}, shares_arrays(self.kept)
+
+    def resume(self, facts: Mapping[str, Any], arrays: Arrays) -> None:
+        self.kept, self.n_reported = (
+            checked_shares(arrays, self.plan, self.pairs.n_items),
+            facts["n_reported"],
+        )
+        if len(facts["rungs"]) > len(self.rungs):
+            self.blend, self.rungs = (
+                Blend(tuple(facts["blend"]["weights"]), facts["blend"]["penalty"]),
+                facts["rungs"],
+            )
+            self.tokens = Tokens(self.pairs)
+
+    def _task(self, number: int) -> tuple[Any, ...]:
         start = None
         if self.earlier and number < len(self.earlier.scorer.kept):
             start = self.earlier.scorer.kept[number], self.earlier.item_rows
-        return run_chain(self.plan, self.tokens, number, self.rungs[number], start)
+        return self.plan, number, self.rungs[number], start
 
     def _choose_blend(self) -> None:
         assert self.held is not None
         held = self.pairs.where(self.held)
-        self.blend = blending.best_blend(self.plan, self.kept, self.tokens.pairs, held, self.threads)
-        self.tokens = Tokens(self.pairs)
-        self.rungs += _apportion(self.blend, self.plan.n_chains, self.rungs)
+        blend = blending.best_blend(self.plan, self.kept, self.tokens.pairs, held, self.site.threads)
+        rungs = self.rungs + _apportion(blend, self.plan.n_chains, self.rungs)
+        self.blend, self.rungs, self.tokens = blend, rungs, Tokens(self.pairs)
 
 
 def _apportion(blend: Blend, n_chains: int, so_far: list[int] | None = None) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.inference.ensemble.chain import Shares
+from tallyrec.inference.ensemble.chain import Shares, checked_shares, shares_arrays
 from tallyrec.inference.ensemble.members import Chain, Neighbours, weighted
 from tallyrec.inference.ensemble.plan import RUNGS, Plan
 from tallyrec.inference.stored import checked
@@ -56,30 +56,17 @@ class EnsembleScorer(Scorer):
     def restore(
         cls, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray], pairs: Pairs
     ) -> "EnsembleScorer":
-        plan, kept = Plan(**facts["plan"]), []
+        plan = Plan(**facts["plan"])
         if not (0 < plan.user_prior < 1e9 and 0 < plan.item_prior < 1e9):
             raise ValueError("the priors are not positive numbers")
-        rungs = checked(arrays, "rungs", np.int64, (None,), most=len(RUNGS) - 1)
-        if len(rungs) == 0 or f"{len(rungs)}.lengths" in arrays:
-            raise ValueError("rungs does not list every chain")
-        for number, rung in enumerate(rungs.tolist()):
-            lengths = checked(arrays, f"{number}.lengths", np.uint16, (pairs.n_items,))
-            shape = (int(lengths.sum()),)
-            factors = checked(arrays, f"{number}.factors", np.uint16, shape, most=plan.factors_on(rung) - 1)
-            kept.append(
-                Shares(rung, lengths, factors, checked(arrays, f"{number}.shares", np.float16, shape, most=1))
-            )
+        if not (kept := checked_shares(arrays, plan, pairs.n_items)):
+            raise ValueError("there is no chain")
         weights = checked(arrays, "weights", np.float64, (len(RUNGS) + 1,), most=1e6)
         penalty = checked(arrays, "penalty", np.float64, (1,), -2, 2)
         return cls(plan, kept, Blend(tuple(weights.tolist()), float(penalty[0])), pairs)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        arrays = {
-            f"{number}.{name}": getattr(kept, name)
-            for number, kept in enumerate(self.kept)
-            for name in ("lengths", "factors", "shares")
-        }
-        arrays["rungs"] = np.array([kept.rung for kept in self.kept], np.int64)
+        arrays = shares_arrays(self.kept)
         arrays |= {
             "weights": np.array(self.blend.weights, float),
             "penalty": np.array([self.blend.penalty], float),

@@ -1,7 +1,9 @@
 """A fit from start to finish: EM alone, or EM and then sweeps in every chain."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +15,14 @@ from tallyrec.inference.powerlaw.draws import Averages, Draws
 from tallyrec.inference.powerlaw.em import FIRST_SIGMA, SHAPE, Mode
 from tallyrec.inference.powerlaw.scorer import PowerLawScorer
 from tallyrec.inference.run import Earlier, Progress, Record, Run
+from tallyrec.inference.stored import Arrays, State, checked, refill, under
 from tallyrec.kernels.layout import round_up
 from tallyrec.kernels.powerlaw.sweep import Rules
 from tallyrec.kernels.threads import Threads
 
 logger = logging.getLogger(__name__)
 
+_SCALARS = ("alpha", "sigma", "tau")
 LEAST_CLOSED_SIGMA = -3.0
 # A gamma prior costs its rate times the value in nats. On sparse data alpha and b reach 10^5 and more, and a
 # rate of 0.01 would then buy a smaller value with a far too heavy tail.
@@ -121,6 +125,40 @@ class PowerLawRun(Run):
         if self.samples:
             self._warn(draws.named(self.plan.learn_tau))
         return scorer
+
+    def state(self) -> State:
+        chains = [
+            {"rng": chain.rng.bit_generator.state}
+            | {name: float(getattr(chain.process, name)) for name in _SCALARS}
+            for chain in self.chains
+        ]
+        arrays = self._arrays() | ({"draws": np.array(self.draws)} if self.draws else {})
+        return {
+            "plan": asdict(self.plan),
+            "passes": self.passes,
+            "sweeps": self.sweeps,
+            "chains": chains,
+        }, arrays
+
+    def resume(self, facts: Mapping[str, Any], arrays: Arrays) -> None:
+        self.passes, self.sweeps = facts["passes"], facts["sweeps"]
+        for number, (mode, saved) in enumerate(zip(self.chains, facts["chains"], strict=True)):
+            assert isinstance(mode, Mode)
+            mode.passes, mode.rng.bit_generator.state = self.passes, saved["rng"]
+            vars(mode.process).update({name: float(saved[name]) for name in _SCALARS})
+            self.chains[number] = mode.as_chain() if self.sweeps else mode
+        refill(self._arrays(), arrays)
+        if "draws" in arrays:
+            shape = (None, len(self.chains), len(_SCALARS) + 4 * self.plan.n_factors)
+            self.draws = list(checked(arrays, "draws", np.float64, shape, -100, 1e300))
+
+    def _arrays(self) -> Arrays:
+        arrays: Arrays = {}
+        for number, (chain, sums) in enumerate(zip(self.chains, self.averages, strict=True)):
+            own = {"gamma": chain.gamma, "r": chain.r, "beta": chain.beta}
+            own |= {name: getattr(chain.process, name) for name in ("lam", "a", "b")}
+            arrays |= under(str(number), own | (vars(sums) if self.sweeps > self.plan.n_sweeps // 2 else {}))
+        return arrays
 
     def _carry_over(self, earlier: Earlier) -> None:
         """Start each chain's EM where the earlier chain ended. A new item weighs as one pair."""

@@ -104,8 +104,16 @@ def _from_paper(family: Family, binarize: bool, counts: bool) -> dict[str, Any]:
     }
 
 
-def memory_needed(plan: Plan, census: Census, n_copies: int) -> float:
-    """Bytes that a fit takes beyond the data, with ``n_copies`` of the item statistics."""
-    row = 4 * round_up(plan.n_factors)
+def is_compact(plan: Plan, n_shards: int) -> bool:
+    """Whether shards keep statistics only for their own items. The dense families touch every item."""
+    return n_shards > 2 and plan.family in ("fasthnbf", "hpf")
+
+
+def memory_needed(plan: Plan, census: Census, n_shards: int) -> float:
+    """Bytes that a fit takes beyond the data. A shard's items go about as the root of its size."""
+    row, n_copies = (
+        4 * round_up(plan.n_factors),
+        n_shards**0.5 + 1 if is_compact(plan, n_shards) else n_shards,
+    )
     needed = 16 * census.n_pairs + row * (6 * census.n_users + (8 + 2 * n_copies) * census.n_items)
     return needed + (4 * census.n_users * round_up(census.n_items) if plan.family == "hnbf" else 0)

@@ -2,11 +2,15 @@
 
 import math
 import operator
+from collections.abc import Mapping
+from dataclasses import asdict
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from tallyrec.inference.run import Earlier, Progress, Record, Run
+from tallyrec.inference.stored import Arrays, State, refill, under, within
 from tallyrec.inference.variational.defaults import Census
 from tallyrec.inference.variational.items import Items
 from tallyrec.inference.variational.plan import Plan
@@ -79,6 +83,41 @@ class VariationalRun(Run):
         users = np.concatenate(self.shards.each(Shard.finish, view))
         items = np.array(self.items.posterior[:, : self.plan.n_factors])
         return VariationalScorer(self.plan, users, items, view.totals, view.exposure_mean, view.zero_factors)
+
+    def state(self) -> State:
+        facts: dict[str, Any] = {"plan": asdict(self.plan), "rule": asdict(self.rule), "n_held": self.n_held}
+        facts |= {"epoch": self.epoch, "last_epoch": self.last_epoch}
+        facts |= {"sweeps": self.warm.sweeps} if self.warm else {"exposure_mean": self.items.exposure_mean}
+        parts = self.shards.each(Shard.state)
+        users = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return facts, under("items", (self.warm or self.items).state()) | under("users", users)
+
+    def resume(self, facts: Mapping[str, Any], arrays: Arrays) -> None:
+        self.epoch, self.last_epoch, self.rule = (
+            facts["epoch"],
+            facts["last_epoch"],
+            StoppingRule(**facts["rule"]),
+        )
+        items, users = within("items", arrays), within("users", arrays)
+        if self.warm and "sweeps" in facts:
+            self.warm.sweeps = facts["sweeps"]
+            refill(self.warm.state(), items)
+        else:
+            self.warm, self.items = (
+                None,
+                Items.resumed(self.plan, self.census.n_items, facts["exposure_mean"], items),
+            )
+        if not facts["n_held"]:
+            self._release()
+        if self.warm is None or self.warm.sweeps:
+            edges = np.cumsum([(0, 0), *self.shards.each(Shard.size)], axis=0)
+            cut = {
+                name: np.split(array, edges[1:-1, int(name.startswith("pair."))])
+                for name, array in users.items()
+            }
+            self.shards.each_own(
+                Shard.resume, [dict(zip(cut, own, strict=True)) for own in zip(*cut.values(), strict=True)]
+            )
 
     def _begin(self, items: Items) -> None:
         self.items = items

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tallyrec.inference.stored import Arrays, refill, under
 from tallyrec.inference.variational.plan import Plan
 from tallyrec.inference.variational.users import ItemView, UserSums
 from tallyrec.inference.variational.zeros import ZeroFactors, posterior_means, resting_exposure
@@ -29,6 +30,18 @@ class Items:
     def view(self) -> ItemView:
         delta = self.zero_factors.factors if self.zero_factors else None
         return ItemView(self.means, self.totals, self.exposure_mean, delta)
+
+    def state(self) -> Arrays:
+        arrays = {"posterior": self.posterior, "scales": self.scales, "totals": self.totals}
+        return arrays | under("zeros", vars(self.zero_factors) if self.zero_factors else {})
+
+    @classmethod
+    def resumed(cls, plan: Plan, n_items: int, exposure_mean: float, arrays: Arrays) -> "Items":
+        items = cls(plan, woven(np.ones((n_items, plan.n_factors), np.float32), 1.0), exposure_mean)
+        items.zero_factors = ZeroFactors.resting(n_items, plan) if "zeros.factors" in arrays else None
+        refill(items.state(), arrays)
+        epoch.fill_means(items.posterior, items.means)
+        return items
 
     def wake_zeros_if_needed(self, largest_total: float) -> None:
         """Start FastHNBF's zero model if a user or item whose scores add up to this would move it."""

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.inference.stored import Arrays, refill, under
 from tallyrec.inference.variational.fold_in import fold_in
 from tallyrec.inference.variational.plan import Plan
-from tallyrec.inference.variational.users import ItemView, Users, UserSums, user_blocks
-from tallyrec.inference.variational.zeros import posterior_means
+from tallyrec.inference.variational.users import ItemView, Slots, Users, UserSums, user_blocks
+from tallyrec.inference.variational.zeros import ZeroFactors, posterior_means
 from tallyrec.kernels import labels, sparse
-from tallyrec.kernels.layout import aligned_zeros, padded, round_up, woven
+from tallyrec.kernels.layout import aligned_zeros, padded, round_up, woven, woven_zeros
 from tallyrec.kernels.primitives.lanes import WIDTH
 from tallyrec.kernels.threads import stop_if_abandoned
 from tallyrec.ranking.holdout import held_out, row_uniforms, uniforms
@@ -37,8 +38,8 @@ class Shard:
 
     users: Users
 
-    def __init__(self, plan: Plan, pairs: Pairs, numbers: np.ndarray) -> None:
-        self.plan, self.numbers = plan, numbers
+    def __init__(self, plan: Plan, pairs: Pairs, numbers: np.ndarray, compact: bool = False) -> None:
+        self.plan, self.numbers, self.slots = plan, numbers, Slots(pairs, compact)
         self.all_pairs = self.pairs = plan.in_units(pairs)
         self.held = np.empty(0, np.int64)  # places in all_pairs
         self._drop_labels()
@@ -77,7 +78,7 @@ class Shard:
             drawn = uniforms(pairs, self.numbers[rows], key) * self.plan.n_factors
             self.labels[places] = np.minimum(drawn, self.plan.n_factors - 1)
             for counts, owners in (
-                (item_counts, pairs.indices),
+                (item_counts, self.slots.of(pairs)),
                 (self.label_counts[rows], pairs.pair_users()),
             ):
                 cells = owners * np.int64(counts.shape[1]) + self.labels[places]
@@ -90,6 +91,7 @@ class Shard:
             labels.relabel(
                 pairs.indptr,
                 pairs.indices,
+                self.slots.of(pairs),
                 self.numbers[rows],
                 sweep.key,
                 self.labels[places],
@@ -118,7 +120,7 @@ class Shard:
             weights = np.empty(pairs.n_pairs, np.float32)
             sparse.pair_dots(*pattern, theta, profiles, weights)
             np.divide(np.minimum(pairs.values, plan.typical), weights, out=weights)
-            sparse.scatter(*pattern, weights, theta, item_parts)
+            sparse.scatter(pairs.indptr, self.slots.of(pairs), weights, theta, item_parts)
             sparse.gather(*pattern, weights, profiles, parts[rows])
             parts[rows] *= theta
             stop_if_abandoned()
@@ -131,7 +133,7 @@ class Shard:
         self.users.posterior[:, : self.plan.n_factors, 1] = rate
 
     def step(self, statistics: np.ndarray, items: ItemView) -> UserSums:
-        return self.users.update(items, statistics)
+        return self.users.update(items, statistics, self.slots)
 
     def validate(self, items: ItemView) -> np.ndarray:
         """The stopping rule's measure summed over the held-out pairs or their users, and their number."""
@@ -154,6 +156,37 @@ class Shard:
         """The posterior that is served, (users, K, 2)."""
         del self.users
         return np.array(fold_in(self.plan, self.all_pairs, items).posterior[:, : self.plan.n_factors])
+
+    def size(self) -> tuple[int, int]:
+        return self.pairs.n_users, self.pairs.n_pairs
+
+    def state(self) -> Arrays:
+        """The arrays that change. Those under "pair" have a row a pair, and the others a row a user."""
+        if not hasattr(self, "users"):
+            return {
+                "pair.labels": self.labels,
+                "label_counts": self.label_counts,
+                "summed_counts": self.summed_counts,
+            }
+        users = self.users
+        arrays = {
+            "posterior": users.posterior,
+            "scales": users.scales,
+            "cell_exposures": users.cell_exposures,
+        }
+        arrays |= {"pair.exposures": users.exposures} if self.plan.learns_exposure else {}
+        return arrays | under("zeros", vars(users.zero_factors) if users.zero_factors else {})
+
+    def resume(self, arrays: Arrays) -> None:
+        if "pair.labels" in arrays:
+            self.clear_labels()
+        else:
+            self.users = Users(
+                self.plan, self.pairs, woven_zeros(self.pairs.n_users, self.plan.n_factors), 0.0
+            )
+            if "zeros.factors" in arrays:
+                self.users.zero_factors = ZeroFactors.resting(self.pairs.n_users, self.plan)
+        refill(self.state(), arrays)
 
     def _drop_labels(self) -> None:
         self.labels = np.empty(0, np.uint16)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
 from tallyrec.inference.variational.plan import Plan
 from tallyrec.inference.variational.zeros import (
@@ -22,8 +23,7 @@ from tallyrec.kernels.threads import balanced_spans, spans, stop_if_abandoned
 BLOCK_PAIRS = 2**22  # pairs in one kernel call, which Ctrl-C cannot interrupt
 
 
-@dataclass(frozen=True, eq=False)
-class ItemView:
+class ItemView(NamedTuple):
     """All that users need to know of the items."""
 
     means: np.ndarray  # woven (B, beta)
@@ -31,7 +31,7 @@ class ItemView:
     exposure_mean: float  # h+
     zero_factors: np.ndarray | None  # delta, unless FastHNBF's zero model is idle
 
-    @cached_property
+    @property
     def beta(self) -> np.ndarray:
         return np.ascontiguousarray(self.means[:, : len(self.totals), 1])
 
@@ -56,6 +56,20 @@ class UserSums:
         )
 
 
+class Slots:
+    """The rows of a shard's own item statistics: one for every item, or ``compact``ly for those it has."""
+
+    def __init__(self, pairs: Pairs, compact: bool) -> None:
+        self.items: np.ndarray = np.empty(0, np.int64)
+        self._rows = np.empty(0, np.int32)
+        if compact:
+            present = occurring(pairs.indices, pairs.n_items)
+            self.items, self._rows = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
+
+    def of(self, pairs: Pairs) -> np.ndarray:
+        return self._rows.take(pairs.indices) if len(self._rows) else pairs.indices
+
+
 class Users:
     """Some users' pairs and variational state."""
 
@@ -67,7 +81,9 @@ class Users:
         self.cell_exposures = np.full((pairs.n_users, cells), plan.zero_exposure, np.float32)
         self.zero_factors: ZeroFactors | None = None
 
-    def update(self, items: ItemView, statistics: np.ndarray | None = None) -> UserSums:
+    def update(
+        self, items: ItemView, statistics: np.ndarray | None = None, slots: Slots | None = None
+    ) -> UserSums:
         """Update every user once, adding to the woven item ``statistics`` if there are any."""
         plan, zeros = self.plan, self._zeros(items)
         width = self.posterior.shape[1]
@@ -81,6 +97,7 @@ class Users:
             scores, squares, largest = epoch.update_users(
                 pairs.indptr,
                 pairs.indices,
+                pairs.indices if slots is None else slots.of(pairs),
                 pairs.values,
                 self.exposures[places],
                 assumed,

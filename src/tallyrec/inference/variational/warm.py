@@ -7,6 +7,7 @@ label a pair; ``kernels.labels`` has its conditional.
 import numpy as np
 
 from tallyrec.inference.run import Earlier
+from tallyrec.inference.stored import Arrays
 from tallyrec.inference.variational.defaults import Census
 from tallyrec.inference.variational.items import Items
 from tallyrec.inference.variational.plan import Plan
@@ -35,6 +36,9 @@ class WarmStart:
     @property
     def finished(self) -> bool:
         return self.sweeps > self.plan.warm_sweeps
+
+    def state(self) -> Arrays:
+        return {"weights": self.weights, "summed_weights": self.summed_weights, "totals": self.totals}
 
     def sweep(self) -> None:
         """Draw all labels: at random the first time, and then each given the others."""

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from tallyrec.kernels.primitives.jit import CHECKS_BOUNDS
 
 WIDTH = 16
+CACHED_FLOATS = 2**18  # the rows of a larger array are worth prefetching
 Lanes = Any  # exists only in compiled code
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)

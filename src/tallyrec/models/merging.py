@@ -1,41 +1,20 @@
-"""The counts that a model learns from: weighted by recency, and joined with newer events."""
+"""A model's counts joined with newer events."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 
 from tallyrec.data.events import sum_pairs
 from tallyrec.data.interactions import Interactions
-from tallyrec.data.rows import MAX_VALUE
+from tallyrec.data.recency import aged, latest_time, weighted
+from tallyrec.data.rows import check_sums
 from tallyrec.data.vocabulary import Vocabulary
-from tallyrec.data.wording import counted, option
-from tallyrec.errors import DataError, LimitError
+from tallyrec.data.wording import counted
+from tallyrec.inference.run import Earlier
 from tallyrec.models.answers import asked_ids
 from tallyrec.models.fitted import Fitted
 
 logger = logging.getLogger(__name__)
-
-_DAY = 86400.0
-_MOST_HALVINGS = 20  # an old pair must stay a pair, for the seen filter
-_LEAST_VALUE = 1e-30
-
-
-def latest_time(data: Interactions) -> float | None:
-    return float(data.events.times.max()) if data.events else None
-
-
-def weighted(data: Interactions, half_life: float | None, now: float | None) -> Interactions:
-    """Each event counted half as much for every ``half_life`` days before ``now``."""
-    if half_life is None:
-        return data
-    if data.events is None or now is None:
-        raise DataError(
-            f"A half-life needs times, and the data has none. Name their column with {option('time')}."
-        )
-    events = data.events
-    values = _aged(events.values, now - events.times, half_life)
-    return replace(data, pairs=sum_pairs(events.users, events.items, values, data.pairs.shape))
 
 
 def merged(state: Fitted, new: Interactions) -> tuple[Interactions, float | None]:
@@ -44,7 +23,7 @@ def merged(state: Fitted, new: Interactions) -> tuple[Interactions, float | None
     now = max((time for time in (state.latest_time, latest_time(new)) if time is not None), default=None)
     new, old_values = weighted(new, half_life, now), old.pairs.values
     if half_life is not None and now is not None and state.latest_time is not None:
-        old_values = _aged(old_values, now - state.latest_time, half_life)
+        old_values = aged(old_values, now - state.latest_time, half_life)
     if (
         new.events
         and state.latest_time is not None
@@ -63,8 +42,7 @@ def merged(state: Fitted, new: Interactions) -> tuple[Interactions, float | None
         np.concatenate([old_values, new.pairs.values]),
         (len(users), len(items)),
     )
-    if pairs.values.max() > MAX_VALUE:
-        raise LimitError(f"A pair's counts would add up to more than the limit of {MAX_VALUE:g}.")
+    check_sums(pairs, users.ids, items.ids, "With the new events")
     names = None if old.names is None and new.names is None else np.array(items.texts())
     for part, places in zip((old, new), columns, strict=True):
         if names is not None and part.names is not None:
@@ -73,9 +51,13 @@ def merged(state: Fitted, new: Interactions) -> tuple[Interactions, float | None
     return Interactions(users, items, pairs, names), now
 
 
-def _aged(values: np.ndarray, seconds: np.ndarray | float, half_life: float) -> np.ndarray:
-    halvings = np.minimum(seconds / (half_life * _DAY), _MOST_HALVINGS)
-    return np.maximum(values * 0.5**halvings, _LEAST_VALUE).astype(np.float32)
+def start_for(state: Fitted, data: Interactions) -> Earlier | None:
+    """The fitted state lined up with the merged ``data``, unless it knows too little of it to help."""
+    if data.n_pairs > 2 * state.data.n_pairs:
+        logger.info("The new data outweighs the old, so the model is fitted afresh to both.")
+        return None
+    rows, degrees = state.data.items.indices(data.items.ids), data.pairs.item_degrees()
+    return Earlier(state.scorer, rows, degrees, degrees - np.append(state.data.pairs.item_degrees(), 0)[rows])
 
 
 def _joined(old: Vocabulary, new: Vocabulary) -> Vocabulary:

@@ -1,0 +1,46 @@
+"""A simulated log with the shape of Last.fm 360K, or of a multiple of it."""
+
+import numpy as np
+
+USERS, ITEMS, PAIRS = 359_000, 293_000, 18_000_000
+_TASTES = 40
+
+
+def blocks(scale, seed=0):
+    """Yield the users, items and counts of runs of users. The catalogue grows as the root of ``scale``.
+
+    Popularity follows a power law, and is unrelated to an item's number. Each user draws from three tastes,
+    and counts are lognormal, far more dispersed than Poisson ones.
+    """
+    rng, n_users, n_items = np.random.default_rng(seed), int(USERS * scale), int(ITEMS * scale**0.5)
+    weights = (np.arange(n_items // _TASTES) + 5.0) ** -1.15
+    heights, numbers = np.cumsum(weights / weights.sum()), rng.permutation(n_items).astype(np.int32)
+    for first in range(0, n_users, 100_000):
+        count = min(100_000, n_users - first)
+        users = np.repeat(np.arange(count), 1 + rng.negative_binomial(4, 4 / (4 + 52.35), count))
+        tastes = rng.integers(_TASTES, size=(count, 3))[users, rng.integers(3, size=len(users))]
+        tastes = np.where(rng.random(len(users)) < 0.15, rng.integers(_TASTES, size=len(users)), tastes)
+        ranks = np.minimum(heights.searchsorted(rng.random(len(users))), len(heights) - 1)
+        users, items = np.divmod(np.unique(users * n_items + numbers[ranks * _TASTES + tastes]), n_items)
+        counts = np.ceil(np.exp(rng.normal(4.5, 1.0, count)[users] + rng.normal(0, 1.2, len(users))))
+        yield (first + users).astype(np.int32), items.astype(np.int32), counts.astype(np.int32)
+
+
+def write_parquet(folder, scale):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    folder.mkdir(exist_ok=True)
+    for number, columns in enumerate(blocks(scale)):
+        parquet.write_table(
+            pa.table(columns, names=["user", "item", "plays"]), folder / f"{number:03}.parquet"
+        )
+
+
+def write_csv(path, parquet_folder):
+    """The same rows with hashes for ids, of the 40 and 36 characters that Last.fm's have."""
+    import duckdb
+
+    duckdb.execute("SET enable_progress_bar = false")
+    ids = "sha1(user::VARCHAR) AS user, md5(item::VARCHAR)::UUID AS item"
+    duckdb.read_parquet(str(parquet_folder / "*.parquet")).project(f"{ids}, plays").write_csv(str(path))
