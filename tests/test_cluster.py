@@ -70,15 +70,14 @@ def test_workers_give_one_machines_model(kind, settings, client, folder, tmp_pat
     assert "First" in model.recommend("u1", 200)["name"]
 
 
-def resident_pairs():
-    from tallyrec.cluster import resident
-
-    return sum(one.pairs.n_pairs for one in resident._residents.values())
-
-
 def test_pairs_stay_spread_until_the_fit_ends_and_are_then_let_go(client, folder, monkeypatch):
     shares, gathered, gather = [], [], ClusterSite.pairs
     monkeypatch.setattr(ClusterSite, "pairs", lambda site: gathered.append(True) or gather(site))
+
+    def resident_pairs():
+        from tallyrec.cluster import resident
+
+        return sum(one.pairs.n_pairs for one in resident._residents.values())
 
     def look(record):
         assert not gathered
@@ -188,8 +187,8 @@ def test_a_cluster_without_workers_or_that_closes_is_a_clear_error(log, monkeypa
 
     monkeypatch.setattr(workers, "WORKER_SECONDS", 1)
     with LocalCluster(n_workers=0, host="127.0.0.1", processes=True, dashboard_address=None) as cluster:
-        with Client(cluster, set_as_default=False) as client:
-            with pytest.raises(tallyrec.TallyrecError, match="No worker"):
-                quick().fit(log, client=client)
+        client = Client(cluster, set_as_default=False)
+        with client, pytest.raises(tallyrec.TallyrecError, match="No worker"):
+            quick().fit(log, client=client)
         with pytest.raises(tallyrec.TallyrecError, match="Cannot reach"):
             quick().fit(log, client=client)

@@ -207,6 +207,13 @@ def test_a_clean_large_file_is_not_read_line_by_line(write, counts, monkeypatch)
     assert counts(read(write(CLEAN, "it's[1].csv"))) == EXPECTED
 
 
+@pytest.mark.parametrize("spelling", ["order{:03}-line{:03}", "{}/{}"])
+def test_many_ids_stay_apart_even_where_their_hashes_do_not(spelling, write, counts, both_ways):
+    table = {(spelling.format(a, b), f"i{a * b % 97}"): 1 + a for a in range(300) for b in range(20)}
+    rows = "".join(f"{user},{item},{count}\n" for (user, item), count in table.items())
+    assert counts(read(write(f"user,item,count\n{rows},,\n"))) == table
+
+
 ids = st.text("ab07 ,;|'\"\n\tö東.-", min_size=1, max_size=6).map(id_text).filter(bool)
 
 

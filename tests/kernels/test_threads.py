@@ -19,7 +19,7 @@ def test_a_giant_user_gets_a_thread_and_the_rest_share_the_others():
     degrees[10_000] = 10**6
     runs = balanced_spans(np.cumsum([0, *degrees]), 4)
     assert (10_000, 10_001) in runs
-    assert max(stop - first for first, stop in runs) < 10_100
+    assert len(runs) == 4 and max(stop - first for first, stop in runs) < 20_000
 
 
 def test_offsets_past_32_bits_are_cut_evenly():

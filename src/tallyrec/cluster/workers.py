@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, LocalCluster, wait
+from distributed import Client, Future, KilledWorker, LocalCluster, Security, connect, wait
 
 from tallyrec.errors import SettingsError, TallyrecError
 from tallyrec.inference.site import SiteLostError
@@ -56,7 +56,7 @@ class Workers:
 
     def results(self, futures: Sequence[Future]) -> list[Any]:
         """A task bound to a lost worker would wait for ever, so this keeps count of the workers."""
-        with _noticing_losses():
+        with _noticing_losses(), self.client.as_current():
             while True:
                 try:
                     wait(futures, timeout=_POLL_SECONDS)
@@ -92,11 +92,20 @@ def _noticing_losses() -> Iterator[None]:
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
     try:
+        asyncio.run(_greet(address))
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        raise TallyrecError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+        reason = str(error) or f"no answer within {CONNECT_SECONDS} s"
+        raise TallyrecError(f"Cannot reach a Dask scheduler at {address}: {reason}") from error
     with client:
         yield client
+
+
+async def _greet(address: str) -> None:
+    """Dask's own timeout leaves out the handshake, so a listener that stays silent would hold it for ever."""
+    async with asyncio.timeout(CONNECT_SECONDS):
+        comm = await connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
+        await comm.close()
 
 
 @contextmanager
@@ -111,6 +120,7 @@ def local_cluster(n_workers: int, n_threads: int | None = None) -> Iterator[Clie
             host="127.0.0.1",
             processes=True,
             dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health routes, on any free port
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         )

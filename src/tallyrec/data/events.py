@@ -1,5 +1,6 @@
 """Rows of a log as arrays, and their sum into pairs."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tallyrec.data.pairs import Pairs
 
-_BLOCK = 1 << 23  # rows summed at a time, which bounds the float64 copies
+_BLOCK = 1 << 21  # rows summed at a time, which bounds the float64 copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +34,22 @@ def sum_pairs(users: np.ndarray, items: np.ndarray, values: np.ndarray, shape: t
     rows_before = np.zeros(shape[0] + 1, np.int64)
     np.add.at(rows_before[1:], users, 1)
     np.cumsum(rows_before, out=rows_before)
-    edges = np.unique([*np.searchsorted(rows_before, np.arange(0, len(users), _BLOCK)), shape[0]])
+    starts = np.arange(0, len(users), max(_BLOCK, len(users) // 250))
+    edges = np.unique([*np.searchsorted(rows_before, starts), shape[0]])
+    blocks = np.repeat(np.arange(len(edges) - 1, dtype=np.uint8), np.diff(edges))[users]
+
+    def sum_block(number: int) -> Pairs:
+        rows, (first, stop) = np.flatnonzero(blocks == number), edges[number : number + 2].tolist()
+        return Pairs.from_triples(users[rows] - first, items[rows], values[rows], (stop - first, shape[1]))
+
     indptr = np.zeros(shape[0] + 1, np.int64)
     indices, sums = np.empty(len(users), np.int32), np.empty(len(users), np.float32)
-    for first, stop in pairwise(edges.tolist()):
-        rows = np.flatnonzero((users >= first) & (users < stop))
-        block = Pairs.from_triples(users[rows] - first, items[rows], values[rows], (stop - first, shape[1]))
-        indptr[first : stop + 1] = indptr[first] + block.indptr
-        span = slice(indptr[first], indptr[stop])
-        indices[span], sums[span] = block.indices, block.values
+    with ThreadPoolExecutor(2) as pool:
+        summed = pool.map(sum_block, range(len(edges) - 1))
+        for (first, stop), block in zip(pairwise(edges.tolist()), summed, strict=True):
+            indptr[first : stop + 1] = indptr[first] + block.indptr
+            span = slice(indptr[first], indptr[stop])
+            indices[span], sums[span] = block.indices, block.values
     indices.resize(indptr[-1], refcheck=False)
     sums.resize(indptr[-1], refcheck=False)
     return Pairs(indptr, indices, sums, shape[1])

@@ -13,6 +13,8 @@ import numpy as np
 
 from tallyrec.data.files.delimited import DelimitedTable
 from tallyrec.data.files.engine import Cells, connected, literal, path_literal
+from tallyrec.data.files.hashed_ids import hashed_ids
+from tallyrec.data.labels import Labels
 from tallyrec.data.numbers import looks_like_number, proves_point
 from tallyrec.data.times import seconds_from_numbers
 
@@ -48,6 +50,9 @@ def _columns(
     decimal: str | None,
 ) -> dict[str, Any]:
     wanted = {"user_id": f"c{places['user']}", "item_id": f"c{places['item']}"}
+    distinct = zip(list(wanted), hashed_ids(connection, _scan(table), *wanted.values()), strict=True)
+    hashed = {name: ids for name, ids in distinct if ids.are_apart}
+    wanted |= {name: f"hash({wanted[name]})" for name in hashed}
     if "value" in places:
         wanted["value"] = _plain_value(table, places["value"], decimal)
     numeric_times = False
@@ -55,7 +60,12 @@ def _columns(
         numeric_times = any(looks_like_number(row[place]) for row in table.sample[:1])
         wanted["time"] = f"try_cast(c{place} AS DOUBLE)" if numeric_times else _iso_time(place)
     cells = Cells.loaded(connection, "parsed", _scan(table), wanted)
-    users, items = cells.labels("user_id"), cells.labels("item_id")
+    users, items = (
+        Labels(hashed[name].distinct, cells.array(name, np.int32, hashed[name].codes))
+        if name in hashed
+        else cells.labels(name)
+        for name in ("user_id", "item_id")
+    )
     columns: dict[str, Any] = {"user": users, "item": items}
     has_ids = (users.codes >= 0) | (items.codes >= 0)
     for role in [role for role in ("value", "time") if role in places]:

@@ -1,7 +1,7 @@
 """DuckDB, which does the work on each row of Parquet files and of large delimited ones."""
 
 import glob
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from tallyrec.data.labels import Labels
 from tallyrec.errors import LimitError
 
 _MEMORY = "1GB"  # past this DuckDB works from a temporary folder
-_SPAN = 1 << 23  # rows fetched at a time
+_SPAN = 1 << 21  # rows fetched at a time
 
 
 def literal(text: str) -> str:
@@ -69,17 +69,17 @@ class Cells:
         connection.execute(f"CREATE TABLE {name} AS SELECT {selected} FROM {scan}")
         return cls(connection, name, "rowid")
 
-    def _spans(self) -> Iterator[tuple[int, str]]:
-        for first in range(0, self.size, _SPAN):
+    def _spans(self, length: int) -> Iterator[tuple[int, str]]:
+        for first in range(0, self.size, length):
             start = self.first + first
-            yield first, f"cells.{self.row} >= {start} AND cells.{self.row} < {start + _SPAN}"
+            yield first, f"cells.{self.row} >= {start} AND cells.{self.row} < {start + length}"
 
-    def array(self, expression: str, dtype: type) -> np.ndarray:
+    def array(self, expression: str, dtype: type, convert: Callable[[Any], Any] = np.asarray) -> np.ndarray:
         """An expression that is never null, for every row."""
         result: np.ndarray = np.empty(self.size, dtype)
-        for first, span in self._spans():
+        for first, span in self._spans(_SPAN):
             query = f"SELECT {expression} AS cell FROM {self.relation} AS cells WHERE {span}"
-            result[first : first + _SPAN] = self.connection.execute(query).fetchnumpy()["cell"]
+            result[first : first + _SPAN] = convert(self.connection.sql(query).fetchnumpy()["cell"])
         return result
 
     def floats(self, expression: str, dtype: type) -> np.ndarray:
@@ -93,7 +93,7 @@ class Cells:
             "SELECT label, (row_number() OVER (ORDER BY label) - 1)::INTEGER AS code "
             f"FROM (SELECT DISTINCT {expression} AS label FROM {self.relation}) WHERE label IS NOT NULL"
         )
-        for first, span in self._spans():
+        for first, span in self._spans(4 * _SPAN):  # each join builds its table anew
             found = run(  # a join keeps no order, so each row brings its place
                 f"SELECT (cells.{self.row} - {self.first + first})::INTEGER AS place, code "
                 f"FROM {self.relation} AS cells JOIN codes ON {expression} = label WHERE {span}"

@@ -1,0 +1,136 @@
+"""Time and memory on simulated logs of 18 and 200 million pairs, at K = 20 on two threads.
+
+Usage: scale.py FOLDER [PART...]. The logs are written to FOLDER once, and take 3 GB.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import simulated
+from common import fit_als, print_table, timed
+
+import tallyrec
+
+THREADS, ROUNDS = 2, 3
+LARGE = 200 / 18
+
+
+def measured(*arguments):
+    """Seconds, peak GB and standard output of Python run in a process of its own."""
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, arguments
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output
+
+
+def fit_command(log, *options):
+    """Also returns the model's pairs and its median epoch, read in another process to keep this one small."""
+    model = log.with_name("model.tally")
+    seconds, peak, _ = measured("-m", "tallyrec", "fit", log, "-o", model, "--threads", THREADS, *options)
+    return seconds, peak, *json.loads(measured(__file__, "--describe", model)[2])
+
+
+def describe(path):
+    model = tallyrec.load(path)
+    print(json.dumps([model.data.n_pairs, np.median(model.history["seconds"])]))
+
+
+def reading(folder):
+    readers = {
+        "tallyrec.read": "tallyrec.read(path)",
+        "pandas": "frame = pandas.read_csv(path); [pandas.factorize(frame[id_]) for id_ in ('user', 'item')]",
+    }
+    script = (
+        "import sys, time, duckdb, pandas, scipy.sparse, tallyrec.data.reading; path = sys.argv[1]; "
+        "started = time.perf_counter(); {}; print(time.perf_counter() - started)"
+    )
+    runs = {name: [] for name in readers}
+    for name in list(readers) * (2 * ROUNDS + 1):
+        _, peak, seconds = measured("-c", script.format(readers[name]), folder / "small.csv")
+        runs[name].append((float(seconds), peak))
+    rows = [[name, *(f"{x:.2f}" for x in np.median(own, axis=0))] for name, own in runs.items()]
+    print_table(["Reader", "Seconds", "Peak GB"], rows)
+
+
+def sizes(folder):
+    rows = []
+    for log, options in [
+        ("small.csv", []),
+        ("small", []),
+        ("large", []),
+        ("small", ["--model", "powerlaw", "--set", "method=em"]),
+        ("small", ["--model", "ensemble"]),
+    ]:
+        seconds, peak, n_pairs, epoch = fit_command(folder / log, *options)
+        per_pair = f"{1e9 * epoch / n_pairs:.1f}"
+        rows.append([log, " ".join(options), f"{n_pairs:,}", f"{seconds:.0f}", f"{peak:.2f}", per_pair])
+    print_table(["Log", "Options", "Pairs", "Seconds", "Peak GB", "ns a pair a step"], rows)
+
+
+def speed(folder):
+    from floor import floor_seconds
+    from scipy.sparse import csr_matrix
+
+    data, runs = tallyrec.read(folder / "small"), []
+    for _ in range(ROUNDS):
+        iterations = fit_als(csr_matrix(data.to_scipy()), 20, THREADS)[1]
+        whole, model = timed(lambda: tallyrec.FastHNBF(n_threads=THREADS).fit(data))
+        epoch, floor = np.median(model.history["seconds"]), floor_seconds(data.pairs, 20, THREADS)
+        runs.append([(epoch, np.median(iterations)), (whole, sum(iterations)), (epoch, floor)])
+    tasks = [("Epoch", "ALS iteration"), ("Whole fit", "15 ALS iterations"), ("Epoch", "Gather and scatter")]
+    print_table(
+        ["Task", "Seconds", "Beside", "Seconds", "Times faster"],
+        [
+            [task, f"{ours:.3g}", peer, f"{theirs:.3g}", f"{theirs / ours:.2f}"]
+            for (task, peer), (ours, theirs) in zip(tasks, np.median(runs, axis=0), strict=True)
+        ],
+    )
+
+
+def cluster(folder):
+    """Bytes are counted on the loopback interface, so keep it otherwise quiet."""
+    import psutil
+
+    from tallyrec.cluster.workers import local_cluster
+
+    def count_bytes(record):
+        sent.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
+
+    scan, runs = tallyrec.scan(folder / "small"), []
+    model = tallyrec.FastHNBF(n_threads=THREADS, warm_sweeps=3, max_epochs=20, early_stopping=False)
+    with local_cluster(2, n_threads=2) as client:
+        for _ in range(ROUNDS):
+            sent = []
+            spread = np.median(model.fit(scan, client=client, callback=count_bytes).history["seconds"])
+            runs.append([spread, np.median(model.fit(scan).history["seconds"]), np.median(np.diff(sent))])
+    spread, alone, moved = np.median(runs, axis=0)
+    print_table(
+        ["Epoch on two workers", "On two threads", "Ratio", "MB an epoch"],
+        [[f"{spread:.3f}", f"{alone:.3f}", f"{spread / alone:.2f}", f"{moved / 1e6:.0f}"]],
+    )
+
+
+def write_logs(folder):
+    folder.mkdir(exist_ok=True)
+    simulated.write_parquet(folder / "small", 1)
+    simulated.write_parquet(folder / "large", LARGE)
+    simulated.write_csv(folder / "small.csv", folder / "small")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    if helper := {"--describe": describe, "--write": write_logs}.get(sys.argv[1]):
+        raise SystemExit(helper(Path(sys.argv[2])))
+    if not Path(sys.argv[1], "small.csv").exists():
+        measured(__file__, "--write", sys.argv[1])
+    for part in (reading, sizes, speed, cluster):  # a child's peak counts this process, so those go first
+        if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:
+            part(Path(sys.argv[1]))
