@@ -15,6 +15,7 @@ import simulated
 from common import fit_als, print_table, timed
 
 import tallyrec
+from tallyrec.models.fitted import fitted
 
 THREADS, ROUNDS = 2, 3
 LARGE = 200 / 18
@@ -39,7 +40,7 @@ def fit_command(log, *options):
 
 def describe(path):
     model = tallyrec.load(path)
-    print(json.dumps([model.data.n_pairs, np.median(model.history["seconds"])]))
+    print(json.dumps([fitted(model).data.n_pairs, np.median(model.history["seconds"])]))
 
 
 def reading(folder):
