@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-bounds lint
 
 demo: .venv/installed
 	$(BIN)/tallyrec demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
+
+# The kernels' tests again, with every index checked.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kernels tests/inference tests/ranking tests/models/test_conformance.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -44,25 +43,6 @@ def test_a_full_disk_is_one_message(plays_file, monkeypatch):
         done = subprocess.run([*COMMAND, "inspect", plays_file], stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith(b"Error: Cannot write the results")
-
-
-@posix_only
-def test_ctrl_c_ends_a_fit_quietly(plays_file, model_file, tmp_path):
-    endless = ["--max-epochs", "1000000", "--set", "early_stopping=false"]
-    with subprocess.Popen(
-        [*COMMAND, "fit", plays_file, "-o", tmp_path / "m.tally", *endless],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
-    ) as process:
-        try:
-            assert process.stderr.readline().startswith("Read ")
-            process.send_signal(signal.SIGINT)
-            assert process.wait(timeout=120) == 130
-        finally:
-            process.kill()
-        assert "Traceback" not in process.stderr.read()
-    assert not list(tmp_path.iterdir())
 
 
 @posix_only

@@ -95,3 +95,21 @@ def test_a_real_order_log():
     data = read(REAL / "online-retail" / "orders.csv.gz")
     assert (data.n_users, data.n_pairs, len(data.events)) == (4334, 266_221, 396_337)
     assert len(read_names(REAL / "online-retail" / "products.csv")) == data.n_items
+
+
+@pytest.mark.parametrize(
+    ("name", "n_rows"),
+    [
+        ("citeulike-a/pairs.csv.gz", 204_986),
+        ("condmat/authorship.csv.gz", 58_595),
+        ("gowalla/test.csv.gz", 217_242),
+        ("lastfm-2k/user_artists.dat", 92_834),
+        ("movielens-100k/u.data", 100_000),
+        ("steam/hours.csv.gz", 70_477),
+    ],
+)
+def test_real_logs_need_no_option(name, n_rows):
+    if not (REAL / name).exists():
+        pytest.skip(f"TALLYREC_DATA has no {name}")
+    source = read(REAL / name).source
+    assert source.used + source.merged == n_rows

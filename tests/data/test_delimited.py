@@ -239,3 +239,9 @@ def test_any_dialect_reads_back(
     writer.writerows([["Monthly report"], []] * title + [[row[place] for place in order] for row in rows])
     path = write(text.getvalue().encode(encoding))
     assert counts(read(path, encoding=encoding if encoding == "utf-16" else None)) == table
+
+
+def test_an_id_column_taken_for_want_of_another_gets_a_warning(write, counts, caplog):
+    path = write("Invoice,sku,quantity\n1,x,2\n")
+    assert counts(read(path, user="invoice")) == {("1", "x"): 2} and "WARNING" not in caplog.text
+    assert counts(read(path)) == {("1", "x"): 2} and "so 'Invoice' is taken" in caplog.text

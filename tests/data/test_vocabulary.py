@@ -2,8 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tallyrec.data.vocabulary import Vocabulary, pack_text, unpack_text
+from tallyrec.data.vocabulary import Vocabulary, id_text, pack_text, unpack_text
 from tallyrec.errors import DataError
 
 
@@ -74,3 +76,10 @@ def test_inconsistent_arrays_are_refused(arrays):
 def test_text_round_trips():
     texts = ["", "東京", "a\0b", " x\n"]
     assert unpack_text(pack_text(texts)).tolist() == texts
+
+
+@given(st.sets(st.text("ao \0\n\u0308ö", max_size=3), max_size=4))
+def test_sorted_text_is_spelled_like_any_other(texts):
+    vocabulary, indices = Vocabulary.encode(sorted(texts))
+    assert vocabulary.ids.tolist() == sorted({id_text(text) for text in texts} - {""})
+    assert [[*vocabulary.ids, ""][index] for index in indices] == [id_text(text) for text in sorted(texts)]

@@ -2,9 +2,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.numpy import save_file
 from support.models import make
+from support.samples import matrices, same_table
 
 import tallyrec
 from tallyrec.errors import ModelFileError
@@ -86,3 +90,19 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(path, monkeypatc
 def test_a_model_file_gets_ordinary_permissions(path):
     path.with_name("plain").touch()
     assert path.stat().st_mode == path.with_name("plain").stat().st_mode
+
+
+@settings(max_examples=8)
+@given(matrix=matrices, ids=st.lists(st.text(min_size=1, max_size=4), min_size=7, max_size=7))
+def test_any_model_round_trips(kind, matrix, ids, tmp_path):
+    users, items = np.nonzero(matrix)
+    frame = pd.DataFrame(
+        {"user": [f"<{ids[u]}>" for u in users], "item": items - 3, "count": matrix[users, items]}
+    )
+    model = make(kind, n_threads=1).fit(
+        tallyrec.Interactions.from_frame(frame).with_names(dict(enumerate(ids, -3)))
+    )
+    model.save(tmp_path / "m.tally")
+    loaded = tallyrec.load(tmp_path / "m.tally")
+    assert loaded.get_params() == model.get_params()
+    assert same_table(loaded.recommend(keep_seen=True), model.recommend(keep_seen=True))

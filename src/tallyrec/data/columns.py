@@ -1,5 +1,6 @@
 """Which column is the user, the item, the count, the time or the name."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 
@@ -8,6 +9,8 @@ from tallyrec.data.times import looks_like_date, looks_like_epoch
 from tallyrec.data.vocabulary import id_text
 from tallyrec.data.wording import counted, listed, option, shown
 from tallyrec.errors import DataError, SettingsError
+
+logger = logging.getLogger(__name__)
 
 Choice = str | int | None
 """A column's name or its number from 1. None asks for a guess; False or "none" says there is none."""
@@ -93,7 +96,7 @@ class Columns:
                 self._take_named(role, _LADDERS[role])
             left = [place for place in self._free() if not roles_named([self.names[place]])]
             if len(left) == 1 and len({"user", "item"} - self.settled) == 1:
-                self._take(({"user", "item"} - self.settled).pop(), left[0])
+                self._take_last_resort(({"user", "item"} - self.settled).pop(), left[0])
         else:
             self._take_first("user", "item")
             self._take_count_and_time()
@@ -145,6 +148,16 @@ class Columns:
     def _take(self, role: str, place: int) -> None:
         self.found[role] = place
         self.settled.add(role)
+
+    def _take_last_resort(self, role: str, place: int) -> None:
+        self._take(role, place)
+        logger.warning(
+            "%s has no column with a usual name for the %s, so %s is taken. Confirm it with %s.",
+            self.origin,
+            role,
+            shown(self.names[place]),
+            option(role),
+        )
 
     def _take_first(self, *roles: str) -> None:
         for role in roles:

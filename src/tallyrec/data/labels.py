@@ -20,7 +20,8 @@ class Labels(NamedTuple):
 
     def as_ids(self) -> tuple[Vocabulary, np.ndarray]:
         vocabulary, indices = Vocabulary.encode(self.distinct)
-        return vocabulary, self.spread(indices, -1)
+        in_order = np.array_equal(indices, np.arange(len(indices), dtype=np.int32))
+        return vocabulary, self.codes if in_order else self.spread(indices, -1)
 
 
 class Labeller:

@@ -1,6 +1,7 @@
 """The link between the user's own ids and the indices of a matrix."""
 
 import math
+import operator
 import re
 import unicodedata
 from bisect import bisect_left
@@ -46,6 +47,8 @@ class Vocabulary:
         if raw.dtype.kind in "iu":
             return cls._encode_integers(raw)
         values = raw.tolist()
+        if _are_vocabulary(values):
+            return cls(text_array(values)), np.arange(len(values), dtype=np.int32)
         texts = list(map(id_text, values))
         distinct = list(filter(None, dict.fromkeys(texts)))  # in their order, which is often sorted
         numeric = all(_is_number(value) for value, text in zip(values, texts, strict=True) if text)
@@ -53,8 +56,6 @@ class Vocabulary:
             _refuse_rounded(values, raw.dtype)
         integers = _integer_array(distinct) if numeric else None
         ordered = text_array(sorted(distinct)) if integers is None else np.sort(integers)
-        if integers is None and ordered.tolist() == texts:
-            return cls(ordered), np.arange(len(texts), dtype=np.int32)
         places = {str(id_): index for index, id_ in enumerate(ordered.tolist())}
         return cls(ordered), np.fromiter(map(places.get, texts, repeat(-1)), np.int32, len(texts))
 
@@ -212,6 +213,18 @@ def _as_array(ids: Any) -> np.ndarray:
     if set(map(type, values)) == {int} and min(values) >= -(2**63) and max(values) < 2**63:
         return np.array(values, np.int64)
     return np.fromiter(values, object, len(values))
+
+
+def _are_vocabulary(values: list[Any]) -> bool:
+    """Whether these are already ascending, distinct and spelled as by `id_text`, which this outruns."""
+    if set(map(type, values)) != {str} or not values[0] or not all(map(operator.lt, values, values[1:])):
+        return False
+    joined = "\n".join(values)
+    return (
+        list(map(str.strip, values)) == values
+        and "\0" not in joined
+        and unicodedata.is_normalized("NFC", joined)
+    )
 
 
 def _distinct(numbers: np.ndarray) -> np.ndarray:
