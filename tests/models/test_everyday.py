@@ -132,3 +132,19 @@ def test_scikit_learn_clones_the_settings_alone(model):
     assert copy.get_params() == model.get_params() | {"seed": 5}
     with pytest.raises(NotFittedError):
         copy.recommend()
+
+
+@pytest.mark.parametrize("kind", ["fasthnbf", "hpf", "nbf"])
+def test_a_list_without_counts_is_not_drowned_where_counts_are_large(kind):
+    counts = 100 * tastes()
+    counts[:, :2] = 5000  # what everyone plays most
+    model, history = make(kind).fit(labelled(counts)), {"i05": 1, "i08": 1}
+    lists = model.recommend_for(list(history), 5, deny=["i00", "i01"])
+    assert (numbers(lists["item"]) % 3 == 2).all()
+    typical = dict.fromkeys(history, np.median(counts[counts > 0]))
+    np.testing.assert_allclose(
+        model.recommend_for(history)["score"], model.recommend_for(typical)["score"], rtol=1e-2
+    )
+    assert model.explain(history, lists["item"][0])["contribution"].sum() == pytest.approx(
+        lists["score"][0], rel=1e-3
+    )

@@ -52,14 +52,15 @@ def make_plan(family: Family, settings: dict[str, Any], census: Census) -> Plan:
     if settings["preset"]:
         chosen |= _from_paper(family, binarize, settings["preset"] == "paper-counts")
     chosen |= {name: settings[name] for name in chosen if settings.get(name) is not None}
-    stopping = chosen.pop("early_stopping")
+    stopping, typical = chosen.pop("early_stopping"), 1.0 if binarize else census.median / unit
     return Plan(
         family=family,
         n_factors=settings["n_factors"],
         seed=settings["seed"],
         binarize=binarize,
         unit=unit,
-        typical=1.0 if binarize else census.median / unit,
+        typical=typical,
+        least_peak=0.0 if settings["preset"] else typical,
         stopping={True: "ranking", False: "none"}.get(stopping, stopping),  # type: ignore[arg-type]
         **chosen,
     )

@@ -16,7 +16,7 @@ def fold_in(plan: Plan, histories: Pairs, items: ItemView, n_steps: int | None =
     """
     shapes = plan.factor_shape + histories.user_degrees()[:, None] * (plan.typical / plan.n_factors)
     rates = plan.scale_shape / plan.scale_rate + items.totals[None, :]
-    users = Users(plan, histories, woven(shapes.astype(np.float32), rates), items.exposure_mean)
+    users = Users(plan, plan.lifted(histories), woven(shapes.astype(np.float32), rates), items.exposure_mean)
     for _ in range(plan.fold_in_steps if n_steps is None else n_steps):
         users.update(items)
     return users

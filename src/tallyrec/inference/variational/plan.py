@@ -31,6 +31,7 @@ class Plan:
     max_epochs: int
     stopping: Stopping
     fold_in_steps: int
+    least_peak: float = 0.0  # a served history is scaled up until its largest value is this
 
     def in_units(self, pairs: Pairs) -> Pairs:
         if self.binarize:
@@ -38,6 +39,16 @@ class Plan:
         if self.unit == 1:
             return pairs
         return pairs.with_values(np.minimum(pairs.values, 1e12 * self.unit) / np.float32(self.unit))
+
+    def lifted(self, histories: Pairs) -> Pairs:
+        """Histories, in the plan's units, as they are served. Without this the prior drowns a faint one."""
+        degrees = histories.user_degrees()
+        peaks = np.maximum.reduceat(histories.values, histories.indptr[:-1][degrees > 0])
+        if (peaks >= self.least_peak).all():
+            return histories
+        peaks = peaks.repeat(degrees[degrees > 0])
+        lifted = histories.values / peaks * np.float32(self.least_peak)
+        return histories.with_values(np.where(peaks < self.least_peak, lifted, histories.values))
 
     @property
     def priors(self) -> Priors:

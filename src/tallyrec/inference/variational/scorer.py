@@ -67,7 +67,7 @@ class VariationalScorer(FactorScorer):
             users.update(self.view)
         shares = self.view.means[history.indices, factors, 0] * before[0, factors, 0].astype(float)
         worth = self.item_factors[item] / users.posterior[0, factors, 1].astype(float)
-        return history.values * (shares @ worth) / shares.sum(axis=1), plan.factor_shape * worth.sum()
+        return users.pairs.values * (shares @ worth) / shares.sum(axis=1), plan.factor_shape * worth.sum()
 
     def dispersions(self, histories: Pairs) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's score s in the data's units, and its dispersion d = (r + x) / (r + s)."""
