@@ -1,6 +1,8 @@
 """What the benchmarks share: reference data, timing and printing."""
 
 import os
+import subprocess
+import sys
 import time
 from itertools import chain
 from pathlib import Path
@@ -44,6 +46,16 @@ def timed(work):
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
+
+
+def measured(*arguments):
+    """Seconds, peak GB and standard output of Python run in a process of its own."""
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, arguments
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output
 
 
 def fit_als(matrix, n_factors, n_threads, iterations=15, **settings):

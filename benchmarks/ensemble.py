@@ -1,16 +1,13 @@
 """Every model's nDCG@10 and fit time beside default and tuned ALS, and the size of an ensemble."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from common import FILES, data_file, fit_als, gowalla, matrix_of, print_table, timed
+from common import FILES, data_file, fit_als, gowalla, matrix_of, measured, print_table, timed
 from scipy.stats import gmean
 
 import tallyrec
@@ -92,11 +89,11 @@ def footprint(n_threads):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.tally")
         command = ["fit", "movielens-1m", "--model", "ensemble", "--threads", str(n_threads), "-o", path]
-        peak = os.wait4(subprocess.Popen([sys.executable, "-m", "tallyrec", *command]).pid, 0)[2].ru_maxrss
+        peak = measured("-m", "tallyrec", *command)[1]
         model, size = tallyrec.load(path), path.stat().st_size
     times = [1e3 * timed(lambda user=user: model.recommend(user))[0] for user in model.user_ids[::10]][1:]
     return [
-        f"{peak * 1024 / 1e9:.2f}",
+        f"{peak:.2f}",
         f"{size / 1e6:.0f}",
         *(f"{t:.1f}" for t in np.quantile(times, [0.5, 0.99])),
     ]

@@ -4,31 +4,18 @@ Usage: scale.py FOLDER [PART...]. The logs are written to FOLDER once, and take 
 """
 
 import json
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import simulated
-from common import fit_als, print_table, timed
+from common import fit_als, measured, print_table, timed
 
 import tallyrec
 from tallyrec.models.fitted import fitted
 
 THREADS, ROUNDS = 2, 3
 LARGE = 200 / 18
-
-
-def measured(*arguments):
-    """Seconds, peak GB and standard output of Python run in a process of its own."""
-    started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output
 
 
 def fit_command(log, *options):
