@@ -34,7 +34,7 @@ def sum_pairs(users: np.ndarray, items: np.ndarray, values: np.ndarray, shape: t
     rows_before = np.zeros(shape[0] + 1, np.int64)
     np.add.at(rows_before[1:], users, 1)
     np.cumsum(rows_before, out=rows_before)
-    starts = np.arange(0, len(users), max(_BLOCK, len(users) // 250))
+    starts = np.arange(0, len(users), max(_BLOCK, len(users) // 250))  # a block's number fits a byte
     edges = np.unique([*np.searchsorted(rows_before, starts), shape[0]])
     blocks = np.repeat(np.arange(len(edges) - 1, dtype=np.uint8), np.diff(edges))[users]
 
