@@ -87,7 +87,7 @@ def test_features_that_do_not_fit_their_items_are_refused(data, tmp_path):
     assert names
     for name in names:
         archive.write_archive(
-            path, "model", State(content.facts, content.arrays | {name: content.arrays[name][:-1]})
+            path, "model", State(content.header, content.arrays | {name: content.arrays[name][:-1]})
         )
         with pytest.raises(ModelFileError, match="consistent"):
             tallyrec.load(path)

@@ -101,7 +101,7 @@ def test_digests_of_parts_add_up_and_no_row_is_ignored(order, cut):
 
 def test_only_the_latest_digests_are_kept():
     many = Batches(tuple(range(MAX_DIGESTS)), tuple((day, day) for day in range(MAX_DIGESTS)))
-    kept = Batches.from_facts(many.followed_by(Batches((2**64 - 1,), ((-3, 7),))).to_facts())
+    kept = Batches.from_header(many.followed_by(Batches((2**64 - 1,), ((-3, 7),))).to_header())
     assert kept == Batches((*many.wholes[1:], 2**64 - 1), (*many.days[1:], (-3, 7)))
 
 

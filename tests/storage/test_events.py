@@ -40,13 +40,13 @@ def test_events_that_do_not_fit_the_rest_are_refused(timed, tmp_path):
     with pytest.raises(ModelFileError, match="not that of format 1"):
         tallyrec.load(path)
     arrays = content.arrays
-    faulty = [State(content.facts | {"latest_time": time}, arrays) for time in (None, 0.0)]
-    faulty.append(State(content.facts, arrays | {"events.items": arrays["events.items"][::-1]}))
+    faulty = [State(content.header | {"latest_time": time}, arrays) for time in (None, 0.0)]
+    faulty.append(State(content.header, arrays | {"events.items": arrays["events.items"][::-1]}))
     for name in ("events.users", "events.items", "events.values", "events.times"):
         array = arrays[name]
         poisoned = np.full_like(array, np.nan if array.dtype.kind == "f" else 3)
-        faulty += [State(content.facts, arrays | {name: bad}) for bad in (array[:-1], poisoned)]
-        faulty.append(State(content.facts, {key: arrays[key] for key in arrays if key != name}))
+        faulty += [State(content.header, arrays | {name: bad}) for bad in (array[:-1], poisoned)]
+        faulty.append(State(content.header, {key: arrays[key] for key in arrays if key != name}))
     for state in faulty:
         archive.write_archive(path, "model", state)
         with pytest.raises(ModelFileError, match="consistent"):

@@ -77,7 +77,7 @@ def test_inconsistent_arrays_are_refused_despite_a_valid_checksum(model, tmp_pat
             [array[:-1]] if name.startswith("history") else [array[:-1], poisoned, array.astype("i1")]
         ):
             archive.write_archive(
-                tmp_path / "m.tally", "model", State(content.facts, arrays | {name: changed})
+                tmp_path / "m.tally", "model", State(content.header, arrays | {name: changed})
             )
             with pytest.raises(ModelFileError, match="consistent"):
                 tallyrec.load(tmp_path / "m.tally")
@@ -151,14 +151,14 @@ def test_a_model_that_needs_no_events_keeps_only_the_latest_time():
 def test_the_fit_time_is_kept_until_the_next_fit(model, path):
     def fit_time(model):
         model.save(path)
-        return archive.read_archive(path, "model").facts["fit_time"]
+        return archive.read_archive(path, "model").header["fit_time"]
 
     first = fit_time(model)
     assert abs(first - path.stat().st_mtime) < 3600
     assert fit_time(tallyrec.load(path).without_users(model.user_ids[0])) == first
     assert fit_time(model.updated(pd.DataFrame({"user": ["new"], "item": model.item_ids[:1]}))) > first
     content = archive.read_archive(path, "model")
-    archive.write_archive(path, "model", State(content.facts | {"fit_time": 1e300}, content.arrays))
+    archive.write_archive(path, "model", State(content.header | {"fit_time": 1e300}, content.arrays))
     with pytest.raises(ModelFileError, match="fit_time"):
         tallyrec.load(path)
 

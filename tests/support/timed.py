@@ -31,34 +31,34 @@ class TimedScorer(Scorer):
     def __init__(self, data):
         self.data = data
 
-    def habits(self, queries):
-        events = queries.events if queries.users is None else self.data.events
+    def habits(self, batch):
+        events = batch.events if batch.users is None else self.data.events
         if events is None:
-            return HABIT * (queries.histories.to_scipy().toarray() > 0)
-        n_rows = queries.histories.n_users if queries.users is None else self.data.n_users
+            return HABIT * (batch.histories.to_scipy().toarray() > 0)
+        n_rows = batch.histories.n_users if batch.users is None else self.data.n_users
         habits = np.zeros((n_rows, self.data.n_items))
         np.maximum.at(habits, (events.users, events.items), HABIT * 0.5 ** ((NOW - events.times) / DAY))
-        return habits if queries.users is None else habits[queries.users]
+        return habits if batch.users is None else habits[batch.users]
 
-    def dense(self, queries):
-        tastes = TASTE * queries.histories.user_degrees()[:, None]
-        return (self.cold_start_scores() + tastes + self.habits(queries)).astype(np.float32)
+    def dense(self, batch):
+        tastes = TASTE * batch.histories.user_degrees()[:, None]
+        return (self.cold_start_scores() + tastes + self.habits(batch)).astype(np.float32)
 
     def cold_start_scores(self):
         return PRIOR + TREND * np.arange(self.data.n_items)
 
-    def top(self, queries, n, excluded, allowed, n_threads):
-        return top_of_scores(self.dense(queries).__getitem__, n, excluded, allowed, 2, n_threads)
+    def top(self, batch, n, excluded, allowed, n_threads):
+        return top_of_scores(self.dense(batch).__getitem__, n, excluded, allowed, 2, n_threads)
 
-    def scores(self, queries, wanted):
-        return self.dense(queries)[wanted.pair_users(), wanted.indices]
+    def scores(self, batch, wanted):
+        return self.dense(batch)[wanted.pair_users(), wanted.indices]
 
-    def explanation(self, queries, item):
-        terms = {"trend": TREND * item, "habit": self.habits(queries)[0, item]}
-        return Explanation(np.full(queries.histories.n_pairs, TASTE), PRIOR, terms)
+    def explanation(self, batch, item):
+        terms = {"trend": TREND * item, "habit": self.habits(batch)[0, item]}
+        return Explanation(np.full(batch.histories.n_pairs, TASTE), PRIOR, terms)
 
-    def pair_rates(self, queries):
-        return self.dense(queries)
+    def pair_rates(self, batch):
+        return self.dense(batch)
 
     def factors(self):
         return np.ones((self.data.n_users, 1), np.float32), np.ones((self.data.n_items, 1), np.float32)

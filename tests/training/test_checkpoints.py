@@ -105,7 +105,9 @@ def test_a_damaged_or_inconsistent_checkpoint_is_refused(data, stopped):
     content = archive.read_archive(stopped, "checkpoint")
     arrays = content.arrays
     for name in [name for name, array in arrays.items() if array.size]:
-        archive.write_archive(stopped, "checkpoint", State(content.facts, arrays | {name: arrays[name][:-1]}))
+        archive.write_archive(
+            stopped, "checkpoint", State(content.header, arrays | {name: arrays[name][:-1]})
+        )
         with pytest.raises(ModelFileError, match="consistent"):
             make("fasthnbf").fit(data, checkpoint=stopped, resume=True)
     stopped.write_bytes(stopped.read_bytes()[:-1])

@@ -22,7 +22,7 @@ from tallyrec.models.registry import DEFAULT_MODEL, model_class
 from tallyrec.query.fitted import fitted
 from tallyrec.query.results import list_length
 from tallyrec.query.rules import Rules
-from tallyrec.query.scorer import Loadings, Queries
+from tallyrec.query.scorer import Loadings, UserBatch
 from tallyrec.query.similarity import Profiles, outside_item_profiles
 from tallyrec.query.top import Lists
 from tallyrec.training.loop import Callback
@@ -134,9 +134,9 @@ class Recommender:
         if filter_already_liked_items:
             excluded = histories
         if recalculate_user:
-            queries = Queries(histories)
+            queries = UserBatch(histories)
         else:
-            queries = state.queries(_checked_indices(userid, state.data.n_users, "user"))
+            queries = state.batch(_checked_indices(userid, state.data.n_users, "user"))
         length = list_length(N, n_queries, n_items)
         allowed = _allowed_indices(items, filter_items, n_items, "item")
         own = np.ravel(userid) if state.data.is_graph else np.full(n_queries, -1)

@@ -63,7 +63,7 @@ class Batches:
         known = {*self.days, *sums.items()}
         return [day for day, digest in batch.days if (day, digest) in known]
 
-    def to_facts(self) -> dict[str, list[str]]:
+    def to_header(self) -> dict[str, list[str]]:
         """The digests as text, since not every reader of JSON keeps 64-bit integers."""
         return {
             "wholes": [f"{digest:016x}" for digest in self.wholes],
@@ -71,11 +71,11 @@ class Batches:
         }
 
     @classmethod
-    def from_facts(cls, facts: Mapping[str, list[str]]) -> Self:
-        """Undo `to_facts`. Raises KeyError, TypeError or ValueError for what it could not have written."""
-        days = map(str.split, facts["days"])
+    def from_header(cls, header: Mapping[str, list[str]]) -> Self:
+        """Undo `to_header`. Raises KeyError, TypeError or ValueError for what it could not have written."""
+        days = map(str.split, header["days"])
         return cls(
-            tuple(int(digest, 16) for digest in facts["wholes"]),
+            tuple(int(digest, 16) for digest in header["wholes"]),
             tuple((int(day), int(digest, 16)) for day, digest in days),
         )
 

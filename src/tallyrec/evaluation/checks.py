@@ -7,7 +7,7 @@ import numpy as np
 from tallyrec.data.degrees import Degrees, degree_check
 from tallyrec.numerics.threads import spans
 from tallyrec.query.fitted import Fitted
-from tallyrec.query.scorer import Queries
+from tallyrec.query.scorer import UserBatch
 
 _MAX_CELLS = 6 * 10**7  # users times items in a replica; larger data is sampled by user
 _BLOCK_CELLS = 2**21  # drawn at once, which bounds memory
@@ -29,8 +29,8 @@ def replicated_degrees(state: Fitted, n_replicas: int = 20) -> tuple[dict[str, n
     scale = _matching_scale(state, users, observed.users.sum()) if state.scorer.rates_are_relative else 1.0
     user_degrees = np.zeros((n_replicas, len(users)), np.int64)
     item_degrees = np.zeros((n_replicas, pairs.n_items), np.int64)
-    for rows, queries in _blocks(state, users):
-        probabilities = -np.expm1(-scale * state.scorer.pair_rates(queries))
+    for rows, batch in _blocks(state, users):
+        probabilities = -np.expm1(-scale * state.scorer.pair_rates(batch))
         for replica in range(n_replicas):
             drawn = rng.random(probabilities.shape, np.float32) < probabilities
             user_degrees[replica, rows] = np.count_nonzero(drawn, axis=1)
@@ -47,8 +47,8 @@ def thresholded_degrees(state: Fitted, threshold: float) -> tuple[dict[str, np.n
     users = _checked_users(state)
     observed = Degrees.of(state.data.pairs.take(users))
     predicted = Degrees(np.zeros(len(users), np.int64), np.zeros(state.data.n_items, np.int64))
-    for rows, queries in _blocks(state, users):
-        above = state.scorer.item_scores(queries, np.arange(state.data.n_items)) > threshold
+    for rows, batch in _blocks(state, users):
+        above = state.scorer.item_scores(batch, np.arange(state.data.n_items)) > threshold
         predicted.users[rows] = np.count_nonzero(above, axis=1)
         predicted.items[:] += np.count_nonzero(above, axis=0)
     return degree_check(observed, [predicted]), float(predicted.users.sum() / max(observed.users.sum(), 1))
@@ -60,17 +60,17 @@ def _checked_users(state: Fitted) -> np.ndarray:
     return np.arange(0, n_users, 1 + n_users * n_items // _MAX_CELLS)
 
 
-def _blocks(state: Fitted, users: np.ndarray) -> Iterator[tuple[slice, Queries]]:
+def _blocks(state: Fitted, users: np.ndarray) -> Iterator[tuple[slice, UserBatch]]:
     """The users in blocks of bounded memory, each with its place among them."""
     for first, stop in spans(len(users), max(1, _BLOCK_CELLS // state.data.n_items)):
-        yield slice(first, stop), state.queries(users[first:stop])
+        yield slice(first, stop), state.batch(users[first:stop])
 
 
 def _matching_scale(state: Fitted, users: np.ndarray, n_pairs: int) -> float:
     """The factor c at which Σ 1 - exp(-c rate) over the users' cells is ``n_pairs``."""
     n_cells = np.zeros(_N_BINS, np.int64)
-    for _, queries in _blocks(state, users):
-        rates = np.ascontiguousarray(state.scorer.pair_rates(queries), np.float32)
+    for _, batch in _blocks(state, users):
+        rates = np.ascontiguousarray(state.scorer.pair_rates(batch), np.float32)
         n_cells += np.bincount(rates.ravel().view(np.uint32) >> 16, minlength=_N_BINS)
     bins = np.flatnonzero(n_cells)
     centres = (bins << 16 | 1 << 15).astype(np.uint32).view(np.float32).astype(np.float64)

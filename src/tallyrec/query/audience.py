@@ -76,7 +76,7 @@ class _Audiences:
         wanted = wanted.take(users)
 
         def scores_of(span: tuple[int, int]) -> np.ndarray:
-            return self._state.scorer.scores(self._state.queries(users[slice(*span)]), wanted.block(*span))
+            return self._state.scorer.scores(self._state.batch(users[slice(*span)]), wanted.block(*span))
 
         scores = np.concatenate(self._threads.map(scores_of, spans(len(users), _MAX_BLOCK_USERS)))
         by_item = np.argsort(wanted.indices, kind="stable")
@@ -87,12 +87,12 @@ class _Audiences:
         return self._rules.best_of_pairs(by_items, by_items.values, n)
 
     def _scored(self, users: np.ndarray, keep_seen: bool) -> _Block:
-        queries = self._state.queries(users)
-        scores = np.array(self._state.scorer.item_scores(queries, self._items).T, np.float32, order="C")
+        batch = self._state.batch(users)
+        scores = np.array(self._state.scorer.item_scores(batch, self._items).T, np.float32, order="C")
         if not keep_seen:
-            rows = self._row_of_item[queries.histories.indices]
+            rows = self._row_of_item[batch.histories.indices]
             asked = rows >= 0
-            scores[rows[asked], queries.histories.pair_users()[asked]] = -np.inf  # which enters no list
+            scores[rows[asked], batch.histories.pair_users()[asked]] = -np.inf  # which enters no list
         if self._allowed and self._rules.own_allowed:
             is_barred = np.repeat(self._rules.own_allowed.is_named[:, None], len(users), axis=1)
             own = self._allowed.take(users)

@@ -10,7 +10,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.numerics.machine import require_memory
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans
-from tallyrec.query.scorer import Queries, Scorer
+from tallyrec.query.scorer import Scorer, UserBatch
 from tallyrec.query.top import Lists, top_of_scores
 
 DENSE_RANK = 256
@@ -28,28 +28,28 @@ class CompressedScorer(Scorer):
     block_users: int  # how many rows to make at a time
 
     @abstractmethod
-    def block_scorer(self, queries: Queries, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
-        """The function that gives a block of the queries their float32 rows, which may be padded.
+    def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
+        """The function that gives a block of the batch their float32 rows, which may be padded.
 
         Without ``with_seen``, nobody will look at the scores of a query's own items.
         """
 
     def top(
-        self, queries: Queries, n: int, excluded: Pairs, allowed: np.ndarray | None, n_threads: int
+        self, batch: UserBatch, n: int, excluded: Pairs, allowed: np.ndarray | None, n_threads: int
     ) -> Lists:
-        scores_of = self.block_scorer(queries, with_seen=excluded is not queries.histories)
+        scores_of = self.block_scorer(batch, with_seen=excluded is not batch.histories)
         return top_of_scores(scores_of, n, excluded, allowed, self.block_users, n_threads)
 
-    def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
-        scores_of = self.block_scorer(queries)
+    def scores(self, batch: UserBatch, wanted: Pairs) -> np.ndarray:
+        scores_of = self.block_scorer(batch)
         parts = [np.empty(0, np.float32)]
         for first, stop in spans(wanted.n_users, self.block_users):
             block = wanted.block(first, stop)
             parts.append(scores_of(slice(first, stop))[block.pair_users(), block.indices])
         return np.concatenate(parts)
 
-    def score_rows(self, queries: Queries) -> np.ndarray:
-        return self._rows(queries, with_seen=True)
+    def score_rows(self, batch: UserBatch) -> np.ndarray:
+        return self._rows(batch, with_seen=True)
 
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         """The `compressed` factors at the default rank, worked out once on the `allowed_threads`."""
@@ -59,13 +59,15 @@ class CompressedScorer(Scorer):
         """Dense factors whose inner products approximate the training users' scores for new items."""
 
         def rows(first: int, stop: int) -> np.ndarray:
-            return self._rows(Queries(self.pairs.block(first, stop), np.arange(first, stop)), with_seen=False)
+            return self._rows(
+                UserBatch(self.pairs.block(first, stop), np.arange(first, stop)), with_seen=False
+            )
 
         return compress(rows, self.pairs.shape, rank, n_threads)
 
-    def _rows(self, queries: Queries, with_seen: bool) -> np.ndarray:
-        scores_of = self.block_scorer(queries, with_seen)
-        n_queries, n_items = queries.histories.shape
+    def _rows(self, batch: UserBatch, with_seen: bool) -> np.ndarray:
+        scores_of = self.block_scorer(batch, with_seen)
+        n_queries, n_items = batch.histories.shape
         if 0 < n_queries <= self.block_users:
             return np.ascontiguousarray(scores_of(slice(0, n_queries))[:, :n_items])
         blocks = [scores_of(slice(*span))[:, :n_items] for span in spans(n_queries, self.block_users)]

@@ -17,7 +17,7 @@ from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.own_nodes import denying_own
 from tallyrec.query.popularity import user_shares
 from tallyrec.query.rules import NO_RULES, Rules
-from tallyrec.query.scorer import FactorScorer, Queries, Scorer
+from tallyrec.query.scorer import FactorScorer, Scorer, UserBatch
 from tallyrec.query.similarity import Profiles
 from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
 from tallyrec.settings import Settings, thread_count
@@ -45,9 +45,9 @@ class Fitted:
     def n_threads(self) -> int:
         return thread_count(self.settings)
 
-    def queries(self, users: np.ndarray) -> Queries:
+    def batch(self, users: np.ndarray) -> UserBatch:
         """Training users, by index, with their histories."""
-        return Queries(self.data.pairs.take(users), users)
+        return UserBatch(self.data.pairs.take(users), users)
 
     def rank(
         self,
@@ -68,8 +68,8 @@ class Fitted:
         """Lists for training users that obey the rules."""
 
         def rank_block(span: tuple[int, int]) -> Lists:
-            queries = self.queries(users[slice(*span)])
-            return self._rank(queries, n, rules.block(*span), keep_seen, only_seen)
+            batch = self.batch(users[slice(*span)])
+            return self._rank(batch, n, rules.block(*span), keep_seen, only_seen)
 
         if only_seen:
             with Threads(self.n_threads) as threads:
@@ -100,8 +100,8 @@ class Fitted:
         only_seen: bool = False,
         events: Events | None = None,
     ) -> Lists:
-        """Lists for people who were not in the training data. ``events`` are as in `Queries`."""
-        return self._rank(Queries(histories, events=events), n, rules, keep_seen, only_seen)
+        """Lists for people who were not in the training data. ``events`` are as in `UserBatch`."""
+        return self._rank(UserBatch(histories, events=events), n, rules, keep_seen, only_seen)
 
     def rerank(
         self, rules: Rules, users: np.ndarray, candidates: Pairs, n: int, keep_seen: bool, only_seen: bool
@@ -150,7 +150,7 @@ class Fitted:
         indices = (cells % n_items).astype(np.int32)
         wanted = Pairs(np.append(starts, len(cells)), indices, np.ones(len(cells), np.float32), n_items)
         parts = [
-            self.scorer.scores(self.queries(rows[first:stop]), wanted.block(first, stop))
+            self.scorer.scores(self.batch(rows[first:stop]), wanted.block(first, stop))
             for first, stop in spans(len(rows), _BLOCK_USERS)
         ]
         return np.concatenate([np.empty(0, np.float32), *parts])[places]
@@ -180,22 +180,22 @@ class Fitted:
     def user_profiles(self) -> Profiles:
         return Profiles(self.scorer.user_loadings(), self.data.pairs.user_degrees())
 
-    def _rank(self, queries: Queries, n: int, rules: Rules, keep_seen: bool, only_seen: bool) -> Lists:
+    def _rank(self, batch: UserBatch, n: int, rules: Rules, keep_seen: bool, only_seen: bool) -> Lists:
         if only_seen:
-            return self._rank_seen(queries, n, rules)
-        excluded = Pairs.empty(*queries.histories.shape) if keep_seen else queries.histories
+            return self._rank_seen(batch, n, rules)
+        excluded = Pairs.empty(*batch.histories.shape) if keep_seen else batch.histories
         if rules.suit_plain_search(excluded.n_users):
-            return self.scorer.top(queries, n, excluded, rules.allowed, self.n_threads)
-        scores_of = self.scorer.block_scorer(queries, with_seen=keep_seen)
+            return self.scorer.top(batch, n, excluded, rules.allowed, self.n_threads)
+        scores_of = self.scorer.block_scorer(batch, with_seen=keep_seen)
         return rules.best_of_rows(scores_of, n, excluded, self.n_threads, self.scorer.block_users)
 
-    def _rank_seen(self, queries: Queries, n: int, rules: Rules) -> Lists:
+    def _rank_seen(self, batch: UserBatch, n: int, rules: Rules) -> Lists:
         """Each query's best items among its own history. The scorer is asked for no other."""
-        wanted = rules.narrowed(queries.histories)
+        wanted = rules.narrowed(batch.histories)
         n = min(n, wanted.n_items)
         if wanted.n_pairs == 0:
             return Lists.empty(wanted.n_users, n)
-        return rules.best_of_pairs(wanted, self.scorer.scores(queries, wanted), n)
+        return rules.best_of_pairs(wanted, self.scorer.scores(batch, wanted), n)
 
     def _are_seen(self, users: np.ndarray, candidates: Pairs) -> np.ndarray:
         """Mark the candidates that are among their user's training pairs."""

@@ -16,7 +16,7 @@ from tallyrec.query.histories import HistoryLike, histories_of
 from tallyrec.query.ids import known_indices, pair_indices
 from tallyrec.query.requests import Boost, FilterLike, Sides, rules_of
 from tallyrec.query.results import item_ranking, list_length, user_ranking
-from tallyrec.query.scorer import Queries
+from tallyrec.query.scorer import UserBatch
 from tallyrec.settings import between
 
 
@@ -117,9 +117,9 @@ class InspectionMethods:
             histories.warn_of_unknown()
             if histories.pairs.n_pairs == 0:
                 raise DataError("The history has no known item, so its list is the most popular items.")
-            queries = Queries(histories.pairs, events=histories.events)
+            queries = UserBatch(histories.pairs, events=histories.events)
         else:
-            queries = state.queries(known_indices(data.users, cast(Ids, user), "user"))
+            queries = state.batch(known_indices(data.users, cast(Ids, user), "user"))
         if queries.histories.n_users != 1 or len(targets) != 1:
             raise SettingsError("An explanation is for one user and one item.")
         return explanation_table(data, queries.histories, state.scorer.explanation(queries, int(targets[0])))

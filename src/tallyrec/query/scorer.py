@@ -26,7 +26,7 @@ Loadings: TypeAlias = "np.ndarray | csr_array"
 _MAX_QUICK_ITEMS = 200_000  # with dense factors
 
 
-class Queries(NamedTuple):
+class UserBatch(NamedTuple):
     """People to score for: their histories, and their indices if they were in the training data.
 
     ``events`` are the timed rows of outside histories, in no order, and their users are row numbers of
@@ -65,28 +65,28 @@ class Scorer(ABC):
 
     @abstractmethod
     def top(
-        self, queries: Queries, n: int, excluded: Pairs, allowed: np.ndarray | None, n_threads: int
+        self, batch: UserBatch, n: int, excluded: Pairs, allowed: np.ndarray | None, n_threads: int
     ) -> Lists:
         """Each query's best n of the ascending ``allowed`` items, leaving out its row of ``excluded``."""
 
     @abstractmethod
-    def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
+    def scores(self, batch: UserBatch, wanted: Pairs) -> np.ndarray:
         """The score of each pair in ``wanted``, which has a row for each query."""
 
-    def item_scores(self, queries: Queries, items: np.ndarray) -> np.ndarray:
-        """(queries, items): every query's score for each of the ascending, distinct ``items``."""
-        n_queries, n_items = queries.histories.shape
+    def item_scores(self, batch: UserBatch, items: np.ndarray) -> np.ndarray:
+        """(batch, items): every query's score for each of the ascending, distinct ``items``."""
+        n_queries, n_items = batch.histories.shape
         indptr = np.arange(n_queries + 1, dtype=np.int64) * len(items)
         indices = np.tile(items.astype(np.int32), n_queries)
         wanted = Pairs(indptr, indices, np.ones(len(indices), np.float32), n_items)
-        return self.scores(queries, wanted).reshape(n_queries, len(items))
+        return self.scores(batch, wanted).reshape(n_queries, len(items))
 
-    def score_rows(self, queries: Queries) -> np.ndarray:
-        """(queries, items), in float32. A row's rounding must not depend on the other queries."""
-        return self.item_scores(queries, np.arange(queries.histories.n_items))
+    def score_rows(self, batch: UserBatch) -> np.ndarray:
+        """(batch, items), in float32. A row's rounding must not depend on the other batch."""
+        return self.item_scores(batch, np.arange(batch.histories.n_items))
 
-    def block_scorer(self, queries: Queries, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
-        """The function that gives a block of the queries their `score_rows`, which may be padded.
+    def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
+        """The function that gives a block of the batch their `score_rows`, which may be padded.
 
         Without ``with_seen``, nobody will look at the scores of a query's own items.
         """
@@ -115,9 +115,9 @@ class Scorer(ABC):
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         """Dense user and item factors whose inner products are the scores."""
 
-    def explanation(self, queries: Queries, item: int) -> Explanation:
+    def explanation(self, batch: UserBatch, item: int) -> Explanation:
         """The parts of one query's score for one item. A family overrides this or `contributions`."""
-        return Explanation(*self.contributions(queries.histories, item))
+        return Explanation(*self.contributions(batch.histories, item))
 
     def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
         """The part of one item's score that each pair of one history gives, and the prior's part."""
@@ -129,8 +129,8 @@ class Scorer(ABC):
         return False
 
     @abstractmethod
-    def pair_rates(self, queries: Queries) -> np.ndarray:
-        """(queries, items): a replica of the data has each pair with probability 1 - exp(-rate)."""
+    def pair_rates(self, batch: UserBatch) -> np.ndarray:
+        """(batch, items): a replica of the data has each pair with probability 1 - exp(-rate)."""
 
     @abstractmethod
     def item_loadings(self) -> Loadings:
@@ -187,29 +187,29 @@ class FactorScorer(Scorer):
         """Factors for people outside the training data."""
 
     def top(
-        self, queries: Queries, n: int, excluded: Pairs, allowed: np.ndarray | None, n_threads: int
+        self, batch: UserBatch, n: int, excluded: Pairs, allowed: np.ndarray | None, n_threads: int
     ) -> Lists:
         index = self._index if allowed is None else ItemIndex(self.item_factors, allowed)
-        return index.top(self._factors_of(queries), n, excluded, n_threads)
+        return index.top(self._factors_of(batch), n, excluded, n_threads)
 
-    def scores(self, queries: Queries, wanted: Pairs) -> np.ndarray:
-        return dot_products(self._factors_of(queries), self.item_factors, wanted)
+    def scores(self, batch: UserBatch, wanted: Pairs) -> np.ndarray:
+        return dot_products(self._factors_of(batch), self.item_factors, wanted)
 
-    def item_scores(self, queries: Queries, items: np.ndarray) -> np.ndarray:
-        return np.asarray(self._factors_of(queries) @ self.item_factors[items].T)
+    def item_scores(self, batch: UserBatch, items: np.ndarray) -> np.ndarray:
+        return np.asarray(self._factors_of(batch) @ self.item_factors[items].T)
 
-    def score_rows(self, queries: Queries) -> np.ndarray:
-        return self._index.products(self._factors_of(queries))
+    def score_rows(self, batch: UserBatch) -> np.ndarray:
+        return self._index.products(self._factors_of(batch))
 
-    def block_scorer(self, queries: Queries, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
-        factors = self._factors_of(queries)
+    def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
+        factors = self._factors_of(batch)
         return lambda block: self._index.products(factors[block])
 
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         return self.user_factors, self.item_factors
 
-    def pair_rates(self, queries: Queries) -> np.ndarray:
-        return np.asarray(self._factors_of(queries) @ self.item_factors.T)
+    def pair_rates(self, batch: UserBatch) -> np.ndarray:
+        return np.asarray(self._factors_of(batch) @ self.item_factors.T)
 
     def item_loadings(self) -> np.ndarray:
         return np.asarray(self.item_factors * self.user_factors.sum(axis=0, dtype=np.float64), np.float32)
@@ -217,8 +217,8 @@ class FactorScorer(Scorer):
     def user_loadings(self) -> np.ndarray:
         return np.asarray(self.user_factors * self.item_factors.sum(axis=0, dtype=np.float64), np.float32)
 
-    def _factors_of(self, queries: Queries) -> np.ndarray:
-        return self.fold_in(queries.histories) if queries.users is None else self.user_factors[queries.users]
+    def _factors_of(self, batch: UserBatch) -> np.ndarray:
+        return self.fold_in(batch.histories) if batch.users is None else self.user_factors[batch.users]
 
     @cached_property
     def _index(self) -> ItemIndex:

@@ -17,7 +17,7 @@ from tallyrec.messages import counted, listed, option
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import Histories
 from tallyrec.query.ids import find
-from tallyrec.query.scorer import Queries
+from tallyrec.query.scorer import UserBatch
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +28,11 @@ class _Visited(Fitted):
 
     original: Fitted = field(kw_only=True)
 
-    def queries(self, users: np.ndarray) -> Queries:
+    def batch(self, users: np.ndarray) -> UserBatch:
         events = self.data.events
         nodes = self.data.items.indices(self.data.users.ids[users]) if self.original.data.is_graph else None
         histories = self.data.pairs.take(users)
-        return Queries(histories, events=None if events is None else events.take(users), nodes=nodes)
+        return UserBatch(histories, events=None if events is None else events.take(users), nodes=nodes)
 
     @cached_property
     def cold_start_scores(self) -> np.ndarray:

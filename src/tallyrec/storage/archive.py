@@ -118,10 +118,10 @@ def digest(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 def _file_pieces(kind: str, content: State) -> Iterator[bytes | memoryview]:
     """A safetensors file. That library's own writer would take all of a spooled array into memory."""
     arrays = {name: np.ascontiguousarray(array) for name, array in content.arrays.items()}
-    header = json.dumps(content.facts)
+    header = json.dumps(content.header)
     metadata = {
         "tallyrec": kind,
-        "format": _format_for(content.facts),
+        "format": _format_for(content.header),
         "header": header,
         "sha256": digest(header, arrays),
     }
@@ -158,12 +158,12 @@ def _verified(arrays: Arrays, metadata: Mapping[str, str], kind: str, origin: ob
     if metadata.get("sha256") != digest(header, arrays):
         raise ModelFileError(f"{origin} is damaged: its content does not match its checksum.")
     try:
-        facts = dict(json.loads(header))
+        entries = dict(json.loads(header))
     except (ValueError, TypeError) as error:
         raise ModelFileError(f"{origin} is damaged: its header is not a JSON object.") from error
-    if metadata["format"] != _format_for(facts):
+    if metadata["format"] != _format_for(entries):
         raise ModelFileError(f"{origin} is damaged: its content is not that of format {metadata['format']}.")
-    return State(facts, arrays)
+    return State(entries, arrays)
 
 
 @contextmanager
@@ -184,9 +184,9 @@ def _refusing_foreign(origin: object, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _format_for(facts: Mapping[str, object]) -> str:
+def _format_for(entries: Mapping[str, object]) -> str:
     """The earliest format that can hold the content with this header."""
-    return str(facts.get(_NEEDED_FORMAT, FORMAT_VERSION))
+    return str(entries.get(_NEEDED_FORMAT, FORMAT_VERSION))
 
 
 def _check_kind(origin: object, kind: str, metadata: Mapping[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""Named arrays and facts as a file holds them, and the checks that keep bad ones away from the kernels."""
+"""Named arrays and a header as a file holds them, and the checks that keep bad ones away from the kernels."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,28 +22,28 @@ _MAX_SECONDS = 1e15  # beyond any time that a reader gives
 class State:
     """What a scorer or a trainer saves. Reading a bad one raises KeyError, TypeError or ValueError."""
 
-    facts: Mapping[str, object]  # fit for JSON
+    header: Mapping[str, object]  # fit for JSON
     arrays: Arrays
 
-    def fact(self, name: str, kind: type[Kind]) -> Kind:
-        """A fact that must be of this type."""
-        value = self.facts[name]
+    def entry(self, name: str, kind: type[Kind]) -> Kind:
+        """An entry of the header that must be of this type."""
+        value = self.header[name]
         if not isinstance(value, kind):
             raise TypeError(f"{name} is {type(value).__name__}, not {kind.__name__}")
         return value
 
     def number(self, name: str) -> float:
-        """A fact that must be a number, whole or not."""
-        value = self.facts[name]
-        return float(value) if isinstance(value, int) else self.fact(name, float)
+        """An entry of the header that must be a number, whole or not."""
+        value = self.header[name]
+        return float(value) if isinstance(value, int) else self.entry(name, float)
 
     def record(self, name: str, kind: Callable[..., Kind]) -> Kind:
         """A dataclass that was saved with ``asdict``."""
-        return kind(**self.fact(name, dict))
+        return kind(**self.entry(name, dict))
 
     def part(self, name: str) -> "State":
-        """The state that was saved as the fact ``name`` and the arrays under that prefix."""
-        return State(self.fact(name, dict), unprefixed(name, self.arrays))
+        """The state that was saved as the entry ``name`` and the arrays under that prefix."""
+        return State(self.entry(name, dict), unprefixed(name, self.arrays))
 
 
 def checked(

@@ -24,4 +24,4 @@ def checked_contexts(state: State, pairs: Pairs) -> Contexts:
     items = checked(arrays, "items", np.int32, users.shape, high=pairs.n_items - 1)
     indices = checked(arrays, "indices", np.int32, users.shape, high=len(vocabulary) - 1)
     check_rows_of(pairs, users, items, "contexts")
-    return Contexts(vocabulary, users, items, indices, state.fact("column", str))
+    return Contexts(vocabulary, users, items, indices, state.entry("column", str))

@@ -10,7 +10,7 @@ from tallyrec.storage.arrays import Arrays, State, checked, prefixed, unprefixed
 
 
 def features_state(features: ItemFeatures) -> State:
-    """The table as facts and arrays. The arrays go by a column's position, since its name may be any text."""
+    """The table as a header and arrays. Arrays go by a column's position, since a name may be any text."""
     arrays = prefixed("items", features.items.to_arrays())
     columns = []
     for position, (name, column) in enumerate(features.columns.items()):
@@ -23,10 +23,10 @@ def checked_features(state: State) -> ItemFeatures:
     """Undo `features_state`."""
     items = Vocabulary.from_arrays(unprefixed("items", state.arrays))
     columns = {}
-    for position, facts in enumerate(state.fact("columns", list)):
-        part = State(facts, unprefixed(str(position), state.arrays))
-        columns[part.fact("name", str)] = _checked_column(part, len(items))
-    name_column = None if state.facts["name_column"] is None else state.fact("name_column", str)
+    for position, header in enumerate(state.entry("columns", list)):
+        part = State(header, unprefixed(str(position), state.arrays))
+        columns[part.entry("name", str)] = _checked_column(part, len(items))
+    name_column = None if state.header["name_column"] is None else state.entry("name_column", str)
     if name_column is not None and columns[name_column].kind not in (FeatureKind.TEXT, FeatureKind.CATEGORY):
         raise ValueError("the feature that names the items is not text")
     return ItemFeatures(items, columns, name_column)
@@ -42,7 +42,7 @@ def _column_arrays(column: FeatureColumn) -> Arrays:
 
 
 def _checked_column(state: State, n_items: int) -> FeatureColumn:
-    kind = FeatureKind(state.fact("kind", str))
+    kind = FeatureKind(state.entry("kind", str))
     cells = state.arrays["numbers"] if kind.is_numeric else unpack_text(unprefixed("text", state.arrays))
     if kind.is_numeric and (cells.dtype != np.float64 or np.isinf(cells).any()):
         raise ValueError("a feature's numbers are not finite float64")
@@ -52,7 +52,7 @@ def _checked_column(state: State, n_items: int) -> FeatureColumn:
             raise ValueError("a feature's lists do not match their entries")
         bounds = pairwise([0, *np.cumsum(lengths).tolist()])
         cells = np.fromiter((tuple(cells[start:stop]) for start, stop in bounds), object)
-    separator = state.fact("separator", str)
+    separator = state.entry("separator", str)
     if cells.shape != (n_items,) or not separator:
         raise ValueError("a feature lacks its separator, or a cell for each item")
     return FeatureColumn(kind, cells, separator)

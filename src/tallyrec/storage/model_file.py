@@ -89,9 +89,9 @@ def _packed(saved: SavedModel) -> State:
         "model": saved.name,
         "settings": saved.settings,
         "history": saved.history.columns,
-        "posterior": saved.scorer.facts,
+        "posterior": saved.scorer.header,
         "latest_time": _latest_time(saved.data),
-        "batches": saved.data.batches.to_facts(),
+        "batches": saved.data.batches.to_header(),
     }
     if saved.fit_time is not None:
         header[_FIT_TIME] = saved.fit_time
@@ -101,11 +101,11 @@ def _packed(saved: SavedModel) -> State:
     arrays = _data_arrays(saved.data) | history | prefixed("posterior", saved.scorer.arrays)
     if (features := saved.data.item_table.features) is not None:
         state = features_state(features)
-        header[_FEATURES] = state.facts
+        header[_FEATURES] = state.header
         arrays |= prefixed(_FEATURES, state.arrays)
     if saved.data.contexts is not None:
         state = contexts_state(saved.data.contexts)
-        header[_CONTEXTS] = state.facts
+        header[_CONTEXTS] = state.header
         arrays |= prefixed(_CONTEXTS, state.arrays)
     is_extended = features is not None or saved.data.events is not None
     if saved.data.is_graph:
@@ -123,17 +123,17 @@ def _latest_time(data: Interactions) -> float | None:
 
 def _unpacked(content: State) -> SavedModel:
     return SavedModel(
-        name=content.fact("model", str),
-        settings=content.fact("settings", dict),
+        name=content.entry("model", str),
+        settings=content.entry("settings", dict),
         data=_with_past(_as_declared(_checked_data(content), content), content),
-        history=Table({name: content.arrays[f"history.{name}"] for name in content.fact("history", list)}),
+        history=Table({name: content.arrays[f"history.{name}"] for name in content.entry("history", list)}),
         scorer=content.part("posterior"),
         fit_time=_checked_fit_time(content),
     )
 
 
 def _checked_fit_time(content: State) -> float | None:
-    if _FIT_TIME not in content.facts:
+    if _FIT_TIME not in content.header:
         return None
     fit_time = content.number(_FIT_TIME)
     if not 0 <= fit_time <= _LAST_TIME:
@@ -155,22 +155,24 @@ def _data_arrays(data: Interactions) -> Arrays:
 
 def _as_declared(data: Interactions, content: State) -> Interactions:
     """The data as a graph, if the file says that it is one."""
-    if _GRAPH not in content.facts:
+    if _GRAPH not in content.header:
         return data
-    if content.facts[_GRAPH] is not True or not is_undirected(data):
+    if content.header[_GRAPH] is not True or not is_undirected(data):
         raise ValueError("the pairs are not those of a graph")
     return replace(data, items=data.users, is_graph=True)
 
 
 def _with_past(data: Interactions, content: State) -> Interactions:
     """The data with what updates need to know of its past, which a file may lack."""
-    batches = Batches.from_facts(content.fact("batches", dict)) if "batches" in content.facts else NO_BATCHES
+    batches = (
+        Batches.from_header(content.entry("batches", dict)) if "batches" in content.header else NO_BATCHES
+    )
     unweighted = None
     if _UNWEIGHTED in content.arrays:
         unweighted = data.pairs.with_values(
             checked(content.arrays, _UNWEIGHTED, "float32", (data.n_pairs,), low=1e-45)
         )
-    if _CONTEXTS in content.facts:
+    if _CONTEXTS in content.header:
         data = replace(data, contexts=checked_contexts(content.part(_CONTEXTS), data.pairs))
     return replace(data, batches=batches, unweighted=unweighted)
 
@@ -182,10 +184,10 @@ def _checked_data(content: State) -> Interactions:
     pairs = checked_pairs(arrays, "pairs", (len(users), len(items)))
     names = unprefixed("names", arrays)
     item_table = ItemTable({NAME: unpack_text(names)} if names else {})
-    if _FEATURES in content.facts:
+    if _FEATURES in content.header:
         features = checked_features(content.part(_FEATURES))
         item_table = ItemTable(item_table.columns, features, features.items.indices(items.ids))
-    last_time = None if content.facts.get("latest_time") is None else content.number("latest_time")
+    last_time = None if content.header.get("latest_time") is None else content.number("latest_time")
     events = checked_events(arrays, _EVENTS, pairs) if unprefixed(_EVENTS, arrays) else None
     if events and not (last_time is not None and events.times.max() <= last_time < math.inf):
         raise ValueError("latest_time is not a time at or after the last event")
@@ -196,10 +198,10 @@ def _checked_data(content: State) -> Interactions:
 
 
 def _checked_weights(content: State) -> EventWeights | None:
-    if "event_types" not in content.facts:
+    if "event_types" not in content.header:
         return None
-    event_types = State(content.fact("event_types", dict), {})
+    event_types = State(content.entry("event_types", dict), {})
     try:
-        return EventWeights(event_types.fact("weights", dict), event_types.fact("column", str))
+        return EventWeights(event_types.entry("weights", dict), event_types.entry("column", str))
     except SettingsError:
         raise ValueError("an event type's weight is not valid") from None

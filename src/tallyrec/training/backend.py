@@ -108,7 +108,7 @@ class Backend:
             checksums += f" {self.run(_events_hash)}"
         if (features := self._data.item_table.features) is not None:
             state = features_state(features)
-            checksums += f" {digest(str(state.facts), state.arrays)}"
+            checksums += f" {digest(str(state.header), state.arrays)}"
         if self.is_graph:
             checksums += " graph"
         if (contexts := self._data.contexts) is not None:

@@ -84,7 +84,7 @@ class Checkpoints:
         state = trainer.state()
         history = as_columns(records)
         header = self._identity._asdict() | {
-            "run": state.facts,
+            "run": state.header,
             "finished": trainer.finished,
             "history": list(history),
             **needing_format(self.min_format),
@@ -109,8 +109,8 @@ class Checkpoints:
         with refusing_inconsistent(self.path, "checkpoint"):
             self._check_identity(content)
             trainer.resume(content.part("run"))
-            trainer.finished = bool(content.facts["finished"])
-            names = content.fact("history", list)
+            trainer.finished = bool(content.header["finished"])
+            names = content.entry("history", list)
             columns = [content.arrays[f"history.{name}"].tolist() for name in names]
             records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         logger.info("Resuming from %s: %s, %d of %d.", self.path, *trainer.progress())
@@ -123,7 +123,7 @@ class Checkpoints:
     def _check_identity(self, content: State) -> None:
         ours = self._identity
         theirs = FitIdentity(
-            content.fact("model", str), content.fact("settings", dict), content.fact("data", str)
+            content.entry("model", str), content.entry("settings", dict), content.entry("data", str)
         )
         changed = [
             f"{name}={value!r}, not {ours.settings.get(name)!r}"

@@ -146,7 +146,7 @@ def test_an_inconsistent_file_is_refused(auto, tmp_path):
     changes = [{name: content.arrays[name][:-1]} for name in own]
     without_events = {name: array for name, array in content.arrays.items() if not name.startswith("events")}
     for arrays in [without_events, *(content.arrays | change for change in changes)]:
-        archive.write_archive(tmp_path / "m.tally", "model", State(content.facts, arrays))
+        archive.write_archive(tmp_path / "m.tally", "model", State(content.header, arrays))
         with pytest.raises(ModelFileError, match="consistent"):
             tallyrec.load(tmp_path / "m.tally")
 

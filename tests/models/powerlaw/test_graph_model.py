@@ -90,7 +90,7 @@ def test_a_file_with_a_short_array_is_refused(model, tmp_path):
     content = archive.read_archive(path, "model")
     for name in ("weights", "variances", "rates", "draws"):
         short = {f"posterior.{name}": content.arrays[f"posterior.{name}"][:-1]}
-        archive.write_archive(path, "model", State(content.facts, content.arrays | short))
+        archive.write_archive(path, "model", State(content.header, content.arrays | short))
         with pytest.raises(ModelFileError, match="consistent"):
             tallyrec.load(path)
 

@@ -15,7 +15,7 @@ from tallyrec.models.auto.visits import Visits
 from tallyrec.models.auto.weights import Weights
 from tallyrec.numerics.primitives.lanes import WIDTH
 from tallyrec.query.compression import CompressedScorer
-from tallyrec.query.scorer import Explanation, Loadings, Queries, Scorer
+from tallyrec.query.scorer import Explanation, Loadings, Scorer, UserBatch
 from tallyrec.storage.arrays import State, prefixed, unprefixed
 from tallyrec.training.links import ItemLinks
 
@@ -51,7 +51,7 @@ class AutoScorer(CompressedScorer):
         """Undo `state`, checking everything."""
         taste = restore_taste(state.part("taste"))
         weights = Weights.restore(unprefixed("weights", state.arrays))
-        if state.facts["clock"] is None:
+        if state.header["clock"] is None:
             return cls(Snapshot.of(taste, data, None, None), weights, None)
         clock = restored_clock(state.part("clock"))
         if data.events is None:
@@ -65,7 +65,7 @@ class AutoScorer(CompressedScorer):
         arrays = prefixed("taste", taste.arrays) | prefixed("weights", self.weights.arrays())
         if self.snapshot.links is not None:
             arrays |= self.snapshot.links.arrays()
-        return State({"taste": taste.facts, "clock": self.clock and asdict(self.clock)}, arrays)
+        return State({"taste": taste.header, "clock": self.clock and asdict(self.clock)}, arrays)
 
     @property
     def ranks_quickly(self) -> bool:
@@ -79,8 +79,8 @@ class AutoScorer(CompressedScorer):
     def predictor(self) -> Predictor:
         return Predictor(self.snapshot.trend, self.weights)
 
-    def block_scorer(self, queries: Queries, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
-        evidence_of = self._evidence(queries)
+    def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
+        evidence_of = self._evidence(batch)
         with_repeats = with_seen and self.snapshot.has_times
         return lambda block: self.predictor.probabilities(evidence_of(block), with_repeats)
 
@@ -90,11 +90,11 @@ class AutoScorer(CompressedScorer):
             return None
         return np.asarray(-np.expm1(-self.weights.new_per_user * np.exp(self.predictor.trend_log_shares())))
 
-    def explanation(self, queries: Queries, item: int) -> Explanation:
+    def explanation(self, batch: UserBatch, item: int) -> Explanation:
         """How the probability changes as popularity is joined by trend, then taste, then habit."""
-        evidence = self._evidence(queries)(slice(0, 1))
+        evidence = self._evidence(batch)(slice(0, 1))
         as_new = float(self.predictor.probabilities(evidence, False)[0, item])
-        liking = self.snapshot.taste.explanation(queries._replace(events=None), item)
+        liking = self.snapshot.taste.explanation(batch._replace(events=None), item)
         if not self.snapshot.has_times:
             total = float(liking.history.sum() + liking.prior)
             if total <= 0:
@@ -107,9 +107,9 @@ class AutoScorer(CompressedScorer):
         terms = {"trend": trending - popular, "habit": score - as_new}
         return Explanation((as_new - trending) * sizes / sizes.sum(), popular, terms)
 
-    def pair_rates(self, queries: Queries) -> np.ndarray:
+    def pair_rates(self, batch: UserBatch) -> np.ndarray:
         """The taste model's, since a replica of the data has no times."""
-        return self.snapshot.taste.pair_rates(queries)
+        return self.snapshot.taste.pair_rates(batch)
 
     @property
     def rates_are_relative(self) -> bool:
@@ -144,9 +144,9 @@ class AutoScorer(CompressedScorer):
         links = old.links.with_items(item_rows) if old.links else None
         return type(self)(Snapshot.of(taste, data, visits, links), self.weights, self.clock)
 
-    def _evidence(self, queries: Queries) -> Callable[[slice], Evidence]:
-        """The function that gives the evidence on a block of the queries."""
-        histories, users, events = queries.histories, queries.users, queries.events
+    def _evidence(self, batch: UserBatch) -> Callable[[slice], Evidence]:
+        """The function that gives the evidence on a block of the batch."""
+        histories, users, events = batch.histories, batch.users, batch.events
         if users is not None:
             return lambda block: self.snapshot.of_users(
                 users[block], histories.block(block.start, block.stop)
@@ -158,7 +158,7 @@ class AutoScorer(CompressedScorer):
 
         def of_block(block: slice) -> Evidence:
             rows = np.arange(block.start, block.stop)
-            nodes = None if queries.nodes is None else queries.nodes[rows]
+            nodes = None if batch.nodes is None else batch.nodes[rows]
             return self.snapshot.of_histories(histories.take(rows), visits.take(rows), nodes)
 
         return of_block

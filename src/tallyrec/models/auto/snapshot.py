@@ -12,7 +12,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.models.auto.trend import Trend
 from tallyrec.models.auto.visits import Visits
 from tallyrec.numerics.threads import Threads
-from tallyrec.query.scorer import Queries, Scorer
+from tallyrec.query.scorer import Scorer, UserBatch
 from tallyrec.training.links import ItemLinks
 
 # In horizons. The links are fitted to what was taken lately, and follow a user's latest items.
@@ -80,23 +80,23 @@ class Snapshot:
 
     def of_users(self, users: np.ndarray, histories: Pairs | None = None) -> Evidence:
         """For training users, whose ``histories`` the caller may have at hand."""
-        queries = Queries(self.pairs.take(users) if histories is None else histories, users)
+        batch = UserBatch(self.pairs.take(users) if histories is None else histories, users)
         nodes = users if self.is_graph else None
-        return self._evidence(queries, self.visits.take(users), self.traits.take(users, axis=0), nodes)
+        return self._evidence(batch, self.visits.take(users), self.traits.take(users, axis=0), nodes)
 
     def of_histories(self, histories: Pairs, visits: Visits, nodes: np.ndarray | None = None) -> Evidence:
         """For people from outside. The weights know nothing of ages beyond the log's, so none is older."""
         visits = replace(visits, ages=np.minimum(visits.ages, np.float32(self.oldest_age)))
-        return self._evidence(Queries(histories), visits, visits.user_traits(), nodes)
+        return self._evidence(UserBatch(histories), visits, visits.user_traits(), nodes)
 
     def _evidence(
-        self, queries: Queries, visits: Visits, traits: np.ndarray, nodes: np.ndarray | None
+        self, batch: UserBatch, visits: Visits, traits: np.ndarray, nodes: np.ndarray | None
     ) -> Evidence:
-        taste = self.taste.score_rows(queries)
+        taste = self.taste.score_rows(batch)
         linked = taste  # which gets no weight
         if self.links is not None:
-            linked = self.links.scores(visits.decayed(queries.histories, _QUERY_HALF_LIFE, own_clock=True))
+            linked = self.links.scores(visits.decayed(batch.histories, _QUERY_HALF_LIFE, own_clock=True))
         if nodes is not None:  # a node suits its own history best, and would take the others' probability
             rows = np.flatnonzero(nodes >= 0)
             taste[rows, nodes[rows]] = linked[rows, nodes[rows]] = 0
-        return Evidence(queries.histories, visits, traits, taste, linked)
+        return Evidence(batch.histories, visits, traits, taste, linked)

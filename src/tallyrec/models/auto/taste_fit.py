@@ -62,24 +62,24 @@ class TasteFit:
     def state(self) -> State:
         name = "scorer" if self._trainer is None else "trainer"
         inner = (self._trainer or self.scorer).state()
-        facts = {
-            name: inner.facts,
+        header = {
+            name: inner.header,
             "finished": self._trainer is None or self._trainer.finished,
             "n_records": self._n_records,
             "max_records": self.max_records or 0,
         }
-        return State(facts, prefixed(name, inner.arrays))
+        return State(header, prefixed(name, inner.arrays))
 
     def resume(self, state: State) -> None:
         assert self._trainer is not None
-        self._n_records = state.fact("n_records", int)
-        self.max_records = state.fact("max_records", int) or None
-        if "scorer" in state.facts:
+        self._n_records = state.entry("n_records", int)
+        self.max_records = state.entry("max_records", int) or None
+        if "scorer" in state.header:
             self._trainer = None
             self.scorer = self.backend.run(_restored, self._model, state.part("scorer"))
         else:
             self._trainer.resume(state.part("trainer"))
-            self._trainer.finished = state.fact("finished", bool)
+            self._trainer.finished = state.entry("finished", bool)
 
 
 def _restored(data: Interactions, threads: Threads, model: AnyModel, state: State) -> Scorer:

@@ -99,13 +99,13 @@ class AutoTrainer(Trainer[AutoScorer]):
         arrays = {
             key: array for name, part in parts.items() for key, array in prefixed(name, part.arrays).items()
         }
-        return State({name: part.facts for name, part in parts.items()}, arrays)
+        return State({name: part.header for name, part in parts.items()}, arrays)
 
     def resume(self, state: State) -> None:
         self._whole.resume(state.part("whole"))
-        if "weights" in state.facts:
+        if "weights" in state.header:
             self._weights = Weights.restore(unprefixed("weights", state.arrays))
-        elif "past" in state.facts:
+        elif "past" in state.header:
             self._begin_past()
             assert self._past is not None
             self._past.resume(state.part("past"))

@@ -27,7 +27,7 @@ from tallyrec.models.ensemble.stack import ChainStack
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, spans, stop_if_abandoned
 from tallyrec.query.compression import CompressedScorer
-from tallyrec.query.scorer import Queries
+from tallyrec.query.scorer import UserBatch
 from tallyrec.storage.arrays import State, checked
 from tallyrec.training.links import ItemLinks
 
@@ -178,8 +178,8 @@ class EnsembleScorer(CompressedScorer):
         by_size = [self._chain_scores(histories, size) for size in range(N_SIZES)]
         return np.array([*by_size, self._neighbour_scores(histories, np.sum(by_size, axis=0))])
 
-    def block_scorer(self, queries: Queries, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
-        return lambda block: self.all_scores(queries.histories.block(block.start, block.stop))
+    def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
+        return lambda block: self.all_scores(batch.histories.block(block.start, block.stop))
 
     def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
         if self.content:
@@ -207,10 +207,10 @@ class EnsembleScorer(CompressedScorer):
             parts += scale * weight * chain.contributions(history, folded_in, item)
         return parts, scale * self._prior_scores[_ALL_SIZES, item]
 
-    def pair_rates(self, queries: Queries) -> np.ndarray:
+    def pair_rates(self, batch: UserBatch) -> np.ndarray:
         """The chains' own rates. They model which items a user has, given how many."""
-        rates = self._chain_scores(weighted(queries.histories)) / self._discounts
-        scales = queries.histories.user_degrees() / rates.sum(axis=1)
+        rates = self._chain_scores(weighted(batch.histories)) / self._discounts
+        scales = batch.histories.user_degrees() / rates.sum(axis=1)
         return np.asarray(rates * scales[:, None])
 
     def item_loadings(self) -> csr_array:

@@ -75,23 +75,23 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         return self.backend.run(_scorer, self.plan, self.shares[: self.n_reported], self.blend)
 
     def state(self) -> State:
-        facts = {
+        header = {
             "plan": asdict(self.plan),
             "blend": asdict(self.blend),
             SIZES_KEY: self.sizes,
             "n_reported": self.n_reported,
         }
-        return State(facts, shares_arrays(self.shares))
+        return State(header, shares_arrays(self.shares))
 
     def resume(self, state: State) -> None:
         if (plan := state.record("plan", Plan)) != self.plan:  # an earlier release had other defaults
             self._begin(plan)
         self.shares = checked_shares(state.arrays, self.plan, self.backend.gather().n_items)
-        self.n_reported = state.fact("n_reported", int)
-        sizes = state.fact(SIZES_KEY, list)
+        self.n_reported = state.entry("n_reported", int)
+        sizes = state.entry(SIZES_KEY, list)
         if len(sizes) > len(self.sizes):  # the blend had been chosen
             blend = state.part("blend")
-            weights = tuple(blend.fact("weights", list))
+            weights = tuple(blend.entry("weights", list))
             lookalike_weight = blend.number("lookalike_weight") if self.plan.has_links else 0.0
             self._end_pilots(Blend(weights, blend.number("penalty"), lookalike_weight), sizes)
 

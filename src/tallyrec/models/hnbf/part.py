@@ -166,8 +166,8 @@ class Part:
         users = prefixed("users", joined(self.shards.map(Shard.state)))
         if self._warm_start is not None:
             return State({}, prefixed("items", self._warm_start.state()) | users)
-        facts = {"exposure_mean": self.items.exposure_mean}
-        return State(facts, prefixed("items", self.items.state()) | users)
+        header = {"exposure_mean": self.items.exposure_mean}
+        return State(header, prefixed("items", self.items.state()) | users)
 
     def follow(self, plan: Plan) -> None:
         """Go on under a checkpoint's prior, which an earlier release may have chosen differently."""
@@ -179,7 +179,7 @@ class Part:
     def resume(self, state: State) -> None:
         """Take up a saved `state`."""
         item_arrays = unprefixed("items", state.arrays)
-        if self._warm_start is not None and "sweeps" in state.facts:
+        if self._warm_start is not None and "sweeps" in state.header:
             self._warm_start.resume(item_arrays)
         else:
             self._warm_start = None

@@ -16,7 +16,7 @@ from tallyrec.models.hnbf.users import ItemView, Users, user_blocks
 from tallyrec.numerics import sparse
 from tallyrec.numerics.layout import aligned_zeros, interleaved, interleaved_zeros, padded
 from tallyrec.numerics.threads import serial_blas, spans
-from tallyrec.query.scorer import FactorScorer, Queries, dot_products
+from tallyrec.query.scorer import FactorScorer, UserBatch, dot_products
 from tallyrec.storage.arrays import State, checked
 
 _BLOCK_FACTORS = 2**20  # pairs times factors whose intervals are found at once
@@ -106,9 +106,9 @@ class VariationalScorer(FactorScorer):
         """The hierarchical models choose a cell's dispersion knowing if it is a zero, so s is no rate."""
         return self.plan.learns_exposure
 
-    def pair_rates(self, queries: Queries) -> np.ndarray:
+    def pair_rates(self, batch: UserBatch) -> np.ndarray:
         """Under NBF's gamma dispersion a zero is likelier than Poisson's. The others' zeros have d near 1."""
-        scores = super().pair_rates(queries)
+        scores = super().pair_rates(batch)
         if self.plan.family == "nbf":
             return np.asarray(self.plan.exposure * np.log1p(scores / self.plan.exposure))
         return scores

@@ -92,7 +92,7 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         )
 
     def state(self) -> State:
-        facts: dict[str, object] = {
+        header: dict[str, object] = {
             "plan": asdict(self.plan),
             "rule": asdict(self.rule),
             "n_held": self.n_held_out,
@@ -100,27 +100,27 @@ class VariationalTrainer(Trainer[VariationalScorer]):
             "last_epoch": self.last_epoch,
         }
         if self.is_warming:
-            facts["sweeps"] = self.sweeps_done
+            header["sweeps"] = self.sweeps_done
         states = self.parts.map(Part.state)
-        return State(facts | dict(states[0].facts), joined([state.arrays for state in states]))
+        return State(header | dict(states[0].header), joined([state.arrays for state in states]))
 
     def resume(self, state: State) -> None:
         self.plan = replace(self.plan, zero_shape=state.record("plan", Plan).zero_shape)
         self.parts.run(Part.follow, self.plan)
-        self.epoch = state.fact("epoch", int)
-        self.last_epoch = state.fact("last_epoch", int)
+        self.epoch = state.entry("epoch", int)
+        self.last_epoch = state.entry("last_epoch", int)
         self.rule = state.record("rule", StoppingRule)
-        self.is_warming = self.is_warming and "sweeps" in state.facts
+        self.is_warming = self.is_warming and "sweeps" in state.header
         if self.is_warming:
             # Format 1 took more sweeps by default.
-            self.sweeps_done = min(state.fact("sweeps", int), self.plan.warm_sweeps)
+            self.sweeps_done = min(state.entry("sweeps", int), self.plan.warm_sweeps)
             if not self.sweeps_done:  # nothing had been done
                 return
-        if not state.fact("n_held", int):
+        if not state.entry("n_held", int):
             self.parts.run(Part.release_held_out, after_epochs=False)  # the saved exposures follow
             self.n_held_out = 0
         pieces = split(state.arrays, self.parts.map(Part.size))
-        self.parts.scatter(Part.resume, [State(state.facts, arrays) for arrays in pieces])
+        self.parts.scatter(Part.resume, [State(state.header, arrays) for arrays in pieces])
         self.parts.run(Part.share_items)
 
     @property

@@ -46,7 +46,7 @@ class PowerLawScorer(FactorScorer):
             variances=checked(arrays, "variances", np.float32, (data.n_items, n_chains, n_factors)),
             rates=rates,
             draws=Draws.restore(arrays, n_chains, n_factors),
-            fold_in_steps=state.fact("fold_in_steps", int),
+            fold_in_steps=state.entry("fold_in_steps", int),
         )
         scorer.user_factors = checked(arrays, "user_factors", np.float32, (data.n_users, rates.size))
         return scorer

@@ -83,11 +83,11 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
         return State({"plan": plan, "passes": self.passes, "sweeps": self.sweeps, "chains": chains}, arrays)
 
     def resume(self, state: State) -> None:
-        if unused := self._plan().keys() - state.fact("plan", dict).keys():
+        if unused := self._plan().keys() - state.entry("plan", dict).keys():
             raise ValueError(f"it was made without {', '.join(sorted(unused))}")
-        self.passes = state.fact("passes", int)
-        self.sweeps = state.fact("sweeps", int)
-        for index, saved in zip(range(len(self.chains)), state.fact("chains", list), strict=True):
+        self.passes = state.entry("passes", int)
+        self.sweeps = state.entry("sweeps", int)
+        for index, saved in zip(range(len(self.chains)), state.entry("chains", list), strict=True):
             mode = self.chains[index]
             mode.rng.bit_generator.state = saved["rng"]
             mode.set_scalars({name: float(saved[name]) for name in mode.scalars()})

@@ -53,7 +53,7 @@ class TensorScorer(PowerLawScorer):
     def state(self) -> State:
         summed = super().state()
         arrays = summed.arrays | {"y": self.y} | pairs_arrays("evidence", self.evidence)
-        return State({**summed.facts, "kappa": self.kappa}, arrays)
+        return State({**summed.header, "kappa": self.kappa}, arrays)
 
     @property
     def ranks_quickly(self) -> bool:

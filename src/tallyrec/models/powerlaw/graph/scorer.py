@@ -14,7 +14,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.em import expected_counts
 from tallyrec.numerics.layout import padded
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.scorer import Explanation, FactorScorer, Queries
+from tallyrec.query.scorer import Explanation, FactorScorer, UserBatch
 from tallyrec.storage.arrays import State, checked
 
 QUANTITIES = ("sigma", "alpha", "lambda", "tau")  # in a draw
@@ -71,10 +71,10 @@ class GraphScorer(FactorScorer):
                     weights[:, chain] = (self._shapes[chain] + counts[:, :n_factors]) / self.rates[chain]
         return self._as_user_factors(weights)
 
-    def explanation(self, queries: Queries, item: int) -> Explanation:
+    def explanation(self, batch: UserBatch, item: int) -> Explanation:
         """Share each of the node's weights among its edges and its prior, by their parts of its shape."""
-        factors = self._factors_of(queries).reshape(self.rates.shape).astype(float)
-        counts = self.weights[queries.histories.indices] * factors * len(factors)
+        factors = self._factors_of(batch).reshape(self.rates.shape).astype(float)
+        counts = self.weights[batch.histories.indices] * factors * len(factors)
         counts /= -np.expm1(-np.maximum(counts.sum(axis=2, keepdims=True), 1e-24))
         score_per_event = factors * self.weights[item] / (self._shapes + counts.sum(axis=0))
         from_prior = float((self._shapes * score_per_event).sum())

@@ -26,7 +26,7 @@ class OpenScorer(PowerLawScorer):
 
     def state(self) -> State:
         state = super().state()
-        return State(state.facts, state.arrays | {"open_users.draws": self.draws.users.rows})
+        return State(state.header, state.arrays | {"open_users.draws": self.draws.users.rows})
 
     def _flat_start(self, chain: int, degrees: np.ndarray) -> np.ndarray:
         """Factors that expect as many events as the user's size does. An empty history counts as one pair."""
