@@ -26,14 +26,12 @@ def setting(
 
     A setting whose default is None also accepts None, which means "choose it from the data".
     One that is not ``saved``, such as a callback, stays out of the fitted model and its file.
-    One that came with a later format, ``since``, is saved only when it is not at its default, so that earlier
-    releases open every file that does not use it.
     """
 
     def check_unless_none(name: str, value: object) -> object:
         return None if value is None and default is None else check(name, value)
 
-    metadata = {"check": check_unless_none, "saved": saved, "since": since}
+    metadata = {"check": check_unless_none, "saved": saved}
     return field(default=default, kw_only=not positional, metadata=metadata)
 
 
@@ -105,15 +103,9 @@ def saved_values(settings: Settings) -> dict[str, object]:
     values = {}
     for declared in fields(settings):
         value = declared.metadata["check"](declared.name, getattr(settings, declared.name))
-        if declared.metadata["saved"] and (declared.metadata["since"] == 1 or value != declared.default):
+        if declared.metadata["saved"]:
             values[declared.name] = value
     return values
-
-
-def first_format(settings: Settings) -> int:
-    """The first format of model files whose readers know every saved setting."""
-    saved = saved_values(settings)
-    return max(int(declared.metadata["since"]) for declared in fields(settings) if declared.name in saved)
 
 
 def copy_as(kind: type[SettingsT], settings: Settings) -> SettingsT:

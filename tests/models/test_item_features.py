@@ -44,7 +44,7 @@ def test_features_are_added_and_changed_without_a_fit(model, data, tmp_path, mon
     expected = cells(featured)
     expected["price"][expected["item"].index("fresh")] = 9.99
     repriced.save(tmp_path / "m.tally")
-    assert format_of(tmp_path / "m.tally") == "2"
+    assert format_of(tmp_path / "m.tally") == "3"
     for copy in (repriced, tallyrec.load(tmp_path / "m.tally"), pickle.loads(pickle.dumps(repriced))):
         assert cells(copy) == expected
         assert ("fresh" in copy.item_ids) == model._lists_new_items()

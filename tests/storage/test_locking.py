@@ -58,7 +58,6 @@ def test_a_save_clears_what_a_killed_one_left(data, tmp_path):
     )
     assert subprocess.run([sys.executable, "-B", "-c", code, path]).returncode == -signal.SIGXFSZ
     assert len(list(tmp_path.glob("*.part"))) == 1
-    (tmp_path / ".m[1].tally.0123abcd.part").touch()
     unrelated = {tmp_path / ".other.tally.0123abcd.part", tmp_path / ".tmpAbC123"}
     for file in unrelated:
         file.touch()

@@ -236,10 +236,7 @@ class Vocabulary:
             ids = unpack_text(arrays)
             if any(not text or text != _normalised(text) for text in ids):
                 raise ValueError("an id is blank or not normalised")
-            escaped = text_array(map(_escaped, ids))  # the first release kept halves of characters
-            if _is_ascending(escaped):
-                ids = escaped
-        if not _is_ascending(ids):
+        if not np.all(ids[:-1] < ids[1:]):
             raise ValueError("the ids are not distinct and ascending")
         return cls(ids)
 
@@ -280,10 +277,6 @@ def _escaped(text: str) -> str:
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return _normalised(text.encode(errors="backslashreplace").decode())
-
-
-def _is_ascending(ids: np.ndarray) -> bool:
-    return bool(np.all(ids[:-1] < ids[1:]))
 
 
 def text_array(strings: Iterable[str]) -> np.ndarray:

@@ -36,10 +36,9 @@ from tallyrec.query.ids import known_indices
 from tallyrec.query.inspection import InspectionMethods
 from tallyrec.query.methods import QueryMethods
 from tallyrec.query.scorer import Scorer
-from tallyrec.settings import SettingsT, copy_as, first_format, function, saved_values, thread_count
+from tallyrec.settings import SettingsT, copy_as, function, saved_values, thread_count
 from tallyrec.storage import model_file
 from tallyrec.storage.arrays import State
-from tallyrec.storage.contexts import CONTEXTS_FORMAT
 from tallyrec.storage.model_file import SavedModel
 from tallyrec.storage.spool import Spool
 from tallyrec.training.backend import Backend
@@ -74,7 +73,6 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
     _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
     _uses_contexts: ClassVar[bool] = False  # whether they get the contexts
-    _min_format: ClassVar[int] = 1  # of its files and checkpoints; releases of earlier formats refuse them
 
     def fit(
         self,
@@ -132,11 +130,8 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
                 checkpoint = Path(stack.enter_context(TemporaryDirectory(prefix="tallyrec-")), "checkpoint")
             checkpoints = None
             if checkpoint is not None:
-                min_format = max(self._min_format, first_format(settings))
                 cluster_spool = None if client is None else spool
-                checkpoints = Checkpoints(
-                    checkpoint, checkpoint_every, resume, min_format, cluster_spool, is_temporary
-                )
+                checkpoints = Checkpoints(checkpoint, checkpoint_every, resume, cluster_spool, is_temporary)
             with_catalogue = partial(self._with_catalogue, item_features=item_features)
             backend = stack.enter_context(
                 open_backend(data, settings, client, self._keeps_events, with_catalogue, spool)
@@ -145,8 +140,6 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
                 checkpoints.identify = lambda: FitIdentity(
                     self._name, saved_values(settings), backend.digest()
                 )
-                if self._uses_contexts and backend.gather().contexts is not None:
-                    checkpoints.min_format = max(checkpoints.min_format, CONTEXTS_FORMAT)
             self._train(settings, backend, Monitors(progress, callbacks, checkpoints))
         return self
 
@@ -367,7 +360,6 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
             state.data,
             state.history,
             state.scorer.state(),
-            max(self._min_format, first_format(state.settings)),
             state.fit_time,
         )
 

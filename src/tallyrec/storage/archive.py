@@ -18,9 +18,7 @@ from tallyrec.storage.arrays import Arrays, State
 from tallyrec.storage.atomic import atomic_path
 from tallyrec.storage.spool import PIECE_BYTES, Spool, in_pieces
 
-FORMAT_VERSION = 1
-LATEST_FORMAT_VERSION = 2  # only for a file that needs it, so that earlier releases open all others
-_NEEDED_FORMAT = "format"  # in the header, where the checksum covers it
+FORMAT_VERSION = 3  # of every file that is written. `migrations` brings earlier ones up to it
 _LENGTH_BYTES = 8  # a safetensors file starts with the length of its JSON index
 _MAX_INDEX_BYTES = 10**8  # the format's own limit
 _METADATA = "__metadata__"
@@ -79,9 +77,9 @@ def parse_archive(content: bytes, kind: str, origin: object) -> State:
     return _verified(arrays, index.get(_METADATA) or {}, kind, origin)
 
 
-def needing_format(version: int) -> dict[str, int]:
-    """The part of a header that makes releases before this format refuse the file."""
-    return {_NEEDED_FORMAT: version} if version > FORMAT_VERSION else {}
+def format_of(content: State) -> int:
+    """The format that a file's header gives, where the checksum covers it. That of format 1 gives none."""
+    return content.entry("format", int) if "format" in content.header else 1
 
 
 def is_archive(path: Path, kind: str) -> bool:
@@ -118,10 +116,10 @@ def digest(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 def _file_pieces(kind: str, content: State) -> Iterator[bytes | memoryview]:
     """A safetensors file. That library's own writer would take all of a spooled array into memory."""
     arrays = {name: np.ascontiguousarray(array) for name, array in content.arrays.items()}
-    header = json.dumps(content.header)
+    header = json.dumps({**content.header, "format": FORMAT_VERSION})
     metadata = {
         "tallyrec": kind,
-        "format": _format_for(content.header),
+        "format": str(FORMAT_VERSION),
         "header": header,
         "sha256": digest(header, arrays),
     }
@@ -161,7 +159,7 @@ def _verified(arrays: Arrays, metadata: Mapping[str, str], kind: str, origin: ob
         entries = dict(json.loads(header))
     except (ValueError, TypeError) as error:
         raise ModelFileError(f"{origin} is damaged: its header is not a JSON object.") from error
-    if metadata["format"] != _format_for(entries):
+    if metadata["format"] != str(entries.get("format", 1)):
         raise ModelFileError(f"{origin} is damaged: its content is not that of format {metadata['format']}.")
     return State(entries, arrays)
 
@@ -184,16 +182,11 @@ def _refusing_foreign(origin: object, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _format_for(entries: Mapping[str, object]) -> str:
-    """The earliest format that can hold the content with this header."""
-    return str(entries.get(_NEEDED_FORMAT, FORMAT_VERSION))
-
-
 def _check_kind(origin: object, kind: str, metadata: Mapping[str, str]) -> None:
     if metadata.get("tallyrec") != kind:
         raise ModelFileError(f"{origin} is not a tallyrec {kind} file.")
-    if metadata.get("format") not in (str(FORMAT_VERSION), str(LATEST_FORMAT_VERSION)):
+    if metadata.get("format") not in map(str, range(1, FORMAT_VERSION + 1)):
         raise ModelFileError(
             f"{origin} has format {metadata.get('format')!r}, and this release reads formats up to "
-            f"{LATEST_FORMAT_VERSION}. It comes from a newer release: upgrade tallyrec."
+            f"{FORMAT_VERSION}. It comes from a newer release: upgrade tallyrec."
         )

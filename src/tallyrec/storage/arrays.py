@@ -12,6 +12,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.storage.spool import in_pieces
 
 Arrays = dict[str, np.ndarray]
+Header = Mapping[str, object]  # fit for JSON
 Kind = TypeVar("Kind")
 
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)
@@ -22,7 +23,7 @@ _MAX_SECONDS = 1e15  # beyond any time that a reader gives
 class State:
     """What a scorer or a trainer saves. Reading a bad one raises KeyError, TypeError or ValueError."""
 
-    header: Mapping[str, object]  # fit for JSON
+    header: Header
     arrays: Arrays
 
     def entry(self, name: str, kind: type[Kind]) -> Kind:
@@ -41,9 +42,20 @@ class State:
         """A dataclass that was saved with ``asdict``."""
         return kind(**self.entry(name, dict))
 
-    def part(self, name: str) -> "State":
+    def child(self, name: str) -> "State":
         """The state that was saved as the entry ``name`` and the arrays under that prefix."""
         return State(self.entry(name, dict), unprefixed(name, self.arrays))
+
+    part = child
+
+    def with_child(self, name: str, child: "State") -> "State":
+        """This state with a `child` added, or put in place of the one of that name."""
+        others = {key: array for key, array in self.arrays.items() if not key.startswith(f"{name}.")}
+        return State({**self.header, name: dict(child.header)}, others | prefixed(name, child.arrays))
+
+    def with_entries(self, **entries: object) -> "State":
+        """This state with entries of the header added or replaced."""
+        return State({**self.header, **entries}, self.arrays)
 
 
 def checked(

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from tallyrec.storage.locking import hidden_name, locked, refusing_unwritable, writable_target
@@ -58,5 +58,3 @@ def _clear_drafts(target: Path) -> None:
     token = "[0-9a-f]" * (2 * _TOKEN_BYTES)
     for draft in target.parent.glob(f"{glob.escape(hidden_name(target))}.{token}.part"):
         shutil.rmtree(draft, ignore_errors=True)
-        with suppress(OSError):
-            draft.unlink()  # earlier releases left a file, not a folder

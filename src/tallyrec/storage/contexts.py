@@ -7,8 +7,6 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.storage.arrays import State, check_rows_of, checked, prefixed, unprefixed
 
-CONTEXTS_FORMAT = 2  # the first format whose readers know contexts
-
 
 def contexts_state(contexts: Contexts) -> State:
     """The column's name, the ids and the triples."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from tallyrec.data.batches import NO_BATCHES, Batches
+from tallyrec.data.batches import Batches
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.graph import is_undirected
 from tallyrec.data.item_table import NAME, ItemTable
@@ -17,7 +17,6 @@ from tallyrec.io.interactions import Interactions
 from tallyrec.storage.archive import (
     archive_bytes,
     file_bytes,
-    needing_format,
     parse_archive,
     refusing_inconsistent,
     write_archive,
@@ -35,13 +34,13 @@ from tallyrec.storage.arrays import (
 )
 from tallyrec.storage.contexts import checked_contexts, contexts_state
 from tallyrec.storage.features import checked_features, features_state
+from tallyrec.storage.migrations import migrated_model
 from tallyrec.storage.spool import in_pieces
 
 _KIND = "model"
 _CONTEXTS = "contexts"
 _EVENTS = "events"
 _FEATURES = "features"
-_EXTENDED_FORMAT = 2  # the first that holds either
 _UNWEIGHTED = "pairs.unweighted"
 _GRAPH = "graph"
 _FIT_TIME = "fit_time"
@@ -57,8 +56,7 @@ class SavedModel(NamedTuple):
     data: Interactions
     history: Table
     scorer: State
-    min_format: int = 1  # the first format whose readers understand the scorer's state
-    fit_time: float | None = None  # seconds since 1970. Files of the first release lack it
+    fit_time: float | None  # seconds since 1970, if it is known
 
 
 def write(path: str | os.PathLike[str], saved: SavedModel) -> None:
@@ -81,7 +79,7 @@ def from_bytes(content: bytes, origin: object = _PICKLE) -> SavedModel:
     state = parse_archive(content, _KIND, origin)
     del content  # as large as the model
     with refusing_inconsistent(origin, "model file"):
-        return _unpacked(state)
+        return _unpacked(migrated_model(state))
 
 
 def _packed(saved: SavedModel) -> State:
@@ -92,9 +90,8 @@ def _packed(saved: SavedModel) -> State:
         "posterior": saved.scorer.header,
         "latest_time": _latest_time(saved.data),
         "batches": saved.data.batches.to_header(),
+        _FIT_TIME: saved.fit_time,
     }
-    if saved.fit_time is not None:
-        header[_FIT_TIME] = saved.fit_time
     if (weights := saved.data.event_weights) is not None:
         header["event_types"] = {"column": weights.column, "weights": dict(weights)}
     history = prefixed("history", {name: saved.history[name] for name in saved.history.columns})
@@ -107,11 +104,9 @@ def _packed(saved: SavedModel) -> State:
         state = contexts_state(saved.data.contexts)
         header[_CONTEXTS] = state.header
         arrays |= prefixed(_CONTEXTS, state.arrays)
-    is_extended = features is not None or saved.data.events is not None
     if saved.data.is_graph:
-        header[_GRAPH] = is_extended = True
-    version = max(saved.min_format, _EXTENDED_FORMAT if is_extended or _CONTEXTS in header else 1)
-    return State(header | needing_format(version), arrays)
+        header[_GRAPH] = True
+    return State(header, arrays)
 
 
 def _latest_time(data: Interactions) -> float | None:
@@ -127,13 +122,13 @@ def _unpacked(content: State) -> SavedModel:
         settings=content.entry("settings", dict),
         data=_with_past(_as_declared(_checked_data(content), content), content),
         history=Table({name: content.arrays[f"history.{name}"] for name in content.entry("history", list)}),
-        scorer=content.part("posterior"),
+        scorer=content.child("posterior"),
         fit_time=_checked_fit_time(content),
     )
 
 
 def _checked_fit_time(content: State) -> float | None:
-    if _FIT_TIME not in content.header:
+    if content.header[_FIT_TIME] is None:
         return None
     fit_time = content.number(_FIT_TIME)
     if not 0 <= fit_time <= _LAST_TIME:
@@ -163,17 +158,15 @@ def _as_declared(data: Interactions, content: State) -> Interactions:
 
 
 def _with_past(data: Interactions, content: State) -> Interactions:
-    """The data with what updates need to know of its past, which a file may lack."""
-    batches = (
-        Batches.from_header(content.entry("batches", dict)) if "batches" in content.header else NO_BATCHES
-    )
+    """The data with what updates need to know of its past."""
+    batches = Batches.from_header(content.entry("batches", dict))
     unweighted = None
     if _UNWEIGHTED in content.arrays:
         unweighted = data.pairs.with_values(
             checked(content.arrays, _UNWEIGHTED, "float32", (data.n_pairs,), low=1e-45)
         )
     if _CONTEXTS in content.header:
-        data = replace(data, contexts=checked_contexts(content.part(_CONTEXTS), data.pairs))
+        data = replace(data, contexts=checked_contexts(content.child(_CONTEXTS), data.pairs))
     return replace(data, batches=batches, unweighted=unweighted)
 
 
@@ -185,9 +178,9 @@ def _checked_data(content: State) -> Interactions:
     names = unprefixed("names", arrays)
     item_table = ItemTable({NAME: unpack_text(names)} if names else {})
     if _FEATURES in content.header:
-        features = checked_features(content.part(_FEATURES))
+        features = checked_features(content.child(_FEATURES))
         item_table = ItemTable(item_table.columns, features, features.items.indices(items.ids))
-    last_time = None if content.header.get("latest_time") is None else content.number("latest_time")
+    last_time = None if content.header["latest_time"] is None else content.number("latest_time")
     events = checked_events(arrays, _EVENTS, pairs) if unprefixed(_EVENTS, arrays) else None
     if events and not (last_time is not None and events.times.max() <= last_time < math.inf):
         raise ValueError("latest_time is not a time at or after the last event")

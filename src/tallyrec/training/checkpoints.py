@@ -13,7 +13,6 @@ from tallyrec.messages import option
 from tallyrec.settings import between
 from tallyrec.storage.archive import (
     is_archive,
-    needing_format,
     read_archive,
     read_spooled_archive,
     refusing_inconsistent,
@@ -21,6 +20,7 @@ from tallyrec.storage.archive import (
 )
 from tallyrec.storage.arrays import State, prefixed
 from tallyrec.storage.atomic import check_writable
+from tallyrec.storage.migrations import migrated_checkpoint
 from tallyrec.storage.spool import Spool
 from tallyrec.training.trainer import Record, Trainer, as_columns
 
@@ -49,14 +49,12 @@ class Checkpoints:
         path: str | os.PathLike[str],
         every: float | None,
         resume: bool,
-        min_format: int,
         spool: Spool | None = None,
         is_temporary: bool = False,
     ) -> None:
         self.is_temporary = is_temporary  # whether the file ends with the fit, and serves only a lost worker
         self.spool = spool  # to read the file through, if its arrays are meant for a cluster's workers
         self.path = Path(path)
-        self.min_format = min_format  # the first format whose readers understand the trainer's state
         self.every = None if every is None else between(0, 1e9)("checkpoint_every", every)
         check_writable(self.path)
         self.usable = resume and self.path.exists()  # whether the file belongs to this fit
@@ -87,7 +85,6 @@ class Checkpoints:
             "run": state.header,
             "finished": trainer.finished,
             "history": list(history),
-            **needing_format(self.min_format),
         }
         write_archive(
             self.path, _KIND, State(header, prefixed("run", state.arrays) | prefixed("history", history))
@@ -107,8 +104,9 @@ class Checkpoints:
         else:
             content = read_spooled_archive(self.path, _KIND, self.spool)
         with refusing_inconsistent(self.path, "checkpoint"):
+            content = migrated_checkpoint(content)
             self._check_identity(content)
-            trainer.resume(content.part("run"))
+            trainer.resume(content.child("run"))
             trainer.finished = bool(content.header["finished"])
             names = content.entry("history", list)
             columns = [content.arrays[f"history.{name}"].tolist() for name in names]
