@@ -12,12 +12,12 @@ from support.shop import quick_auto, shop
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.recency import DAY
 from tallyrec.errors import LimitError
-from tallyrec.models.auto.kernels import visits as kernels
+from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.kernels.shares import user_terms
+from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.predictor import share_segments
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.models.auto.trend import Trend
-from tallyrec.models.auto.visits import Visits
 from tallyrec.query.top import ItemIndex
 
 HORIZON = 8  # so that a day is a whole number of ticks
@@ -25,13 +25,13 @@ SHAPE = (4, 5)
 logs = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 200)), min_size=1, max_size=40)
 
 
-def visits_and_ages(rows):
-    """From rows of a user, an item and days ago: the pairs, the visits, and each pair's distinct ages."""
+def occasions_and_ages(rows):
+    """From rows of a user, an item and days ago: the pairs, the occasions, and each pair's distinct ages."""
     users, items, days = np.array(rows, np.int32).T
     events = Events(users, items, np.ones(len(rows), np.float32), -DAY * days)
     cells = sorted({row[:2] for row in rows})
     ages = {cell: np.unique([row[2] for row in rows if row[:2] == cell]) / HORIZON for cell in cells}
-    return sum_pairs(users, items, events.values, SHAPE), Visits.of(events, SHAPE, 0.0, HORIZON), ages
+    return sum_pairs(users, items, events.values, SHAPE), Occasions.of(events, SHAPE, 0.0, HORIZON), ages
 
 
 def decayed(ages, half_life):
@@ -40,7 +40,7 @@ def decayed(ages, half_life):
 
 @given(logs)
 def test_user_traits(rows):
-    _, visits, ages = visits_and_ages(rows)
+    _, occasions, ages = occasions_and_ages(rows)
     for user in {row[0] for row in rows}:
         own = [each for (owner, _), each in ages.items() if owner == user]
         every = np.concatenate(own)
@@ -54,13 +54,13 @@ def test_user_traits(rows):
             decayed(periods[periods < 63], 16) + 0.25,
             (len(every) + 1) / (len(own) + 1),
         ]
-        np.testing.assert_allclose(visits.user_traits()[user], np.log(expected), atol=1e-5)
-    assert np.isfinite(visits.user_traits()).all()
+        np.testing.assert_allclose(occasions.user_traits()[user], np.log(expected), atol=1e-5)
+    assert np.isfinite(occasions.user_traits()).all()
 
 
 @given(logs)
 def test_habits_and_decayed_counts(rows):
-    pairs, visits, ages = visits_and_ages(rows)
+    pairs, occasions, ages = occasions_and_ages(rows)
     for pair, ((user, _), own) in enumerate(ages.items()):
         latest = min(each.min() for (owner, _), each in ages.items() if owner == user)
         expected = [
@@ -71,17 +71,19 @@ def test_habits_and_decayed_counts(rows):
             own.max() + 0.05,
             np.diff(own).mean() + 0.05 if len(own) > 1 else 1,
         ]
-        np.testing.assert_allclose(visits.habits(pairs)[pair], [*np.log(expected), len(own) == 1], atol=1e-5)
+        np.testing.assert_allclose(
+            occasions.habits(pairs)[pair], [*np.log(expected), len(own) == 1], atol=1e-5
+        )
         for own_clock in (False, True):
-            found = visits.decayed(pairs, 2.0, own_clock).values[pair]
+            found = occasions.decayed(pairs, 2.0, own_clock).values[pair]
             assert found == pytest.approx(np.log1p(decayed(own - latest * own_clock, 2)), rel=1e-4)
 
 
 @given(logs)
 def test_item_counts(rows):
-    _, visits, ages = visits_and_ages(rows)
+    _, occasions, ages = occasions_and_ages(rows)
     found = np.zeros((SHAPE[1], kernels.N_ITEM_COUNTS))
-    kernels.count_by_item(visits.indptr, visits.items, visits.ages, found)
+    kernels.count_by_item(occasions.indptr, occasions.items, occasions.ages, found)
     for item in range(SHAPE[1]):
         own = [each for (_, taken), each in ages.items() if taken == item]
         firsts = [each.max() for each in own]
@@ -93,7 +95,7 @@ def test_item_counts(rows):
 
 def test_the_mixture_finds_the_share_that_made_the_window():
     rows = [(user, item, 60 * item) for item in range(5) for user in range(4)]
-    trend = Trend(visits_and_ages(rows)[1], np.zeros(5, bool))
+    trend = Trend(occasions_and_ages(rows)[1], np.zeros(5, bool))
     shares = trend.shares()
     mixture = trend.best_mixture(1e5 * shares[:, 0])
     np.testing.assert_allclose(shares @ mixture, shares[:, 0], atol=0.02)
@@ -103,7 +105,7 @@ def test_the_mixture_finds_the_share_that_made_the_window():
 def test_more_cells_than_a_key_can_number_are_refused():
     nothing = Events(*(np.zeros(0, int),) * 4)
     with pytest.raises(LimitError, match="users times items"):
-        Visits.of(nothing, (10**8, 10**6), 0.0, 1.0)
+        Occasions.of(nothing, (10**8, 10**6), 0.0, 1.0)
 
 
 @given(st.integers(1, 9), st.integers(1, 70), st.integers(1, 20))

@@ -13,7 +13,7 @@ from support.samples import same_table
 
 import tallyrec
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.ensemble import stand_ins
+from tallyrec.models.ensemble import content_neighbours
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.fitted import fitted
@@ -75,15 +75,15 @@ def dense_weights(tokens, is_warm, item):
 
 
 def found_weights(tokens, degrees):
-    space = stand_ins.TokenSpace(Pairs.from_scipy(csr_array(tokens)), degrees)
+    space = content_neighbours.TokenSpace(Pairs.from_scipy(csr_array(tokens)), degrees)
     with Threads(1) as threads:
-        found = space.stand_ins(np.arange(len(tokens)), threads)
+        found = space.neighbours(np.arange(len(tokens)), threads)
     return found.sums(np.eye(len(tokens), dtype=np.float32)).T
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 12))
-def test_stand_ins_are_the_dense_ridge_regression(seed, n_items, n_tokens):
+def test_neighbours_are_the_dense_ridge_regression(seed, n_items, n_tokens):
     rng = np.random.default_rng(seed)
     tokens = (rng.random((n_items, n_tokens)) < 0.3).astype(float)
     degrees = rng.integers(3, size=n_items)
@@ -91,9 +91,9 @@ def test_stand_ins_are_the_dense_ridge_regression(seed, n_items, n_tokens):
     np.testing.assert_allclose(found_weights(tokens, degrees), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("limit", ["_MAX_TOKEN_ITEMS", "_N_NEIGHBOURS"])
+@pytest.mark.parametrize("limit", ["_MAX_TOKEN_ITEMS", "_N_CANDIDATES"])
 def test_a_common_token_offers_its_most_popular_items(monkeypatch, limit):
-    monkeypatch.setattr(stand_ins, limit, 3)
+    monkeypatch.setattr(content_neighbours, limit, 3)
     weights = found_weights(np.ones((10, 1)), np.arange(10))
     assert np.flatnonzero(weights[0]).tolist() == [7, 8, 9]
 
@@ -107,7 +107,7 @@ def test_new_items_score_as_the_dense_formula_says():
         scorer.all_scores(histories),
         strict=True,
     )
-    sources, weights = scorer.content.stand_ins
+    sources, weights = scorer.content.neighbours
     for own, warm, scores in rows:
         best = np.sort(warm[(own == 0) & (warm > 0)])[-30:]
         worths = np.where(own > 0, 5 * best.mean(), warm)
@@ -237,8 +237,8 @@ def test_a_taste_model_that_takes_no_features_lists_no_new_items():
     ],
 )
 def test_damaged_arrays_are_refused(name, damage):
-    shape = (2, stand_ins.N_STAND_INS)
-    found = stand_ins.StandIns(np.zeros(shape, np.int32), np.ones(shape, np.float32))
+    shape = (2, content_neighbours.N_KEPT)
+    found = content_neighbours.ContentNeighbours(np.zeros(shape, np.int32), np.ones(shape, np.float32))
     arrays = ContentMember(np.array([1, 2], np.int32), found).arrays()
     assert ContentMember.restore(arrays, N_ITEMS).items.tolist() == [1, 2]
     with pytest.raises(ValueError, match=name):

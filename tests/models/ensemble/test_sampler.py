@@ -10,14 +10,14 @@ from scipy.special import gammaln
 from support.samples import pairs_of, random_counts
 
 from tallyrec.models.ensemble import blending, members, stack
-from tallyrec.models.ensemble.chain import ChainTask, Sampler, Tokens, run_chain
+from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, Sampler, run_chain
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING
 from tallyrec.models.ensemble.kernels.scores import MIN_SIMILARITY
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.compression import compress
-from tallyrec.training.links import ItemLinks
 
 
 def plan_of(n_factors=6, seed=0):
@@ -25,7 +25,9 @@ def plan_of(n_factors=6, seed=0):
 
 
 def run_chains(pairs, plan, sizes):
-    return [run_chain(Tokens(pairs), ChainTask(plan, number, size)) for number, size in enumerate(sizes)]
+    return [
+        run_chain(IndexedPairs(pairs), ChainTask(plan, number, size)) for number, size in enumerate(sizes)
+    ]
 
 
 def counts_of(owners, labels, shape):
@@ -44,7 +46,7 @@ def test_the_sampler_has_the_enumerated_posterior(n_factors, user_prior, item_pr
         return gammaln(users + a).sum() + gammaln(items + lam).sum() - gammaln(items.sum(0) + 3 * lam).sum()
 
     exact = np.exp([log_joint(list(labels)) for labels in product(range(n_factors), repeat=5)])
-    sampler = Sampler(Tokens(pairs), np.zeros(5, np.uint16), n_factors, user_prior, item_prior)
+    sampler = Sampler(IndexedPairs(pairs), np.zeros(5, np.uint16), n_factors, user_prior, item_prior)
     visits, rng, digits = np.zeros(len(exact)), np.random.default_rng(0), n_factors ** np.arange(5)[::-1]
     for _ in range(100_000):
         sampler.sweep(rng)
@@ -55,7 +57,9 @@ def test_the_sampler_has_the_enumerated_posterior(n_factors, user_prior, item_pr
 @given(seed=st.integers(0, 999), n_factors=st.integers(1, 40))
 def test_the_item_lists_stay_true_to_the_labels(seed, n_factors):
     pairs, rng = pairs_of(random_counts(30, 9, seed=seed)), np.random.default_rng(seed)
-    sampler = Sampler(Tokens(pairs), rng.integers(n_factors, size=pairs.n_pairs, dtype="u2"), n_factors, 2, 1)
+    sampler = Sampler(
+        IndexedPairs(pairs), rng.integers(n_factors, size=pairs.n_pairs, dtype="u2"), n_factors, 2, 1
+    )
     for _ in range(4):
         sampler.sweep(rng)
     (starts, factors, counts), listed = sampler.lists, np.zeros((9, n_factors))
@@ -93,7 +97,7 @@ def test_scores_follow_the_equations(seed):
     pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4), 0.25)
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
     scorer, has = EnsembleScorer(plan, shares, blend, pairs, None), (dense > 0).astype(float)
-    weights = members.weighted(pairs).to_scipy().toarray()
+    weights = members.damped(pairs).to_scipy().toarray()
     parts = [dense_chain_scores(chain, weights) for chain in scorer.chains]
     chains = np.tensordot([0.2, 0.25, 0.25, 0.3], parts, 1) / (plan.user_prior + has.sum(1, keepdims=True))
     expected = (chains + 0.4 * dense_neighbour_scores(has, weights)) * (has.sum(axis=0) + 1) ** -0.25
@@ -121,7 +125,7 @@ def test_rows_stored_whole_or_sparse_give_the_same_scores(monkeypatch, dense_sha
     chains = [
         members.ChainMember(plan, chain, pairs.item_degrees()) for chain in run_chains(pairs, plan, [0, 1, 2])
     ]
-    histories = members.weighted(pairs)
+    histories = members.damped(pairs)
     weights = np.array([0.5, 0, 2], np.float32)
     stacked = stack.ChainStack(chains)
     found = np.zeros(pairs.shape, np.float32)
@@ -138,17 +142,17 @@ def test_weights_are_damped_counts_of_mean_one():
     counts = np.array([[1.0, 0, 4, 10], [0, 0, 0, 0], [0, 7, 0, 0]])
     damped = np.sqrt(np.log1p(counts[0] / 5))
     expected = [3 * damped / damped.sum(), np.zeros(4), [0, 1, 0, 0]]
-    np.testing.assert_allclose(members.weighted(pairs_of(counts)).to_scipy().toarray(), expected, rtol=1e-6)
+    np.testing.assert_allclose(members.damped(pairs_of(counts)).to_scipy().toarray(), expected, rtol=1e-6)
 
 
 def test_the_blend_learns_whether_held_out_items_are_popular():
     rng, plan = np.random.default_rng(0), plan_of()
     shares = np.linspace(0.02, 0.3, 80)
     known = rng.random((300, 80)) < shares
-    pilots = run_chains(pairs_of(known), plan, [0, 1, 2])
+    chains = run_chains(pairs_of(known), plan, [0, 1, 2])
     with Threads(2) as threads:
         popular, rare = (
-            blending.best_blend(plan, pilots, pairs_of(known), pairs_of(held & ~known), threads)
+            blending.best_blend(plan, chains, pairs_of(known), pairs_of(held & ~known), threads)
             for held in (rng.random((300, 80)) < shares**2, rng.random((300, 80)) < shares[::-1] ** 2)
         )
     assert popular.penalty < blending.default_blend(plan).penalty < rare.penalty

@@ -87,7 +87,7 @@ class Predictor:
         return np.column_stack(
             [
                 log_shares[people, histories.indices],
-                evidence.visits.habits(histories),
+                evidence.occasions.habits(histories),
                 self.item_features[histories.indices],
                 self.weights.centred(evidence.traits)[people],
             ]

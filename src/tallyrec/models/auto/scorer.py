@@ -9,15 +9,15 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.predictor import Predictor
 from tallyrec.models.auto.snapshot import Evidence, Snapshot
-from tallyrec.models.auto.visits import Visits
 from tallyrec.models.auto.weights import Weights
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.primitives.lanes import WIDTH
 from tallyrec.query.compression import CompressedScorer
 from tallyrec.query.scorer import Explanation, Loadings, Scorer, UserBatch
 from tallyrec.storage.arrays import State, prefixed, unprefixed
-from tallyrec.training.links import ItemLinks
 
 MIN_HORIZON = 1e-4  # days
 MAX_HORIZON = 36_500
@@ -57,7 +57,7 @@ class AutoScorer(CompressedScorer):
         if data.events is None:
             raise ValueError("the events are missing")
         links = ItemLinks.restore(state.arrays, data.n_items)
-        snapshot = Snapshot.of(taste, data, visits_of(data, clock), links)
+        snapshot = Snapshot.of(taste, data, occasions_of(data, clock), links)
         return cls(snapshot, weights, clock)
 
     def state(self) -> State:
@@ -134,15 +134,15 @@ class AutoScorer(CompressedScorer):
     def select_users(self, users: np.ndarray, data: Dataset) -> Self:
         old = self.snapshot
         taste = old.taste.select_users(users, data)
-        snapshot = replace(old, taste=taste, pairs=data.pairs, visits=old.visits.take(users))
+        snapshot = replace(old, taste=taste, pairs=data.pairs, occasions=old.occasions.take(users))
         return type(self)(snapshot, self.weights, self.clock)
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         old = self.snapshot
         taste = old.taste.with_items(data, item_rows)
-        visits = visits_of(data, self.clock) if self.clock else None
+        occasions = occasions_of(data, self.clock) if self.clock else None
         links = old.links.with_items(item_rows) if old.links else None
-        return type(self)(Snapshot.of(taste, data, visits, links), self.weights, self.clock)
+        return type(self)(Snapshot.of(taste, data, occasions, links), self.weights, self.clock)
 
     def _evidence(self, batch: UserBatch) -> Callable[[slice], Evidence]:
         """The function that gives the evidence on a block of the batch."""
@@ -152,14 +152,14 @@ class AutoScorer(CompressedScorer):
                 users[block], histories.block(block.start, block.stop)
             )
         if events is None or self.clock is None:
-            visits = Visits.at_once(histories)
+            occasions = Occasions.at_once(histories)
         else:
-            visits = Visits.of(events, histories.shape, self.clock.now, self.clock.horizon)
+            occasions = Occasions.of(events, histories.shape, self.clock.now, self.clock.horizon)
 
         def of_block(block: slice) -> Evidence:
             rows = np.arange(block.start, block.stop)
             nodes = None if batch.nodes is None else batch.nodes[rows]
-            return self.snapshot.of_histories(histories.take(rows), visits.take(rows), nodes)
+            return self.snapshot.of_histories(histories.take(rows), occasions.take(rows), nodes)
 
         return of_block
 
@@ -172,10 +172,10 @@ class AutoScorer(CompressedScorer):
         return float(self.predictor.calibrated(row, evidence)[0, 0])
 
 
-def visits_of(data: Dataset, clock: Clock) -> Visits:
-    """The visits of timed data, as of the clock's now."""
+def occasions_of(data: Dataset, clock: Clock) -> Occasions:
+    """The occasions of timed data, as of the clock's now."""
     assert data.events is not None
-    return Visits.of(data.events, data.pairs.shape, clock.now, clock.horizon)
+    return Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon)
 
 
 def restored_clock(state: State) -> Clock:

@@ -9,11 +9,11 @@ import numpy as np
 from tallyrec.data.catalogue import featured
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.trend import Trend
-from tallyrec.models.auto.visits import Visits
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer, UserBatch
-from tallyrec.training.links import ItemLinks
 
 # In horizons. The links are fitted to what was taken lately, and follow a user's latest items.
 _LINKS_HALF_LIFE = 4.0
@@ -26,35 +26,42 @@ class Evidence(NamedTuple):
     """What is known of a block of people."""
 
     histories: Pairs
-    visits: Visits
-    traits: np.ndarray  # (people, USER_TRAITS)
+    occasions: Occasions
+    traits: np.ndarray  # (people, USER_FEATURES)
     taste: np.ndarray  # (people, items)
     linked: np.ndarray  # (people, items)
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The taste model, the visits and the links between items. Without times there are no links."""
+    """The taste model, the occasions and the links between items. Without times there are no links."""
 
     taste: Scorer
     pairs: Pairs
     featured: np.ndarray  # bool, (items,)
-    visits: Visits
+    occasions: Occasions
     links: ItemLinks | None
     is_graph: bool = False
 
     @classmethod
-    def of(cls, taste: Scorer, data: Dataset, visits: Visits | None, links: ItemLinks | None) -> "Snapshot":
-        """``visits`` and ``links`` are None where times are not used."""
+    def of(
+        cls, taste: Scorer, data: Dataset, occasions: Occasions | None, links: ItemLinks | None
+    ) -> "Snapshot":
+        """``occasions`` and ``links`` are None where times are not used."""
         return cls(
-            taste, data.pairs, featured(data), visits or Visits.at_once(data.pairs), links, data.is_graph
+            taste,
+            data.pairs,
+            featured(data),
+            occasions or Occasions.at_once(data.pairs),
+            links,
+            data.is_graph,
         )
 
     @classmethod
-    def fit(cls, taste: Scorer, data: Dataset, visits: Visits | None, threads: Threads) -> "Snapshot":
-        """The same, with links that are fitted to any ``visits``."""
-        links = ItemLinks.fit(visits.decayed(data.pairs, _LINKS_HALF_LIFE), threads) if visits else None
-        return cls.of(taste, data, visits, links)
+    def fit(cls, taste: Scorer, data: Dataset, occasions: Occasions | None, threads: Threads) -> "Snapshot":
+        """The same, with links that are fitted to any ``occasions``."""
+        links = ItemLinks.fit(occasions.decayed(data.pairs, _LINKS_HALF_LIFE), threads) if occasions else None
+        return cls.of(taste, data, occasions, links)
 
     @property
     def has_times(self) -> bool:
@@ -67,36 +74,38 @@ class Snapshot:
 
     @cached_property
     def trend(self) -> Trend:
-        return Trend(self.visits, self.featured)
+        return Trend(self.occasions, self.featured)
 
     @cached_property
     def traits(self) -> np.ndarray:
-        """(users, USER_TRAITS)."""
-        return self.visits.user_traits()
+        """(users, USER_FEATURES)."""
+        return self.occasions.user_traits()
 
     @cached_property
     def oldest_age(self) -> float:
-        return float(self.visits.ages.max())
+        return float(self.occasions.ages.max())
 
     def of_users(self, users: np.ndarray, histories: Pairs | None = None) -> Evidence:
         """For training users, whose ``histories`` the caller may have at hand."""
         batch = UserBatch(self.pairs.take(users) if histories is None else histories, users)
         nodes = users if self.is_graph else None
-        return self._evidence(batch, self.visits.take(users), self.traits.take(users, axis=0), nodes)
+        return self._evidence(batch, self.occasions.take(users), self.traits.take(users, axis=0), nodes)
 
-    def of_histories(self, histories: Pairs, visits: Visits, nodes: np.ndarray | None = None) -> Evidence:
+    def of_histories(
+        self, histories: Pairs, occasions: Occasions, nodes: np.ndarray | None = None
+    ) -> Evidence:
         """For people from outside. The weights know nothing of ages beyond the log's, so none is older."""
-        visits = replace(visits, ages=np.minimum(visits.ages, np.float32(self.oldest_age)))
-        return self._evidence(UserBatch(histories), visits, visits.user_traits(), nodes)
+        occasions = replace(occasions, ages=np.minimum(occasions.ages, np.float32(self.oldest_age)))
+        return self._evidence(UserBatch(histories), occasions, occasions.user_traits(), nodes)
 
     def _evidence(
-        self, batch: UserBatch, visits: Visits, traits: np.ndarray, nodes: np.ndarray | None
+        self, batch: UserBatch, occasions: Occasions, traits: np.ndarray, nodes: np.ndarray | None
     ) -> Evidence:
         taste = self.taste.score_rows(batch)
         linked = taste  # which gets no weight
         if self.links is not None:
-            linked = self.links.scores(visits.decayed(batch.histories, _QUERY_HALF_LIFE, own_clock=True))
+            linked = self.links.scores(occasions.decayed(batch.histories, _QUERY_HALF_LIFE, own_clock=True))
         if nodes is not None:  # a node suits its own history best, and would take the others' probability
             rows = np.flatnonzero(nodes >= 0)
             taste[rows, nodes[rows]] = linked[rows, nodes[rows]] = 0
-        return Evidence(batch.histories, visits, traits, taste, linked)
+        return Evidence(batch.histories, occasions, traits, taste, linked)

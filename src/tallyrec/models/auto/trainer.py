@@ -12,11 +12,11 @@ from tallyrec.data.splits import time_text
 from tallyrec.io.interactions import Interactions
 from tallyrec.messages import option
 from tallyrec.models.auto.learning import learn
-from tallyrec.models.auto.scorer import MAX_HORIZON, MIN_HORIZON, AutoScorer, Clock, visits_of
+from tallyrec.models.auto.occasions import require_supported
+from tallyrec.models.auto.scorer import MAX_HORIZON, MIN_HORIZON, AutoScorer, Clock, occasions_of
 from tallyrec.models.auto.settings import AutoSettings
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.taste_fit import TasteFit
-from tallyrec.models.auto.visits import require_supported
 from tallyrec.models.auto.weights import Weights
 from tallyrec.models.auto.windows import MIN_WINDOW_EVENTS, Window, random_window, timed_window, window_end
 from tallyrec.numerics.threads import Threads
@@ -148,11 +148,11 @@ def _window(
 
 
 def _learned(past: Interactions, threads: Threads, taste: Scorer, window: Window, seed: int) -> Weights:
-    return learn(Snapshot.fit(taste, past, window.visits, threads), window, seed, threads)
+    return learn(Snapshot.fit(taste, past, window.occasions, threads), window, seed, threads)
 
 
 def _snapshot(data: Interactions, threads: Threads, taste: Scorer, clock: Clock | None) -> Snapshot:
-    return Snapshot.fit(taste, data, None if clock is None else visits_of(data, clock), threads)
+    return Snapshot.fit(taste, data, None if clock is None else occasions_of(data, clock), threads)
 
 
 def _starting_point(

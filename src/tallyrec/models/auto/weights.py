@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from tallyrec.models.auto.kernels.visits import HABITS, USER_TRAITS
+from tallyrec.models.auto.kernels.occasions import HABITS, USER_FEATURES
 from tallyrec.models.auto.trend import ITEM_FEATURES, N_SHARES
 from tallyrec.storage.arrays import Arrays, checked
 
@@ -13,7 +13,7 @@ SLOPED_FEATURES = ("taste", "recent links", "next share")
 N_SLOPE_TRAITS = 2
 
 _ITEM_NAMES = tuple(f"item: {name}" for name in ITEM_FEATURES)
-_USER_NAMES = tuple(f"user: {name}" for name in USER_TRAITS)
+_USER_NAMES = tuple(f"user: {name}" for name in USER_FEATURES)
 RANKING_NAMES = (
     *SLOPED_FEATURES[:2],
     *(f"{feature} times {trait}" for feature in SLOPED_FEATURES for trait in _USER_NAMES[:N_SLOPE_TRAITS]),
@@ -37,8 +37,8 @@ _USUAL_RANKING = {
 }
 _USUAL_REPEATS = {
     "share": 0.3,
-    "pair: visits, half-life 1/4": 0.2,
-    "pair: visits, half-life 4": 0.8,
+    "pair: occasions, half-life 1/4": 0.2,
+    "pair: occasions, half-life 4": 0.8,
     "item: rate of being taken again": 0.4,
 }
 
@@ -51,7 +51,7 @@ class Weights:
     ranking: np.ndarray  # the softmax over a user's new items
     trend: np.ndarray  # the same by ITEM_FEATURES alone, for someone of unknown taste
     new_per_user: np.ndarray  # (1,): how many new items an active user takes
-    traits: np.ndarray  # (3, USER_TRAITS): the least, the mean and the greatest in the window
+    traits: np.ndarray  # (3, USER_FEATURES): the least, the mean and the greatest in the window
     knots: np.ndarray  # (2,): the log shares at which the slope of `new` changes
     new: np.ndarray  # the logistic regression for an active user's new items
     repeats: np.ndarray  # that for their own items
@@ -61,7 +61,7 @@ class Weights:
     @classmethod
     def usual(cls, with_times: bool) -> "Weights":
         """Before any learning. Without times, taste ranks alone and every user counts as active."""
-        n_traits = len(USER_TRAITS)
+        n_traits = len(USER_FEATURES)
         return cls(
             mixture=np.full(N_SHARES, 1 / N_SHARES),
             ranking=_by_name(RANKING_NAMES, _USUAL_RANKING if with_times else {"taste": 1}),

@@ -11,7 +11,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import DAY, weighted
 from tallyrec.data.splits import select_events, split_at_random
 from tallyrec.io.interactions import Interactions
-from tallyrec.models.auto.visits import Visits
+from tallyrec.models.auto.occasions import Occasions
 
 MIN_WINDOW_EVENTS = 50  # by users and of items that have a past
 HELD_OUT_SHARE = 0.2
@@ -22,7 +22,7 @@ class Window(NamedTuple):
     """A past, and what its users did next with its items."""
 
     past: Interactions  # without events
-    visits: Visits | None  # of the past. None if the window is a random hold-out
+    occasions: Occasions | None  # of the past. None if the window is a random hold-out
     taken: Pairs  # numbered as the past is
     active: np.ndarray  # bool, (users,): who had any event in the window
 
@@ -50,10 +50,10 @@ def timed_window(data: Interactions, end: float, horizon: float, half_life: floa
     past = select_events(data, in_past)
     now = latest_time(past)
     assert past.events is not None and now is not None
-    visits = Visits.of(past.events, past.pairs.shape, now, horizon)
+    occasions = Occasions.of(past.events, past.pairs.shape, now, horizon)
     past = without_events(weighted(past, half_life, now))
     later = select_events(data, ~in_past & (data.events.times <= end))
-    return Window(past, visits, *_lined_up(later, past))
+    return Window(past, occasions, *_lined_up(later, past))
 
 
 def random_window(data: Interactions, seed: int) -> Window | None:

@@ -1,17 +1,17 @@
-"""Choosing the blend's weights and penalty, on validation pairs that the pilot chains did not see."""
+"""Choosing the blend's weights and penalty, on validation pairs that the tuning chains did not see."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.ensemble.lookalikes import LookalikeMember
-from tallyrec.models.ensemble.members import LINKS_PENALTY, binary, for_neighbours, weighted
+from tallyrec.models.ensemble.members import LINKS_PENALTY, binary, damped, for_neighbours
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.scorer import N_TERMS, Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares
+from tallyrec.models.ensemble.user_knn import UserKnnMember
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.training.links import ItemLinks
 from tallyrec.training.validation import held_out, held_out_edges, stream_key
 
 _DEFAULT_NEIGHBOUR_WEIGHT = 1.4
@@ -25,8 +25,8 @@ _NDCG_CUTOFF = 30
 _PENALTIES = tuple(step / 20 for step in range(-2, 15))
 _WEIGHT_MULTIPLIERS = (0.25, 0.5, 2.0, 4.0)
 _N_ROUNDS = 2
-_LOOKALIKE_WEIGHTS = (0.25, 0.5, 1.0)
-_MIN_LOOKALIKE_GAIN = 1.01  # they slow every query, so they must earn their place
+_USER_KNN_WEIGHTS = (0.25, 0.5, 1.0)
+_MIN_USER_KNN_GAIN = 1.01  # they slow every query, so they must earn their place
 
 
 def default_blend(plan: Plan) -> Blend:
@@ -61,11 +61,11 @@ def validation_mask(plan: Plan, pairs: Pairs, is_graph: bool = False) -> np.ndar
 
 
 def best_blend(
-    plan: Plan, pilots: list[ChainShares], train: Pairs, validation: Pairs, threads: Threads
+    plan: Plan, chains: list[ChainShares], train: Pairs, validation: Pairs, threads: Threads
 ) -> Blend:
-    """Tune what the plan leaves open by coordinate ascent on nDCG. The ``pilots`` saw only ``train``."""
+    """Tune what the plan leaves open by coordinate ascent on nDCG. The ``chains`` saw only ``train``."""
     default = default_blend(plan)
-    scorer = EnsembleScorer(plan, pilots, default, train, fit_links(plan, train, threads))
+    scorer = EnsembleScorer(plan, chains, default, train, fit_links(plan, train, threads))
     candidates = _Candidates(scorer, validation, threads)
     n_tuned_terms = N_TERMS if plan.neighbour_weight is None else N_SIZES
     best = default
@@ -79,10 +79,10 @@ def best_blend(
     best = _normalized(np.sqrt(np.multiply(default.weights, best.weights)), best.penalty)
     if not plan.has_links or plan.neighbour_weight is not None:
         return best
-    trials = [replace(best, lookalike_weight=weight) for weight in _LOOKALIKE_WEIGHTS]
-    with_lookalikes = max(trials, key=candidates.total_ndcg)
-    is_better = candidates.total_ndcg(with_lookalikes) >= _MIN_LOOKALIKE_GAIN * candidates.total_ndcg(best)
-    return with_lookalikes if is_better else best
+    trials = [replace(best, lookalike_weight=weight) for weight in _USER_KNN_WEIGHTS]
+    with_user_knn = max(trials, key=candidates.total_ndcg)
+    is_better = candidates.total_ndcg(with_user_knn) >= _MIN_USER_KNN_GAIN * candidates.total_ndcg(best)
+    return with_user_knn if is_better else best
 
 
 class _Candidates:
@@ -94,15 +94,15 @@ class _Candidates:
         users = np.flatnonzero(validation.user_degrees())
         log_degrees = np.log1p(train.item_degrees(), dtype=np.float32)
         n_candidates = min(_N_CANDIDATES, train.n_items)
-        lookalikes = LookalikeMember(train, self._default.penalty)
+        user_knn = UserKnnMember(train, self._default.penalty)
 
         def select(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             """For some users' candidates: their log degrees, each term's scores, and which are held out."""
             block = users[slice(*span)]
             histories = train.take(block)
             scores = scorer.term_scores(histories)
-            linked = for_neighbours(scorer.plan, weighted(histories))
-            votes = lookalikes.scores(linked, scores.sum(axis=0), 1.0)
+            linked = for_neighbours(scorer.plan, damped(histories))
+            votes = user_knn.scores(linked, scores.sum(axis=0), 1.0)
             scores = np.concatenate([scores, votes[None]])
             scores[:, histories.pair_users(), histories.indices] = 0
             blended = scores.sum(axis=0)

@@ -29,8 +29,8 @@ class ItemOrder(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tokens:
-    """The pairs that a chain labels, as a topic model labels words, with an index of them by item."""
+class IndexedPairs:
+    """The pairs that a chain labels, with an index of them by item."""
 
     pairs: Pairs
 
@@ -41,6 +41,9 @@ class Tokens:
         positions = np.arange(self.pairs.n_pairs)
         matrix = csr_array((positions, self.pairs.indices, self.pairs.indptr), self.pairs.shape)
         return ItemOrder(indptr, matrix.tocsc().data)
+
+
+Tokens = IndexedPairs
 
 
 class WarmStart(NamedTuple):
@@ -71,12 +74,12 @@ class Sampler:
     """The state of a running chain: the label of each pair, and the counts of those labels."""
 
     def __init__(
-        self, tokens: Tokens, labels: np.ndarray, n_factors: int, user_prior: float, item_prior: float
+        self, indexed: IndexedPairs, labels: np.ndarray, n_factors: int, user_prior: float, item_prior: float
     ) -> None:
         """Start from ``labels`` (pairs,), which each sweep then changes in place."""
-        self.pairs = tokens.pairs
+        self.pairs = indexed.pairs
         self.labels = labels
-        degrees = np.diff(tokens.by_item.indptr)
+        degrees = np.diff(indexed.by_item.indptr)
         weights = np.array([user_prior, item_prior, item_prior * np.count_nonzero(degrees)], np.float32)
         self.prior = kernels.Prior(*(weights / np.float32(n_factors)))
         self.totals = np.bincount(labels, minlength=n_factors) + float(self.prior.all_items)
@@ -114,17 +117,17 @@ class Sampler:
         return lists
 
 
-def run_chain(tokens: Tokens, task: ChainTask) -> ChainShares:
+def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
     """Run a chain to its end, and average its samples."""
-    samples = _draw_samples(tokens, task)
+    samples = _draw_samples(indexed, task)
     n_factors = task.plan.chain_factors(task.size)
-    degrees = np.diff(tokens.by_item.indptr)
+    degrees = np.diff(indexed.by_item.indptr)
     max_entries = int(np.minimum(degrees * N_SAMPLES // _MIN_SAMPLES, n_factors).sum())
-    lengths = np.empty(tokens.pairs.n_items, np.uint16)
+    lengths = np.empty(indexed.pairs.n_items, np.uint16)
     factors = np.empty(max_entries, np.uint16)
     shares = np.empty(max_entries, np.float32)
     scratch = np.zeros((2, n_factors + 1), np.int64)
-    indptr, positions = tokens.by_item
+    indptr, positions = indexed.by_item
     n_entries = 0
     for first, stop in balanced_spans(indptr, 1 + len(positions) // _BLOCK_PAIRS):
         unfilled = (lengths[first:stop], factors[n_entries:], shares[n_entries:])
@@ -135,20 +138,20 @@ def run_chain(tokens: Tokens, task: ChainTask) -> ChainShares:
     return ChainShares(task.size, lengths, factors[:n_entries].copy(), shares[:n_entries].astype(np.float16))
 
 
-def _draw_samples(tokens: Tokens, task: ChainTask) -> np.ndarray:
+def _draw_samples(indexed: IndexedPairs, task: ChainTask) -> np.ndarray:
     """Samples of each pair's label from evenly spaced sweeps after the burn-in, (pairs, N_SAMPLES)."""
     plan = task.plan
     rng = np.random.default_rng([plan.seed, task.number])
     n_factors = plan.chain_factors(task.size)
-    labels = rng.integers(n_factors, size=tokens.pairs.n_pairs, dtype=np.uint16)
+    labels = rng.integers(n_factors, size=indexed.pairs.n_pairs, dtype=np.uint16)
     if task.warm_start is None:
         burn_in = plan.n_sweeps / 2
         n_sweeps = plan.n_sweeps
     else:
-        _redraw_labels(rng, task.warm_start, tokens.pairs.indices, labels)
+        _redraw_labels(rng, task.warm_start, indexed.pairs.indices, labels)
         burn_in = plan.n_sweeps / 6
         n_sweeps = math.ceil(plan.n_sweeps / 2)
-    sampler = Sampler(tokens, labels, n_factors, plan.user_prior, plan.item_prior)
+    sampler = Sampler(indexed, labels, n_factors, plan.user_prior, plan.item_prior)
     samples = np.empty((len(labels), N_SAMPLES), np.uint16)
     sampled_after = np.ceil(np.linspace(burn_in, n_sweeps, N_SAMPLES))
     for n_done in range(1, n_sweeps + 1):

@@ -1,4 +1,4 @@
-"""The member that scores items without events. It sits on top of the blend, and needs no chain."""
+"""The member that scores items without events. It works from the other members' scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.ensemble.members import weighted
-from tallyrec.models.ensemble.stand_ins import N_STAND_INS, StandIns, TokenSpace
+from tallyrec.models.ensemble.content_neighbours import N_KEPT, ContentNeighbours, TokenSpace
+from tallyrec.models.ensemble.members import damped
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.storage.arrays import Arrays, checked, prefixed
 
@@ -18,7 +18,7 @@ from tallyrec.storage.arrays import Arrays, checked, prefixed
 _OWN_WORTH = 5.0
 _N_BEST = 30
 
-# A longer history has more stand-ins in it and surer scores for the other items, so its sums count less.
+# A longer history holds more neighbours and has surer scores for the other items, so its sums count less.
 _LENGTH_DAMPING = 0.35
 _USUAL_LENGTH = 20
 _MIN_LENGTH = 5
@@ -44,10 +44,10 @@ WarmParts = Callable[[Pairs, int], tuple[np.ndarray, float]]
 
 @dataclass(frozen=True, eq=False)
 class ContentMember:
-    """An item without events scores as the weighted sum of its stand-ins' scores."""
+    """An item without events scores as the weighted sum of its content neighbours' scores."""
 
     items: np.ndarray  # int32, ascending
-    stand_ins: StandIns  # whose weights include the scale
+    neighbours: ContentNeighbours  # whose weights include the scale
 
     @classmethod
     def fit(cls, data: Dataset, warm_scores: WarmScores, threads: Threads) -> Self | None:
@@ -57,12 +57,12 @@ class ContentMember:
             return None
         space = TokenSpace(tokens, degrees)
         items = np.flatnonzero(degrees == 0).astype(np.int32)
-        sources, weights = space.stand_ins(items, threads)
+        sources, weights = space.neighbours(items, threads)
         found = (weights[:, :_N_HISTORY_SOURCES] > 0).any(axis=1)
         if not found.any():
             return None
         scale = np.float32(trial_scale(space, data.pairs, warm_scores, threads))
-        return cls(items[found], StandIns(sources[found], weights[found] * scale))
+        return cls(items[found], ContentNeighbours(sources[found], weights[found] * scale))
 
     @classmethod
     def restore(cls, arrays: Arrays, n_items: int) -> Self | None:
@@ -70,18 +70,18 @@ class ContentMember:
         if not any(name.startswith("content.") for name in arrays):
             return None
         items = checked(arrays, "content.items", np.int32, (None,), high=n_items - 1)
-        sources = checked(arrays, "content.sources", np.int32, (len(items), N_STAND_INS), high=n_items - 1)
+        sources = checked(arrays, "content.sources", np.int32, (len(items), N_KEPT), high=n_items - 1)
         weights = checked(arrays, "content.weights", np.float32, sources.shape, low=-1e6, high=1e6)
         if len(items) == 0 or np.any(np.diff(items) <= 0):
             raise ValueError("content.items is empty, or not in ascending order")
-        return cls(items, StandIns(sources, weights))
+        return cls(items, ContentNeighbours(sources, weights))
 
     def arrays(self) -> Arrays:
         """The named arrays of a file."""
-        return prefixed("content", {"items": self.items, **self.stand_ins._asdict()})
+        return prefixed("content", {"items": self.items, **self.neighbours._asdict()})
 
     def warm_histories(self, histories: Pairs) -> Pairs:
-        """The histories with each of this member's items replaced by its main stand-ins."""
+        """The histories with each of this member's items replaced by its main neighbours."""
         if not self._are_members(histories.indices).any():
             return histories
         pairs, items, values = self._replacements(histories)
@@ -89,7 +89,7 @@ class ContentMember:
 
     def fill_scores(self, histories: Pairs, scores: np.ndarray) -> None:
         """Set this member's columns of ``scores`` from the others. The histories are `warm_histories`."""
-        scores[:, self.items] = self.stand_ins.sums(_worths(histories, scores)[0]) * _dampings(histories)
+        scores[:, self.items] = self.neighbours.sums(_worths(histories, scores)[0]) * _dampings(histories)
 
     def contributions(
         self, history: Pairs, item: int, warm_scores: WarmScores, warm_parts: WarmParts
@@ -111,7 +111,7 @@ class ContentMember:
         """What each pair becomes, as the numbers of pairs, with items and their values."""
         is_member = self._are_members(histories.indices)
         kept, replaced = np.flatnonzero(~is_member), np.flatnonzero(is_member)
-        sources, shares = self.stand_ins.main(
+        sources, shares = self.neighbours.main(
             np.searchsorted(self.items, histories.indices[replaced]), _N_HISTORY_SOURCES
         )
         values = shares * histories.values[replaced, None]
@@ -125,12 +125,14 @@ class ContentMember:
     def _member_parts(
         self, history: Pairs, item: int, warm_scores: WarmScores, warm_parts: WarmParts
     ) -> tuple[np.ndarray, float]:
-        """The parts of one of this member's items. A stand-in outside the history passes on its own parts."""
+        """The parts of a new item's score. A neighbour outside the history passes on its own parts."""
         place = np.searchsorted(self.items, item)
         worths = _worths(history, warm_scores(history))[0][0]
         parts = np.zeros(history.n_pairs)
         prior_part = 0.0
-        for source, weight in zip(self.stand_ins.sources[place], self.stand_ins.weights[place], strict=True):
+        for source, weight in zip(
+            self.neighbours.sources[place], self.neighbours.weights[place], strict=True
+        ):
             if (is_own := history.indices == source).any():
                 parts[is_own] += weight * worths[source]
             elif weight != 0:
@@ -141,8 +143,8 @@ class ContentMember:
         return damping * parts, damping * prior_part
 
     def filled_loadings(self, loadings: csr_array) -> csr_array:
-        """Give each of this member's items one pair, split among the factors as its main stand-ins are."""
-        sources, weights = self.stand_ins.main(np.arange(len(self.items)), _N_LOADING_SOURCES)
+        """Give each of this member's items one pair, split among the factors as its main neighbours are."""
+        sources, weights = self.neighbours.main(np.arange(len(self.items)), _N_LOADING_SOURCES)
         weights /= np.maximum(loadings.sum(axis=1), np.float32(1e-9))[sources]
         cells = np.repeat(self.items, _N_LOADING_SOURCES), sources.ravel()
         mixtures = csr_array((weights.ravel(), cells), shape=(loadings.shape[0],) * 2)
@@ -156,7 +158,7 @@ class ContentMember:
 
 
 def trial_scale(space: TokenSpace, pairs: Pairs, warm_scores: WarmScores, threads: Threads) -> float:
-    """The factor that makes a sum over stand-ins the expected score of the item, had it events.
+    """The factor that makes a sum over neighbours the expected score of the item, had it events.
 
     Some items with events are scored from their features alone. The factor is the least-squares slope from
     those scores to their real ones, so features that say little get a small one.
@@ -165,14 +167,14 @@ def trial_scale(space: TokenSpace, pairs: Pairs, warm_scores: WarmScores, thread
     is_described = (pairs.item_degrees() > 0) & (space.vectors.user_degrees() > 0)
     items = rng.permutation(np.flatnonzero(is_described))[:_N_TRIAL_ITEMS]
     users = rng.permutation(np.flatnonzero(pairs.user_degrees()))[:_N_TRIAL_USERS]
-    stand_ins = space.stand_ins(items, threads)
+    neighbours = space.neighbours(items, threads)
 
     def moments(span: tuple[int, int]) -> tuple[float, float]:
         histories = pairs.take(users[slice(*span)])
         worths, levels = _worths(histories, warm_scores(histories))
         units = np.divide(1, levels, out=np.zeros(len(levels)), where=levels > 0)[:, None]
         is_new = histories.to_scipy()[:, items].toarray() == 0
-        guessed = stand_ins.sums(worths) * _dampings(histories) * units * is_new
+        guessed = neighbours.sums(worths) * _dampings(histories) * units * is_new
         return float(np.sum(guessed * worths[:, items] * units)), float(np.sum(guessed**2))
 
     crossed, squared = np.sum(threads.map(moments, spans(len(users), _TRIAL_BLOCK_USERS)), axis=0)
@@ -181,7 +183,7 @@ def trial_scale(space: TokenSpace, pairs: Pairs, warm_scores: WarmScores, thread
 
 
 def _dampings(histories: Pairs) -> np.ndarray:
-    """(histories, 1): what each one's sums over stand-ins are multiplied by."""
+    """(histories, 1): what each one's sums over neighbours are multiplied by."""
     lengths = np.maximum(histories.user_degrees(), _MIN_LENGTH)[:, None]
     return np.asarray((lengths / _USUAL_LENGTH) ** -_LENGTH_DAMPING, np.float32)
 
@@ -198,5 +200,5 @@ def _worths(histories: Pairs, scores: np.ndarray) -> tuple[np.ndarray, np.ndarra
     best = np.sort(np.partition(worths, -n_best, axis=1)[:, -n_best:].clip(min=0), axis=1)
     levels = np.cumsum(best, axis=1, dtype=np.float64)[:, -1] / np.maximum(np.count_nonzero(best, axis=1), 1)
     levels = np.where(levels > 0, levels, np.abs(scores).max(axis=1))  # for someone who has all the rest
-    worths[own] = _OWN_WORTH * levels[own[0]] * weighted(histories).values
+    worths[own] = _OWN_WORTH * levels[own[0]] * damped(histories).values
     return worths, levels

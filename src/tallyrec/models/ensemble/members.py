@@ -9,13 +9,13 @@ from tallyrec.models.ensemble.kernels import scores as kernels
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, damp_counts
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.shares import ChainShares
-from tallyrec.training.links import ItemLinks
+from tallyrec.models.links import ItemLinks
 
 N_PASSES = 2  # further passes of fold-in magnify the differences between chains
 LINKS_PENALTY = 0.3  # the popularity penalty at which the links' scores stay as they are
 
 
-def weighted(histories: Pairs) -> Pairs:
+def damped(histories: Pairs) -> Pairs:
     """Damp each history's counts into weights of mean 1, which do not depend on the unit of a count."""
     weights = np.empty(histories.n_pairs)
     damp_counts(histories.indptr, histories.values, weights)
@@ -107,7 +107,7 @@ def binary(pairs: Pairs) -> Pairs:
 
 
 def for_neighbours(plan: Plan, histories: Pairs) -> Pairs:
-    """`weighted` histories as the links and the lookalikes take them: binary, unless old events must fade."""
+    """`damped` histories as the links and user kNN take them: binary, unless old events must fade."""
     return histories if plan.has_half_life else binary(histories)
 
 

@@ -51,7 +51,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         The prior's total weight for a user and for an item, in pairs.
     neighbour_weight
         The weight of the links between neighbouring items, beside the chains' 1. Setting it also leaves out
-        the lookalikes, so with 0 the chains rank alone.
+        the votes of the nearest users (user kNN), so with 0 the chains rank alone.
     popularity_penalty
         Scores are divided by an item's number of users, plus 1, to this power.
 

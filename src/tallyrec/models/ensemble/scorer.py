@@ -12,24 +12,24 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.kernels.chains import finish_scores
-from tallyrec.models.ensemble.lookalikes import LookalikeMember
 from tallyrec.models.ensemble.members import (
     ChainMember,
     LinkMember,
     NeighbourMember,
+    damped,
     for_neighbours,
     training_pairs,
-    weighted,
 )
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
 from tallyrec.models.ensemble.stack import ChainStack
+from tallyrec.models.ensemble.user_knn import UserKnnMember
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, spans, stop_if_abandoned
 from tallyrec.query.compression import CompressedScorer
 from tallyrec.query.scorer import UserBatch
 from tallyrec.storage.arrays import State, checked
-from tallyrec.training.links import ItemLinks
 
 # A blend has a term for each size of chain, and then one for the neighbours.
 NEIGHBOUR_TERM = N_SIZES
@@ -51,7 +51,7 @@ class Blend:
 
     score = (Σ weights[size] · mean of that size's chains + weights[-1] · neighbours) (degree + 1)^-penalty
 
-    To that are added the lookalikes' votes, with ``lookalike_weight`` times its norm.
+    User kNN's votes are added to that, scaled to ``lookalike_weight`` times its norm.
     """
 
     weights: tuple[float, ...]  # (N_TERMS,)
@@ -64,7 +64,7 @@ class Blend:
 
 
 class EnsembleScorer(CompressedScorer):
-    """Scores histories by a blend of the chains, the links between items, and the lookalikes.
+    """Scores histories by a blend of the chains, the links between items, and user kNN.
 
     Items that have features and no pairs get their scores from the blend's, through ``content``.
     """
@@ -93,7 +93,7 @@ class EnsembleScorer(CompressedScorer):
         self.neighbours = (
             NeighbourMember(pairs) if links is None else LinkMember(links, degrees, blend.penalty)
         )
-        self.lookalikes = LookalikeMember(pairs, blend.penalty) if blend.lookalike_weight > 0 else None
+        self.user_knn = UserKnnMember(pairs, blend.penalty) if blend.lookalike_weight > 0 else None
         self.block_users = int(np.clip(_BLOCK_SCORES // pairs.n_items, 4, 64))
         self._discounts = ((degrees + 1.0) ** -blend.penalty).astype(np.float32)
         sizes = [chain.size for chain in shares]
@@ -129,7 +129,7 @@ class EnsembleScorer(CompressedScorer):
         arrays |= self.content.arrays() if self.content else {}
         arrays["weights"] = np.array(self.blend.weights, np.float64)
         arrays["penalty"] = np.array([self.blend.penalty], np.float64)
-        if self.lookalikes:
+        if self.user_knn:
             arrays["lookalike_weight"] = np.array([self.blend.lookalike_weight], np.float64)
         return State({"plan": asdict(self.plan)}, arrays)
 
@@ -165,16 +165,16 @@ class EnsembleScorer(CompressedScorer):
 
     def warm_scores(self, histories: Pairs) -> np.ndarray:
         """(histories, items), from events alone."""
-        histories = weighted(histories)
+        histories = damped(histories)
         scores = self._chain_and_neighbour_scores(histories)
-        if self.lookalikes:
+        if self.user_knn:
             histories = for_neighbours(self.plan, histories)
-            scores += self.lookalikes.scores(histories, scores, self.blend.lookalike_weight)
+            scores += self.user_knn.scores(histories, scores, self.blend.lookalike_weight)
         return scores
 
     def term_scores(self, histories: Pairs) -> np.ndarray:
-        """(N_TERMS, histories, items), which add up to `warm_scores` without the lookalikes."""
-        histories = weighted(histories)
+        """(N_TERMS, histories, items), which add up to `warm_scores` without user kNN."""
+        histories = damped(histories)
         by_size = [self._chain_scores(histories, size) for size in range(N_SIZES)]
         return np.array([*by_size, self._neighbour_scores(histories, np.sum(by_size, axis=0))])
 
@@ -187,7 +187,7 @@ class EnsembleScorer(CompressedScorer):
         return self._warm_contributions(history, item)
 
     def _warm_contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
-        history = weighted(history)
+        history = damped(history)
         linked = for_neighbours(self.plan, history)
         discount = self._discounts[item]
         if isinstance(self.neighbours, LinkMember):
@@ -195,10 +195,10 @@ class EnsembleScorer(CompressedScorer):
             parts = score * self.neighbours.shares(linked, item)
         else:
             parts = discount * self.neighbours.contributions(history, self.blend.neighbour_weight, item)
-        if self.lookalikes:
+        if self.user_knn:
             others = self._chain_and_neighbour_scores(history)
-            score = self.lookalikes.scores(linked, others, self.blend.lookalike_weight)[0, item]
-            parts += score * self.lookalikes.shares(linked, item)
+            score = self.user_knn.scores(linked, others, self.blend.lookalike_weight)[0, item]
+            parts += score * self.user_knn.shares(linked, item)
         scale = discount / (self.plan.user_prior + history.n_pairs)
         weights = self._chain_weights[_ALL_SIZES]
         for chain, weight, folded_in in zip(
@@ -209,7 +209,7 @@ class EnsembleScorer(CompressedScorer):
 
     def pair_rates(self, batch: UserBatch) -> np.ndarray:
         """The chains' own rates. They model which items a user has, given how many."""
-        rates = self._chain_scores(weighted(batch.histories)) / self._discounts
+        rates = self._chain_scores(damped(batch.histories)) / self._discounts
         scales = batch.histories.user_degrees() / rates.sum(axis=1)
         return np.asarray(rates * scales[:, None])
 
@@ -231,7 +231,7 @@ class EnsembleScorer(CompressedScorer):
         item_shares.data /= np.repeat(item_totals, np.diff(item_shares.indptr))
         blocks = []
         for first, stop in spans(self.pairs.n_users, 2**11):
-            histories = weighted(self.pairs.block(first, stop))
+            histories = damped(self.pairs.block(first, stop))
             block = histories.to_scipy() @ item_shares
             thresholds = histories.user_degrees() * _MIN_USER_SHARE / len(chains)
             block.data[block.data < np.repeat(thresholds, np.diff(block.indptr))] = 0
@@ -253,7 +253,7 @@ class EnsembleScorer(CompressedScorer):
         return scores
 
     def _chain_scores(self, histories: Pairs, size: int = _ALL_SIZES) -> np.ndarray:
-        """The part of the scores that chains of this size give. ``histories`` are `weighted`."""
+        """The part of the scores that chains of this size give. ``histories`` are `damped`."""
         scores = np.zeros(histories.shape, np.float32)
         self._stack.add_scores(histories, self._chain_weights[size], scores)
         stop_if_abandoned()

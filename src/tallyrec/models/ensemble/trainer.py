@@ -1,4 +1,4 @@
-"""An ensemble's fit: a third of the chains as pilots, the choice of a blend, and then the other chains."""
+"""An ensemble's fit: the tuning chains, the choice of a blend, and then the other chains."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,7 +9,7 @@ import numpy as np
 from tallyrec.data.pairs import Pairs
 from tallyrec.io.interactions import Interactions
 from tallyrec.models.ensemble import blending
-from tallyrec.models.ensemble.chain import ChainTask, Tokens, WarmStart, run_chain
+from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, WarmStart, run_chain
 from tallyrec.models.ensemble.members import training_pairs
 from tallyrec.models.ensemble.plan import N_SIZES, SIZE_RATIOS, Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
@@ -24,7 +24,8 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
     """Runs the chains in batches, and reports one chain a step.
 
     A chain's draws depend only on the seed and its number, so it can run anywhere and at any time.
-    An update keeps the previous blend, and needs no pilots. Only the back end's processes read the pairs.
+    The first third are tuning chains: they leave out the validation pairs on which the blend is chosen.
+    An update keeps the previous blend, and has none. Only the back end's processes read the pairs.
     """
 
     atomic_steps = True
@@ -39,15 +40,15 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
     def _begin(self, plan: Plan) -> None:
         self.plan = plan
         if previous := self.previous:
-            self.runs_pilots = False
+            self.is_tuning = False
             self.blend = previous.scorer.blend
             sizes = [chain.size for chain in previous.scorer.shares]
         else:
-            self.runs_pilots = self.backend.run(_can_validate, plan)
+            self.is_tuning = self.backend.run(_can_validate, plan)
             self.blend = blending.default_blend(plan)
             sizes = []
-        self._chains: Tasks[Tokens] | None = None  # while chains run
-        n_scheduled = N_SIZES * max(1, plan.n_chains // (3 * N_SIZES)) if self.runs_pilots else plan.n_chains
+        self._chains: Tasks[IndexedPairs] | None = None  # while chains run
+        n_scheduled = N_SIZES * max(1, plan.n_chains // (3 * N_SIZES)) if self.is_tuning else plan.n_chains
         self.sizes = _extend_sizes(sizes, n_scheduled, self.blend)  # of the chains scheduled so far
         self.shares: list[ChainShares] = []  # of the chains that have run
         self.n_reported = 0
@@ -93,7 +94,7 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
             blend = state.part("blend")
             weights = tuple(blend.entry("weights", list))
             lookalike_weight = blend.number("lookalike_weight") if self.plan.has_links else 0.0
-            self._end_pilots(Blend(weights, blend.number("penalty"), lookalike_weight), sizes)
+            self._end_tuning(Blend(weights, blend.number("penalty"), lookalike_weight), sizes)
 
     def _run_batch(self) -> None:
         """Run as many of the next chains as the backend can at once."""
@@ -101,7 +102,7 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         stop = min(first + self.backend.n_slots, len(self.sizes))
         tasks = [self._task(number) for number in range(first, stop)]
         if self._chains is None:
-            self._chains = self.backend.tasks(partial(_tokens, self.plan, self.runs_pilots))
+            self._chains = self.backend.tasks(partial(_indexed_pairs, self.plan, self.is_tuning))
         self.shares += self._chains.map(run_chain, tasks)
 
     def _task(self, number: int) -> ChainTask:
@@ -111,14 +112,14 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         return ChainTask(self.plan, number, self.sizes[number], warm_start)
 
     def _choose_blend(self) -> None:
-        """Tune the blend on the pilots, and schedule the other chains by its weights."""
+        """Tune the blend on the tuning chains, and schedule the other chains by its weights."""
         self._chains = None
         blend = self.backend.run(_best_blend, self.plan, self.shares)
-        self._end_pilots(blend, _extend_sizes(self.sizes, self.plan.n_chains, blend))
+        self._end_tuning(blend, _extend_sizes(self.sizes, self.plan.n_chains, blend))
 
-    def _end_pilots(self, blend: Blend, sizes: list[int]) -> None:
+    def _end_tuning(self, blend: Blend, sizes: list[int]) -> None:
         """From here on, chains see the validation pairs too."""
-        self.runs_pilots = False
+        self.is_tuning = False
         self.blend = blend
         self.sizes = sizes  # last, so that a checkpoint after Ctrl-C never has these without their blend
 
@@ -129,19 +130,19 @@ def _can_validate(data: Interactions, threads: Threads, plan: Plan) -> bool:
 
 
 def _split(data: Interactions, plan: Plan) -> tuple[Pairs, Pairs]:
-    """The pairs that the pilots see, and the validation pairs."""
+    """The pairs that the tuning chains see, and the validation pairs."""
     pairs = training_pairs(data.pairs, data.is_graph)
     is_validation = blending.validation_mask(plan, pairs, data.is_graph)
     assert is_validation is not None
     return pairs.where(~is_validation), pairs.where(is_validation)
 
 
-def _tokens(plan: Plan, for_pilots: bool, data: Interactions) -> Tokens:
-    return Tokens(_split(data, plan)[0] if for_pilots else training_pairs(data.pairs, data.is_graph))
+def _indexed_pairs(plan: Plan, is_tuning: bool, data: Interactions) -> IndexedPairs:
+    return IndexedPairs(_split(data, plan)[0] if is_tuning else training_pairs(data.pairs, data.is_graph))
 
 
-def _best_blend(data: Interactions, threads: Threads, plan: Plan, pilots: list[ChainShares]) -> Blend:
-    return blending.best_blend(plan, pilots, *_split(data, plan), threads)
+def _best_blend(data: Interactions, threads: Threads, plan: Plan, chains: list[ChainShares]) -> Blend:
+    return blending.best_blend(plan, chains, *_split(data, plan), threads)
 
 
 def _scorer(

@@ -1,7 +1,8 @@
-"""Summaries of visits by user, by pair and by item.
+"""Summaries of occasions by user, by pair and by item.
 
-Visits come in CSR rows: ``indptr`` is (users + 1,), and ``items`` and ``ages`` are (visits,). A row is sorted
-by item and then by age, so a pair's visits are adjacent and its latest comes first. Ages are in horizons.
+Occasions come in CSR rows: ``indptr`` is (users + 1,), and ``items`` and ``ages`` are (occasions,). A row is
+sorted by item and then by age, so a pair's occasions are adjacent and its latest comes first. Ages are in
+horizons.
 """
 
 import math
@@ -10,30 +11,30 @@ import numpy as np
 
 from tallyrec.numerics.primitives.jit import inlined, kernel
 
-USER_TRAITS = (
-    "visits",
-    "time since the last visit",
-    "time since the first visit",
-    "recent visits",
+USER_FEATURES = (
+    "occasions",
+    "time since the last occasion",
+    "time since the first occasion",
+    "recent occasions",
     "recent new items",
     "regularity",
-    "visits to each item",
+    "occasions to each item",
 )
 HABITS = (
-    "visits",
-    "visits, half-life 1/4",
-    "visits, half-life 1",
-    "visits, half-life 4",
-    "time since the last visit",
+    "occasions",
+    "occasions, half-life 1/4",
+    "occasions, half-life 1",
+    "occasions, half-life 4",
+    "time since the last occasion",
     "time passed over while the user came back",
-    "time since the first visit",
+    "time since the first occasion",
     "usual gap",
     "taken only once",
 )
 TREND_HALF_LIVES = (1 / 16, 1 / 4, 1.0, 4.0)
 
 # The columns of `count_by_item` that follow one for each of TREND_HALF_LIVES.
-DEGREE, VISITS, RECENT_VISITS = range(4, 7)
+DEGREE, OCCASIONS, RECENT_OCCASIONS = range(4, 7)
 N_ITEM_COUNTS = 7
 
 MOMENT = 0.05  # horizons added to a time before its logarithm is taken
@@ -42,7 +43,7 @@ N_PERIODS = 63  # of a quarter horizon each, in which a user's regularity is cou
 
 @inlined
 def _pair_end(items: np.ndarray, start: int, stop: int) -> int:
-    """Where the visits of the pair that begins at ``start`` end."""
+    """Where the occasions of the pair that begins at ``start`` end."""
     end = start + 1
     while end < stop and items[end] == items[start]:
         end += 1
@@ -52,8 +53,8 @@ def _pair_end(items: np.ndarray, start: int, stop: int) -> int:
 @inlined
 def _latest(ages: np.ndarray, start: int, stop: int) -> float:
     latest = np.inf if start < stop else 0.0
-    for visit in range(start, stop):
-        latest = min(latest, ages[visit])
+    for occasion in range(start, stop):
+        latest = min(latest, ages[occasion])
     return latest
 
 
@@ -71,7 +72,7 @@ def _decay(age: float, half_life: float) -> float:
 
 @kernel
 def describe_users(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` (users, USER_TRAITS) with the logarithm of each trait."""
+    """Fill ``out`` (users, USER_FEATURES) with the logarithm of each trait."""
     for user in range(len(out)):
         start = indptr[user]
         stop = indptr[user + 1]
@@ -79,14 +80,14 @@ def describe_users(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out:
         oldest = 0.0
         recent = 0.0
         recent_new = 0.0
-        periods = 0  # a bit for each period with a visit
-        for visit in range(start, stop):
-            age = ages[visit]
+        periods = 0  # a bit for each period with an occasion
+        for occasion in range(start, stop):
+            age = ages[occasion]
             slow = _decay(age, 4.0)
             recent += _fourth_power(slow)
             if 4 * age < N_PERIODS:
                 periods |= 1 << int(4 * age)
-            if visit + 1 == stop or items[visit + 1] != items[visit]:
+            if occasion + 1 == stop or items[occasion + 1] != items[occasion]:
                 n_pairs += 1
                 oldest = max(oldest, age)
                 recent_new += slow
@@ -115,8 +116,8 @@ def describe_pairs(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out:
             fast = 0.0
             middle = 0.0
             slow = 0.0
-            for visit in range(start, end):
-                weight = _decay(ages[visit], 4.0)
+            for occasion in range(start, end):
+                weight = _decay(ages[occasion], 4.0)
                 slow += weight
                 middle += _fourth_power(weight)
                 fast += _fourth_power(_fourth_power(weight))
@@ -143,7 +144,7 @@ def decayed_counts(
     own_clock: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill ``out`` (pairs,). With ``own_clock``, ages count from each user's latest visit."""
+    """Fill ``out`` (pairs,). With ``own_clock``, ages count from each user's latest occasion."""
     pair = 0
     for user in range(len(indptr) - 1):
         start = indptr[user]
@@ -152,8 +153,8 @@ def decayed_counts(
         while start < stop:
             end = _pair_end(items, start, stop)
             count = 0.0
-            for visit in range(start, end):
-                count += _decay(ages[visit] - origin, half_life)
+            for occasion in range(start, end):
+                count += _decay(ages[occasion] - origin, half_life)
             out[pair] = count
             pair += 1
             start = end
@@ -161,15 +162,15 @@ def decayed_counts(
 
 @kernel
 def count_by_item(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out: np.ndarray) -> None:
-    """Add to ``out`` (items, N_ITEM_COUNTS). Its first columns are decayed counts of first visits."""
+    """Add to ``out`` (items, N_ITEM_COUNTS). Its first columns are decayed counts of first occasions."""
     for user in range(len(indptr) - 1):
         stop = indptr[user + 1]
-        for visit in range(indptr[user], stop):
-            item = items[visit]
-            weight = _decay(ages[visit], 1.0)
-            out[item, VISITS] += 1
-            out[item, RECENT_VISITS] += weight
-            if visit + 1 == stop or items[visit + 1] != item:
+        for occasion in range(indptr[user], stop):
+            item = items[occasion]
+            weight = _decay(ages[occasion], 1.0)
+            out[item, OCCASIONS] += 1
+            out[item, RECENT_OCCASIONS] += weight
+            if occasion + 1 == stop or items[occasion + 1] != item:
                 for column, half_life in enumerate(TREND_HALF_LIVES):
-                    out[item, column] += _decay(ages[visit], half_life)
+                    out[item, column] += _decay(ages[occasion], half_life)
                 out[item, DEGREE] += 1

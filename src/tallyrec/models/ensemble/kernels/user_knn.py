@@ -33,7 +33,7 @@ def similarities(
     """Find the users in the ``audiences`` of one history's items, and return how many there are.
 
     ``users`` gets them, and ``out`` gets each one's overlap squared, over their degree. It is 0 for a user
-    with no unseen item to offer, so nobody is their own lookalike. ``overlaps`` (users,) is left at zero.
+    with no unseen item to offer, so nobody is their own neighbour. ``overlaps`` (users,) is left at zero.
     """
     indptr, indices, _ = by_user
     audience_indptr, audience_users, weights = audiences

@@ -1,4 +1,4 @@
-"""The member that scores the items of a history's lookalikes: the training users who overlap it most.
+"""User-based k nearest neighbours: the training users who overlap a history most vote for their own items.
 
 It finds what the links miss in a long tail, where few users share any two items.
 """
@@ -6,18 +6,18 @@ It finds what the links miss in a long tail, where few users share any two items
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.ensemble.kernels import lookalikes as kernels
+from tallyrec.models.ensemble.kernels import user_knn as kernels
 from tallyrec.models.ensemble.kernels.scores import match_scales
 
-N_LOOKALIKES = 100
-MAX_AUDIENCE = 100  # of an item's users, those among whom lookalikes are sought
+N_NEAREST_USERS = 100
+MAX_AUDIENCE = 100  # of an item's users, those among whom neighbours are sought
 
-_MAX_DEGREE = 2000  # a user with more items is nobody's lookalike
+_MAX_DEGREE = 2000  # a user with more items is nobody's neighbour
 _PENALTY_SHIFT = 0.05  # votes are divided by an item's degree to the blend's penalty, less this
 
 
-class LookalikeMember:
-    """It takes its scale from the other members."""
+class UserKnnMember:
+    """The nearest users' votes, scaled to match the other members' scores."""
 
     def __init__(self, pairs: Pairs, penalty: float) -> None:
         degrees = pairs.item_degrees()
@@ -38,7 +38,7 @@ class LookalikeMember:
     def shares(self, history: Pairs, item: int) -> np.ndarray:
         """The share of an item's score that is due to each pair of one history.
 
-        Each lookalike who has the item divides their vote among the pairs that make up their overlap.
+        Each neighbour who has the item divides their vote among the pairs that make up their overlap.
         """
         users, votes = self._nearest(history, np.zeros(self._pairs.n_users, np.float32))
         theirs = self._pairs.take(users)
@@ -49,7 +49,7 @@ class LookalikeMember:
         return np.asarray(parts / (parts.sum() or 1))
 
     def _nearest(self, history: Pairs, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The lookalikes of one history, and their similarities. Ties for the last place are left out."""
+        """The users nearest to one history, and their similarities. Ties for the last place are left out."""
         room = min(MAX_AUDIENCE * history.n_pairs, len(overlaps)) + 1
         users, similarities = np.empty(room, np.int32), np.empty(room, np.float32)
         matrices = self._pairs.compressed(), self._audiences.compressed()
@@ -57,7 +57,11 @@ class LookalikeMember:
             history.indices, history.values, *matrices, overlaps, users, similarities
         )
         similarities = similarities[:count]
-        bar = np.partition(similarities, -N_LOOKALIKES - 1)[-N_LOOKALIKES - 1] if count > N_LOOKALIKES else 0
+        bar = (
+            np.partition(similarities, -N_NEAREST_USERS - 1)[-N_NEAREST_USERS - 1]
+            if count > N_NEAREST_USERS
+            else 0
+        )
         nearest = np.flatnonzero(similarities > bar)
         return users[nearest], similarities[nearest]
 

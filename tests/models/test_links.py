@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.samples import pairs_of, random_counts, tastes
 
+from tallyrec.models import links
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics import gram
 from tallyrec.numerics.threads import Threads
-from tallyrec.training import links
-from tallyrec.training.links import ItemLinks
 
 
 def closed_form(values):

@@ -1,0 +1,103 @@
+"""Who took what and how long ago, with the rows of one user, item and day counted once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallyrec.data.events import Events
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.recency import DAY
+from tallyrec.errors import LimitError
+from tallyrec.models.auto.kernels import occasions as kernels
+from tallyrec.numerics.threads import spans
+
+# A user, an item and an age are sorted as one 64-bit key.
+_AGE_BITS = 20
+MAX_CELLS = 2 ** (64 - _AGE_BITS)
+_TICKS = 1024  # in a horizon, so that ages end at 1024 horizons
+_BLOCK_EVENTS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Occasions:
+    """A row for each user, sorted by item and then by age."""
+
+    indptr: np.ndarray  # int64, (users + 1,)
+    items: np.ndarray  # int32, (occasions,)
+    ages: np.ndarray  # float32, (occasions,), in horizons
+
+    @classmethod
+    def at_once(cls, pairs: Pairs) -> "Occasions":
+        """One occasion for each pair, all of them now."""
+        return cls(pairs.indptr, pairs.indices, np.zeros(pairs.n_pairs, np.float32))
+
+    @classmethod
+    def of(cls, events: Events, shape: tuple[int, int], now: float, horizon: float) -> "Occasions":
+        """The occasions as of ``now``, or as of a user's own latest event where that is later.
+
+        Under a ``horizon`` of less than four days, a quarter of it takes the place of the day.
+        """
+        n_users, n_items = shape
+        require_supported(shape)
+        keys = _sorted_keys(events, shape, now, horizon)
+        ticks = keys.astype(np.uint32) & np.uint32(2**_AGE_BITS - 1)
+        keys >>= np.uint64(_AGE_BITS)
+        days = ticks // np.uint32(max(1, round(_TICKS * min(1 / horizon, 0.25))))
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = (keys[1:] != keys[:-1]) | (days[1:] != days[:-1])
+        cells = keys[is_first].view(np.int64)
+        del keys, days
+        indptr = np.searchsorted(cells, np.arange(n_users + 1) * n_items)
+        cells %= n_items
+        return cls(indptr, cells.astype(np.int32), ticks[is_first].astype(np.float32) / _TICKS)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.indptr) - 1
+
+    def take(self, users: np.ndarray) -> "Occasions":
+        """The given rows, in the given order."""
+        rows = Pairs(self.indptr, self.items, self.ages, 0).take(users)
+        return Occasions(rows.indptr, rows.indices, rows.values)
+
+    def user_traits(self) -> np.ndarray:
+        """(users, USER_FEATURES)."""
+        traits = np.empty((self.n_users, len(kernels.USER_FEATURES)), np.float32)
+        kernels.describe_users(self.indptr, self.items, self.ages, traits)
+        return traits
+
+    def habits(self, pairs: Pairs) -> np.ndarray:
+        """(pairs, HABITS), for the ``pairs`` that these are the occasions of."""
+        habits = np.empty((pairs.n_pairs, len(kernels.HABITS)), np.float32)
+        kernels.describe_pairs(self.indptr, self.items, self.ages, habits)
+        return habits
+
+    def decayed(self, pairs: Pairs, half_life: float, own_clock: bool = False) -> Pairs:
+        """The ``pairs`` with log(1 + their decayed number of occasions) as values."""
+        counts = np.empty(pairs.n_pairs, np.float32)
+        kernels.decayed_counts(self.indptr, self.items, self.ages, half_life, own_clock, counts)
+        return pairs.with_values(np.log1p(counts, out=counts))
+
+
+def require_supported(shape: tuple[int, int]) -> None:
+    """Refuse more users and items than a key can number."""
+    if shape[0] * shape[1] > MAX_CELLS:
+        raise LimitError(
+            f"AutoPF takes at most {MAX_CELLS:.2g} users times items, not {shape[0]:,} times {shape[1]:,}."
+        )
+
+
+def _sorted_keys(events: Events, shape: tuple[int, int], now: float, horizon: float) -> np.ndarray:
+    clocks = np.full(shape[0], now)
+    if events.times.max(initial=now) > now:
+        np.maximum.at(clocks, events.users, events.times)
+    keys = np.empty(len(events), np.uint64)
+    for first, stop in spans(len(events), _BLOCK_EVENTS):
+        users = events.users[first:stop]
+        ticks = (clocks[users] - events.times[first:stop]) * (_TICKS / (horizon * DAY))
+        cells = users.astype(np.uint64) * np.uint64(shape[1]) + events.items[first:stop].astype(np.uint64)
+        keys[first:stop] = cells << np.uint64(_AGE_BITS) | np.minimum(ticks, 2**_AGE_BITS - 1).astype(
+            np.uint64
+        )
+    keys.sort()
+    return keys
