@@ -5,7 +5,15 @@ from contextlib import contextmanager
 
 
 class TallyrecError(Exception):
-    """Base of every error that names a mistake in the data, the settings or a file."""
+    """Base of every error that names a mistake in the data, the settings or a file.
+
+    Its message is the ``finding``, and then any ``remedy``. A caller who knows a better remedy replaces it.
+    """
+
+    def __init__(self, finding: str = "", remedy: str = "") -> None:
+        super().__init__(f"{finding} {remedy}" if remedy else finding)
+        self.finding = finding
+        self.remedy = remedy
 
 
 class DataError(TallyrecError, ValueError):

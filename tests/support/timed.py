@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 import tallyrec
+from tallyrec.query.capabilities import HasColdStart, HasLoadings, HasPairRates
 from tallyrec.query.scorer import Explanation, Scorer
-from tallyrec.query.top import top_of_scores
 from tallyrec.settings import Settings
 from tallyrec.storage.arrays import State
 from tallyrec.training.trainer import Progress, Trainer
@@ -25,8 +25,9 @@ def timed_frame():
     return pd.DataFrame([row.split() for row in rows], columns=["user", "item", "time"])
 
 
-class TimedScorer(Scorer):
+class TimedScorer(Scorer, HasColdStart, HasLoadings, HasPairRates):
     scores_are_probabilities = True
+    block_users = 2
 
     def __init__(self, data):
         self.data = data
@@ -47,11 +48,8 @@ class TimedScorer(Scorer):
     def cold_start_scores(self):
         return PRIOR + TREND * np.arange(self.data.n_items)
 
-    def top(self, batch, n, excluded, allowed, n_threads):
-        return top_of_scores(self.dense(batch).__getitem__, n, excluded, allowed, 2, n_threads)
-
-    def scores(self, batch, wanted):
-        return self.dense(batch)[wanted.pair_users(), wanted.indices]
+    def block_scorer(self, batch, with_seen=True):
+        return self.dense(batch).__getitem__
 
     def explanation(self, batch, item):
         terms = {"trend": TREND * item, "habit": self.habits(batch)[0, item]}
@@ -60,14 +58,11 @@ class TimedScorer(Scorer):
     def pair_rates(self, batch):
         return self.dense(batch)
 
-    def factors(self):
-        return np.ones((self.data.n_users, 1), np.float32), np.ones((self.data.n_items, 1), np.float32)
-
     def user_loadings(self):
-        return self.factors()[0]
+        return np.ones((self.data.n_users, 1), np.float32)
 
     def item_loadings(self):
-        return self.factors()[1]
+        return np.ones((self.data.n_items, 1), np.float32)
 
     n_distinct_factors = 1
 

@@ -5,7 +5,6 @@ import os
 import numpy as np
 
 from tallyrec.data.table import Table
-from tallyrec.errors import SettingsError
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.storage.export import write_factors
@@ -64,18 +63,13 @@ class ResultMethods:
         """
         state = fitted(self)
         with limited_threads(state.n_threads):
-            user_factors, item_factors = self._exported_factors(rank)
+            user_factors, item_factors = state.factors(rank)
             write_factors(path, state.data, user_factors, item_factors)
         return state.overlap_with(user_factors, item_factors)
 
-    def _exported_factors(self, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
-        if rank is not None:
-            raise SettingsError(f"{type(self).__name__} exports its exact factors. Leave out the rank.")
-        return self._factors()
-
     def _factors(self) -> tuple[np.ndarray, np.ndarray]:
         with limited_threads(fitted(self).n_threads):
-            return fitted(self).scorer.factors()
+            return fitted(self).factors()
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Each item's best users, from one pass over the users.
 
-The results are `Lists` with the sides swapped: a row for each item, whose entries are users.
+The results are `Lists` with the list_ids swapped: a row for each item, whose entries are users.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.numerics import top
 from tallyrec.numerics.threads import Threads, serial_blas, spans
 from tallyrec.query.fitted import Fitted
-from tallyrec.query.rules import Rules
+from tallyrec.query.rules import Rules, Seen
 from tallyrec.query.top import Lists
 
 _BLOCK_SCORES = 2**21  # what one thread holds at a time
@@ -23,9 +23,7 @@ _Block = tuple[np.ndarray, np.ndarray]
 """Some ascending users, and their scores as (items, users)."""
 
 
-def best_users(
-    state: Fitted, items: np.ndarray, n: int, rules: Rules, keep_seen: bool, only_seen: bool
-) -> Lists:
+def best_users(state: Fitted, items: np.ndarray, n: int, rules: Rules) -> Lists:
     """Each item's best n users under rules without caps. A tie goes to the earlier user."""
     users = np.arange(state.data.n_users) if rules.passes is None else np.flatnonzero(rules.passes)
     if len(items) == 0 or len(users) == 0:
@@ -33,7 +31,7 @@ def best_users(
     distinct, firsts, places = np.unique(items, return_index=True, return_inverse=True)
     with Threads(state.n_threads) as threads, serial_blas():
         audiences = _Audiences(state, distinct, rules.take(firsts), threads)
-        lists = audiences.among_seen(users, n) if only_seen else audiences.among_all(users, n, keep_seen)
+        lists = audiences.among_seen(users, n) if rules.seen is Seen.ONLY else audiences.among_all(users, n)
     return Lists(lists.items[places], lists.scores[places])
 
 
@@ -44,27 +42,29 @@ class _Audiences:
         self._state = state
         self._items = items
         self._rules = rules
-        # By user, since the scores are made for a block of users at a time.
-        self._allowed = rules.own_allowed and rules.own_allowed.pairs.transposed()
-        self._denied = rules.own_denied and rules.own_denied.pairs.transposed()
         self._threads = threads
         self._row_of_item = np.full(state.data.n_items, -1, np.int32)  # -1 for an item not asked about
         self._row_of_item[items] = np.arange(len(items))
 
-    def among_all(self, users: np.ndarray, n: int, keep_seen: bool) -> Lists:
+    def among_all(self, users: np.ndarray, n: int) -> Lists:
         """In each round the threads score a block of users each, and then share out the items' lists."""
         lists = Lists.empty(len(self._items), n)
-        boosts = self._rules.boosts
-        if boosts is not None:
-            lists = Lists(lists.items, lists.scores.astype(np.float64))
         block_size = int(np.clip(_BLOCK_SCORES // len(self._items), _MIN_BLOCK_USERS, _MAX_BLOCK_USERS))
         blocks = [users[first:stop] for first, stop in spans(len(users), block_size)]
         item_spans = spans(len(self._items), _ITEMS_PER_TASK)
-        for first, stop in spans(len(blocks), self._threads.count):
-            scored = self._threads.map(partial(self._scored, keep_seen=keep_seen), blocks[first:stop])
-            self._threads.map(partial(_offer, lists, scored), item_spans)
-        top.sort_lists(lists.scores, lists.items)
-        return lists if boosts is None else Lists(lists.items, _unboosted(lists.scores, boosts[lists.items]))
+        is_plain = self._rules.only_filter
+        # Under other rules each round sorts the lists anew, which is worth it only for n users or more.
+        round_blocks = self._threads.count if is_plain else max(self._threads.count, n // block_size)
+        for first, stop in spans(len(blocks), round_blocks):
+            scored = self._threads.map(self._scored, blocks[first:stop])
+            if is_plain:
+                self._threads.map(partial(_offer, lists, scored), item_spans)
+            else:
+                n_filled = min(n, first * block_size)
+                self._threads.map(partial(self._choose_again, lists, n_filled, scored), item_spans)
+        if is_plain:
+            top.sort_lists(lists.scores, lists.items)
+        return lists
 
     def among_seen(self, users: np.ndarray, n: int) -> Lists:
         """Only the items' own training pairs are scored."""
@@ -86,37 +86,25 @@ class _Audiences:
         by_items = Pairs(indptr, owners, scores[by_item], pairs.n_users)
         return self._rules.best_of_pairs(by_items, by_items.values, n)
 
-    def _scored(self, users: np.ndarray, keep_seen: bool) -> _Block:
+    def _scored(self, users: np.ndarray) -> _Block:
         batch = self._state.batch(users)
         scores = np.array(self._state.scorer.item_scores(batch, self._items).T, np.float32, order="C")
-        if not keep_seen:
+        if self._rules.seen is Seen.EXCLUDE:
             rows = self._row_of_item[batch.histories.indices]
             asked = rows >= 0
             scores[rows[asked], batch.histories.pair_users()[asked]] = -np.inf  # which enters no list
-        if self._allowed and self._rules.own_allowed:
-            is_barred = np.repeat(self._rules.own_allowed.is_named[:, None], len(users), axis=1)
-            own = self._allowed.take(users)
-            is_barred[own.indices, own.pair_users()] = False
-            scores[is_barred] = -np.inf
-        if self._denied:
-            own = self._denied.take(users)
-            scores[own.indices, own.pair_users()] = -np.inf
-        boosts = self._rules.boosts
-        return users.astype(np.int32), scores if boosts is None else _boosted(scores, boosts[users])
+        return users.astype(np.int32), scores
 
-
-def _boosted(scores: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """What users are ordered by, in float64, as in `top.greedy_lists`."""
-    return np.where(
-        scores > 0,
-        scores * factors,
-        np.where(scores == 0, top.ZERO_SCALE * np.log(factors), scores / factors),
-    )
-
-
-def _unboosted(keys: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Undo `_boosted`. That is exact, because float64 errs by far less than a float32 can show."""
-    return np.where(keys > 0, keys / factors, keys * factors).astype(np.float32) + np.float32(0)
+    def _choose_again(self, lists: Lists, n_filled: int, blocks: list[_Block], span: tuple[int, int]) -> None:
+        """Choose the lists of one span of items among their first ``n_filled`` users and the blocks'."""
+        rows = slice(*span)
+        n_rows = span[1] - span[0]
+        scores = np.hstack([lists.scores[rows, :n_filled], *(scores[rows] for _, scores in blocks)])
+        users = np.hstack([lists.items[rows, :n_filled], *(np.tile(ids, (n_rows, 1)) for ids, _ in blocks)])
+        indptr = np.arange(n_rows + 1) * users.shape[1]
+        offered = Pairs(indptr, users.ravel(), scores.ravel(), self._state.data.n_users)
+        best = self._rules.block(*span).best_of_pairs(offered, offered.values, lists.items.shape[1])
+        lists.items[rows], lists.scores[rows] = best
 
 
 def _offer(lists: Lists, blocks: list[_Block], span: tuple[int, int]) -> None:

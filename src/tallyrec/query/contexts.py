@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from tallyrec.errors import SettingsError
 from tallyrec.messages import option
+from tallyrec.query.capabilities import HasContexts
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.ids import known_indices
 
@@ -26,4 +27,4 @@ def in_context(state: Fitted, context: ContextId | None) -> Fitted:
         raise SettingsError(f"{option('context')} takes one id. Ask for each context in a call of its own.")
     remedy = "Leave it out for the sum over all contexts."
     (index,) = known_indices(contexts.vocabulary, [context], "context", remedy)
-    return replace(state, scorer=state.scorer.in_context(int(index)))
+    return replace(state, scorer=HasContexts.required(state.scorer).in_context(int(index)))

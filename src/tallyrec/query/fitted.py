@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from tallyrec.data.events import Events
 from tallyrec.data.graph import barred
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
-from tallyrec.errors import NotFittedError, needing_extra
+from tallyrec.errors import NotFittedError, SettingsError, needing_extra
 from tallyrec.io.interactions import Interactions
 from tallyrec.numerics.threads import Threads, spans
+from tallyrec.query.capabilities import HasColdStart, HasLoadings
+from tallyrec.query.compression import DENSE_RANK, compress
+from tallyrec.query.factor_scorer import FactorScorer
 from tallyrec.query.own_nodes import denying_own
 from tallyrec.query.popularity import user_shares
-from tallyrec.query.rules import NO_RULES, Rules
-from tallyrec.query.scorer import FactorScorer, Scorer, UserBatch
+from tallyrec.query.rules import NO_RULES, Rules, Seen
+from tallyrec.query.scorer import Scorer, UserBatch
 from tallyrec.query.similarity import Profiles
 from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
-from tallyrec.settings import Settings, thread_count
+from tallyrec.settings import MAX_FACTORS, Settings, thread_count, whole
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -45,73 +47,64 @@ class Fitted:
     def n_threads(self) -> int:
         return thread_count(self.settings)
 
+    @property
+    def loadings(self) -> HasLoadings:
+        """The scorer's latent factors, or an error for the user."""
+        return HasLoadings.required(self.scorer)
+
     def batch(self, users: np.ndarray) -> UserBatch:
         """Training users, by index, with their histories."""
         return UserBatch(self.data.pairs.take(users), users)
 
-    def rank(
-        self,
-        users: np.ndarray,
-        n: int,
-        allowed: np.ndarray | None = None,
-        keep_seen: bool = False,
-        *,
-        only_seen: bool = False,
-    ) -> Lists:
-        """Lists for training users, of any ``allowed`` items."""
-        rules = Rules.keeping_to(allowed, self.data.n_items)
+    def rank(self, users: np.ndarray, n: int, rules: Rules = NO_RULES, **old: bool) -> Lists:
+        """Lists for training users that obey the rules."""
+        if not isinstance(rules, Rules):  # LEFTOVER
+            rules = Rules.keeping_to(rules, self.data.n_items)
+        if any(old.values()):  # LEFTOVER
+            rules = rules._replace(seen=Seen.ONLY if old.get("only_seen") else Seen.KEEP)
         if self.data.is_graph:
             rules = denying_own(rules, users, self.data.n_items)
-        return self.rank_by(rules, users, n, keep_seen, only_seen)
-
-    def rank_by(self, rules: Rules, users: np.ndarray, n: int, keep_seen: bool, only_seen: bool) -> Lists:
-        """Lists for training users that obey the rules."""
 
         def rank_block(span: tuple[int, int]) -> Lists:
-            batch = self.batch(users[slice(*span)])
-            return self._rank(batch, n, rules.block(*span), keep_seen, only_seen)
+            return self.rank_batch(self.batch(users[slice(*span)]), n, rules.block(*span))
 
-        if only_seen:
+        if rules.seen is Seen.ONLY:
             with Threads(self.n_threads) as threads:
                 blocks = spans(len(users), _SEEN_BLOCK_USERS) or [(0, 0)]
                 return Lists.stacked(threads.map(rank_block, blocks))
         return Lists.stacked(list(map(rank_block, spans(len(users), _BLOCK_USERS) or [(0, 0)])))
 
-    def rank_on(
-        self, client: "Client", rules: Rules, users: np.ndarray, n: int, keep_seen: bool, only_seen: bool
-    ) -> Lists:
-        """The same as `rank_by`, from the workers of a Dask client."""
+    def rank_on(self, client: "Client", users: np.ndarray, n: int, rules: Rules) -> Lists:
+        """The same as `rank`, from the workers of a Dask client."""
         with needing_extra("cluster", "A cluster"):
             from tallyrec.training.cluster.tasks import map_with_retries
         n_tasks = max(1, min(len(users), _MIN_TASKS), len(users) // _BLOCK_USERS)
         one_thread = copy(self.settings)
         one_thread.n_threads = 1
-        job = _RankingJob(replace(self, settings=one_thread), rules, users, n, keep_seen, only_seen)
+        job = _RankingJob(replace(self, settings=one_thread), users, n, rules)
         tasks = np.array_split(np.arange(len(users)), n_tasks)
         return Lists.stacked(map_with_retries(client, _RankingJob.run, job, tasks))
 
-    def rank_histories(
-        self,
-        histories: Pairs,
-        n: int,
-        rules: Rules = NO_RULES,
-        keep_seen: bool = False,
-        *,
-        only_seen: bool = False,
-        events: Events | None = None,
-    ) -> Lists:
-        """Lists for people who were not in the training data. ``events`` are as in `UserBatch`."""
-        return self._rank(UserBatch(histories, events=events), n, rules, keep_seen, only_seen)
+    def rank_histories(self, histories: Pairs, n: int) -> Lists:
+        """LEFTOVER"""
+        return self.rank_batch(UserBatch(histories), n)
 
-    def rerank(
-        self, rules: Rules, users: np.ndarray, candidates: Pairs, n: int, keep_seen: bool, only_seen: bool
-    ) -> Lists:
+    def rank_batch(self, batch: UserBatch, n: int, rules: Rules = NO_RULES) -> Lists:
+        """Lists for any people, also those who were not in the training data."""
+        if rules.seen is Seen.ONLY:
+            return self._rank_seen(batch, n, rules)
+        with_seen = rules.seen is Seen.KEEP
+        excluded = Pairs.empty(*batch.histories.shape) if with_seen else batch.histories
+        if rules.suit_plain_search(excluded.n_users):
+            return self.scorer.top(batch, n, excluded, rules.allowed, self.n_threads, with_seen)
+        scores_of = self.scorer.block_scorer(batch, with_seen)
+        return rules.best_of_rows(scores_of, n, excluded, self.n_threads, self.scorer.block_users)
+
+    def rerank(self, users: np.ndarray, candidates: Pairs, n: int, rules: Rules) -> Lists:
         """The best of each user's own row of ``candidates``. User -1 gets the cold-start scores."""
         candidates = rules.narrowed(candidates)
-        if only_seen:
-            candidates = candidates.where(self._are_seen(users, candidates))
-        elif not keep_seen:
-            candidates = candidates.where(~self._are_seen(users, candidates))
+        if rules.seen is not Seen.KEEP:
+            candidates = candidates.where(self._are_seen(users, candidates) == (rules.seen is Seen.ONLY))
         rows = candidates.pair_users()
         items = candidates.indices
         known = users[rows] >= 0
@@ -132,11 +125,11 @@ class Fitted:
         """
         from scipy.sparse import csr_array
 
-        factors = csr_array(self.scorer.item_loadings()[:, : self.scorer.n_distinct_factors].T)
+        factors = csr_array(self.loadings.item_loadings()[:, : self.loadings.n_distinct_factors].T)
         totals = factors.sum(axis=1, dtype=np.float64)
         order = np.argsort(-totals, kind="stable")
         if by_users:
-            factors = csr_array(self.scorer.item_reach(self.data.pairs)[:, : len(order)].T)
+            factors = csr_array(self.loadings.item_reach(self.data.pairs)[:, : len(order)].T)
             totals = factors.sum(axis=1, dtype=np.float64)
         factors = factors[order]
         rows = np.repeat(np.arange(len(order)), np.diff(factors.indptr))
@@ -155,6 +148,14 @@ class Fitted:
         ]
         return np.concatenate([np.empty(0, np.float32), *parts])[places]
 
+    def factors(self, rank: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Dense user and item factors. Their inner products are the scores, or approximate them at a rank."""
+        if not isinstance(self.scorer, FactorScorer):
+            return self._default_factors if rank is None else self._compressed(rank)
+        if rank is not None:
+            raise SettingsError("This model exports its exact factors. Leave out the rank.")
+        return self.scorer.user_factors, self.scorer.item_factors
+
     def overlap_with(self, user_factors: np.ndarray, item_factors: np.ndarray) -> float:
         """The share of the exact top 10 that these factors find, for users spread evenly over all."""
         if isinstance(self.scorer, FactorScorer):
@@ -169,28 +170,33 @@ class Fitted:
     @cached_property
     def cold_start_scores(self) -> np.ndarray:
         """The scorer's own, or else the share of users who have each item."""
-        scores = self.scorer.cold_start_scores()
+        cold_start = HasColdStart.of(self.scorer)
+        scores = None if cold_start is None else cold_start.cold_start_scores()
         return user_shares(self.data.pairs) if scores is None else np.asarray(scores, np.float32)
 
     @cached_property
     def item_profiles(self) -> Profiles:
-        return Profiles(*self.scorer.compared_items(self.data.pairs.item_degrees()))
+        return Profiles(*self.loadings.compared_items(self.data.pairs.item_degrees()))
 
     @cached_property
     def user_profiles(self) -> Profiles:
-        return Profiles(self.scorer.user_loadings(), self.data.pairs.user_degrees())
+        return Profiles(self.loadings.user_loadings(), self.data.pairs.user_degrees())
 
-    def _rank(self, batch: UserBatch, n: int, rules: Rules, keep_seen: bool, only_seen: bool) -> Lists:
-        if only_seen:
-            return self._rank_seen(batch, n, rules)
-        excluded = Pairs.empty(*batch.histories.shape) if keep_seen else batch.histories
-        if rules.suit_plain_search(excluded.n_users):
-            return self.scorer.top(batch, n, excluded, rules.allowed, self.n_threads)
-        scores_of = self.scorer.block_scorer(batch, with_seen=keep_seen)
-        return rules.best_of_rows(scores_of, n, excluded, self.n_threads, self.scorer.block_users)
+    @cached_property
+    def _default_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._compressed(DENSE_RANK)
+
+    def _compressed(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
+        """Factors whose inner products approximate the training users' scores for new items."""
+        items = np.arange(self.data.n_items)
+
+        def rows(first: int, stop: int) -> np.ndarray:
+            return self.scorer.item_scores(self.batch(np.arange(first, stop)), items, with_seen=False)
+
+        return compress(rows, self.data.pairs.shape, whole(1, MAX_FACTORS)("rank", rank), self.n_threads)
 
     def _rank_seen(self, batch: UserBatch, n: int, rules: Rules) -> Lists:
-        """Each query's best items among its own history. The scorer is asked for no other."""
+        """Each user's best items among their own history. The scorer is asked for no other."""
         wanted = rules.narrowed(batch.histories)
         n = min(n, wanted.n_items)
         if wanted.n_pairs == 0:
@@ -211,16 +217,13 @@ class _RankingJob:
     """What every worker of a cluster gets."""
 
     state: Fitted
-    rules: Rules
     users: np.ndarray
     n: int
-    keep_seen: bool
-    only_seen: bool
+    rules: Rules
 
     def run(self, rows: np.ndarray) -> Lists:
         """The lists of the users at these places."""
-        rules = self.rules.take(rows)
-        return self.state.rank_by(rules, self.users[rows], self.n, self.keep_seen, self.only_seen)
+        return self.state.rank(self.users[rows], self.n, self.rules.take(rows))
 
 
 class _MaybeFitted(Protocol):

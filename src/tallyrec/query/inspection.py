@@ -9,12 +9,13 @@ import numpy as np
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Id, Ids
 from tallyrec.errors import DataError, SettingsError
+from tallyrec.query.capabilities import HasIntervals
 from tallyrec.query.conditions import AtMost, Where
 from tallyrec.query.explanations import explanation_table
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.query.histories import HistoryLike, histories_of
 from tallyrec.query.ids import known_indices, pair_indices
-from tallyrec.query.requests import Boost, FilterLike, Sides, rules_of
+from tallyrec.query.requests import Boost, FilterLike, ListIds, rules_of
 from tallyrec.query.results import item_ranking, list_length, user_ranking
 from tallyrec.query.scorer import UserBatch
 from tallyrec.settings import between
@@ -60,7 +61,7 @@ class InspectionMethods:
         queries = np.arange(data.n_items) if items is None else known_indices(data.items, items, "item")
         owners = data.items.ids[queries]
         rules = rules_of(
-            data, Sides("query", owners, data.items, data.items), allow, deny, where, at_most, boost
+            data, ListIds("query", owners, data.items, data.items), allow, deny, where, at_most, boost
         )
         n = list_length(n, len(queries), data.n_items)
         return item_ranking(
@@ -147,7 +148,11 @@ class InspectionMethods:
         data = state.data
         level = between(0.01, 0.9999)("interval", interval)
         rows, columns = pair_indices(data, users, items)
-        low, high = state.scorer.intervals(rows, columns, level).T.copy()
+        low, high = (
+            HasIntervals.required(state.scorer, "The variational models do.")
+            .intervals(rows, columns, level)
+            .T.copy()
+        )
         pairs = {"user": data.users.ids[rows], "item": data.items.ids[columns]}
         return Table(pairs | {"score": state.scores(rows, columns), "low": low, "high": high})
 
@@ -165,7 +170,7 @@ class InspectionMethods:
         ['beans', 'tea']
         """
         state = fitted(self)
-        lists = state.factor_lists(list_length(n, state.scorer.n_distinct_factors, state.data.n_items))
+        lists = state.factor_lists(list_length(n, state.loadings.n_distinct_factors, state.data.n_items))
         return item_ranking(state.data, "factor", np.arange(len(lists.items)) + 1, lists)
 
 

@@ -11,14 +11,16 @@ from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.messages import option
 from tallyrec.query.audience import best_users
+from tallyrec.query.capabilities import HasProbabilities
 from tallyrec.query.conditions import AtMost, Where
 from tallyrec.query.contexts import ContextId, in_context
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.query.histories import CandidatesLike, HistoryLike, candidates_of, histories_of
 from tallyrec.query.ids import find, id_list, known_indices, pair_indices, refuse_file
-from tallyrec.query.requests import Boost, FilterLike, Sides, rules_of
+from tallyrec.query.requests import Boost, FilterLike, ListIds, rules_of
 from tallyrec.query.results import item_ranking, list_length, user_ranking
-from tallyrec.query.rules import Rules
+from tallyrec.query.rules import Rules, Seen
+from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import Lists
 from tallyrec.query.visit import named_users, with_visit
 from tallyrec.settings import flag
@@ -117,8 +119,8 @@ class QueryMethods:
             indices = known_indices(data.users, ids, "user", remedy)
         owners = data.users.spelled(ids, indices)
         rules = rules_of(
-            data, Sides("user", owners, data.users, data.items), allow, deny, where, at_most, boost
-        )
+            data, ListIds("user", owners, data.users, data.items), allow, deny, where, at_most, boost
+        )._replace(seen=_seen(keep_seen, only_seen))
         if visited is not None:
             state, indices = with_visit(state, ids, indices, visited)
             data = state.data
@@ -129,13 +131,13 @@ class QueryMethods:
             if only_seen:
                 longest = int((data.pairs.indptr[known + 1] - data.pairs.indptr[known]).max(initial=1))
             n = list_length(n, len(indices), longest)
-            rank = state.rank_by if client is None else partial(state.rank_on, client)
-            lists = rank(rules.among(~cold), known, n, keep_seen, only_seen)
+            rank = state.rank if client is None else partial(state.rank_on, client)
+            lists = rank(known, n, rules.among(~cold))
             lists = _with_cold_start(state, lists, cold, rules, only_seen)
         else:
             own = offered.of_users(ids)
             n = list_length(n, len(indices), int(own.user_degrees().max(initial=1)))
-            lists = state.rerank(rules, indices, own, n, keep_seen, only_seen)
+            lists = state.rerank(indices, own, n, rules)
         marks = cold if cold_start else None
         return item_ranking(data, "user", owners, lists, marks, state.scorer.scores_are_probabilities)
 
@@ -178,15 +180,15 @@ class QueryMethods:
         degrees = histories.pairs.user_degrees()
         n = list_length(n, len(degrees), int(degrees.max(initial=1)) if only_seen else data.n_items)
         cold = degrees == 0
-        sides = Sides("user", histories.users, None, data.items)
-        rules = rules_of(data, sides, allow, deny, where, at_most, boost)
+        list_ids = ListIds("user", histories.users, None, data.items)
+        rules = rules_of(data, list_ids, allow, deny, where, at_most, boost)._replace(
+            seen=_seen(keep_seen, only_seen)
+        )
         pairs = histories.pairs.take(np.flatnonzero(~cold))
         events = histories.events
         if events is not None:
             events = replace(events, users=renumbered(events.users, ~cold))
-        lists = state.rank_histories(
-            pairs, n, rules.among(~cold), keep_seen, only_seen=only_seen, events=events
-        )
+        lists = state.rank_batch(UserBatch(pairs, events=events), n, rules.among(~cold))
         lists = _with_cold_start(state, lists, cold, rules, only_seen)
         marks = cold if cold.any() and not only_seen else None
         return item_ranking(
@@ -238,9 +240,9 @@ class QueryMethods:
         indices = np.arange(data.n_items) if items is None else known_indices(data.items, items, "item")
         n = list_length(n, len(indices), data.n_users)
         rules = rules_of(
-            data, Sides("item", data.items.ids[indices], data.items, data.users), allow, deny, boost=boost
+            data, ListIds("item", data.items.ids[indices], data.items, data.users), allow, deny, boost=boost
         )
-        lists = best_users(state, indices, n, rules, keep_seen, only_seen)
+        lists = best_users(state, indices, n, rules._replace(seen=_seen(keep_seen, only_seen)))
         names = None if data.names is None else data.names[indices]
         return user_ranking(
             data, "item", data.items.ids[indices], lists, names, state.scorer.scores_are_probabilities
@@ -270,8 +272,14 @@ class QueryMethods:
         state = in_context(fitted(self), context)
         rows, columns = pair_indices(state.data, users, items)
         if flag("probability", probability) and not state.scorer.scores_are_probabilities:
-            return state.scorer.probabilities(rows, columns)
+            return HasProbabilities.required(
+                state.scorer, f"Leave out {option('probability', True)}, or fit a model that has them."
+            ).probabilities(rows, columns)
         return state.scores(rows, columns)
+
+
+def _seen(keep: bool, only: bool) -> Seen:
+    return Seen.ONLY if only else Seen.KEEP if keep else Seen.EXCLUDE
 
 
 def _with_cold_start(state: Fitted, known: Lists, cold: np.ndarray, rules: Rules, only_seen: bool) -> Lists:

@@ -1,6 +1,7 @@
 """The rules of a request in terms of indices, and the selection that follows them."""
 
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,14 @@ _BLOCK_SCORES = 2**20  # what one thread holds at a time
 _MAX_BLOCK_ROWS = 256
 _MANY_LISTS = 16  # from here on, a copy of the allowed items' factors pays for itself
 _FEW_ALLOWED = 1 / 16  # and so it does below this share of the items
+
+
+class Seen(Enum):
+    """What a list does with the items that its user already has."""
+
+    EXCLUDE = auto()
+    KEEP = auto()  # they compete with the others
+    ONLY = auto()
 
 
 class Caps(NamedTuple):
@@ -42,24 +51,25 @@ class Caps(NamedTuple):
 _NO_CAPS = Caps(np.empty((0, 1), np.int64), np.empty(0, np.int32), np.empty(0, np.int32))
 
 
-class OwnItems(NamedTuple):
+class PerList(NamedTuple):
     """A row of items for each list, and whether the rule that gave them names that list at all."""
 
     pairs: Pairs
     is_named: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "OwnItems":
-        return OwnItems(self.pairs.take(rows), self.is_named[rows])
+    def take(self, rows: np.ndarray) -> "PerList":
+        return PerList(self.pairs.take(rows), self.is_named[rows])
 
 
 class Rules(NamedTuple):
     """What the lists of one request must obey. In an audience, the "items" are users."""
 
     passes: np.ndarray | None = None  # marks the items that any list may hold
-    own_allowed: OwnItems | None = None
-    own_denied: OwnItems | None = None
+    allowed_per_list: PerList | None = None
+    denied_per_list: PerList | None = None
     caps: Caps | None = None
     boosts: np.ndarray | None = None  # float64: a factor for each item
+    seen: Seen = Seen.EXCLUDE
 
     @classmethod
     def keeping_to(cls, allowed: np.ndarray | None, n_items: int) -> "Rules":
@@ -77,11 +87,11 @@ class Rules(NamedTuple):
 
     @property
     def differ_by_list(self) -> bool:
-        return self.own_allowed is not None or self.own_denied is not None
+        return self.allowed_per_list is not None or self.denied_per_list is not None
 
     @property
     def only_filter(self) -> bool:
-        """Whether `allowed` says it all."""
+        """Whether `allowed` and `seen` say it all."""
         return self.caps is None and self.boosts is None and not self.differ_by_list
 
     def suit_plain_search(self, n_lists: int) -> bool:
@@ -95,8 +105,8 @@ class Rules(NamedTuple):
         if not self.differ_by_list:
             return self
         return self._replace(
-            own_allowed=self.own_allowed and self.own_allowed.take(rows),
-            own_denied=self.own_denied and self.own_denied.take(rows),
+            allowed_per_list=self.allowed_per_list and self.allowed_per_list.take(rows),
+            denied_per_list=self.denied_per_list and self.denied_per_list.take(rows),
         )
 
     def among(self, marks: np.ndarray) -> "Rules":
@@ -166,8 +176,8 @@ class Rules(NamedTuple):
         excluded: Pairs,
     ) -> None:
         """Run the greedy pass. Without ``labels``, a score's place in its row is its item."""
-        denied = excluded if self.own_denied is None else self.own_denied.pairs
-        allowed, is_restricted = self.own_allowed or (excluded, np.zeros(excluded.n_users, bool))
+        denied = excluded if self.denied_per_list is None else self.denied_per_list.pairs
+        allowed, is_restricted = self.allowed_per_list or (excluded, np.zeros(excluded.n_users, bool))
         caps = self.caps or _NO_CAPS
         top.greedy_lists(
             scores,

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.query.capabilities import Loadings
 from tallyrec.query.rules import NO_RULES, Rules
-from tallyrec.query.scorer import Loadings
 from tallyrec.query.top import ItemIndex, Lists, top_of_scores
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from tallyrec.errors import DataError
 from tallyrec.io.columns import NEWCOMER
 from tallyrec.io.interactions import Interactions
 from tallyrec.messages import counted, listed, option
+from tallyrec.query.capabilities import HasClock
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import Histories
 from tallyrec.query.ids import find
@@ -110,7 +111,8 @@ def _visit_events(state: Fitted, visit: Histories, users: Vocabulary) -> Events:
     events = visit.events
     if events is None:
         pairs = visit.pairs
-        now = 0.0 if state.data.events is None else state.scorer.now or latest_time(state.data)
+        clock = HasClock.of(state.scorer)
+        now = 0.0 if state.data.events is None else (clock and clock.now) or latest_time(state.data)
         events = Events(pairs.pair_users(), pairs.indices, pairs.values, np.full(pairs.n_pairs, now))
     events = replace(events, users=rows[events.users].astype(np.int32))
     return events.where(events.users >= 0)

@@ -16,14 +16,16 @@ from tallyrec.models.hnbf.users import ItemView, Users, user_blocks
 from tallyrec.numerics import sparse
 from tallyrec.numerics.layout import aligned_zeros, interleaved, interleaved_zeros, padded
 from tallyrec.numerics.threads import serial_blas, spans
-from tallyrec.query.scorer import FactorScorer, UserBatch, dot_products
+from tallyrec.query.capabilities import HasIntervals
+from tallyrec.query.factor_scorer import FactorScorer, dot_products
+from tallyrec.query.scorer import Explanation, UserBatch
 from tallyrec.storage.arrays import State, checked
 
 _BLOCK_FACTORS = 2**20  # pairs times factors whose intervals are found at once
 
 
 @dataclass(eq=False)
-class VariationalScorer(FactorScorer):
+class VariationalScorer(FactorScorer, HasIntervals):
     """The gamma posteriors of the factors. A score is the inner product of their means."""
 
     plan: Plan
@@ -65,8 +67,9 @@ class VariationalScorer(FactorScorer):
         users = self._folded_in(self.plan.in_units(histories))
         return posterior_means(users.posterior, self.plan.n_factors)
 
-    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
+    def explanation(self, batch: UserBatch, item: int) -> Explanation:
         """Only the allocations of fold-in's last step add up to the served factors, so it is run again."""
+        history = batch.histories
         plan = self.plan
         n_factors = plan.n_factors
         with serial_blas():
@@ -80,7 +83,7 @@ class VariationalScorer(FactorScorer):
         score_per_count = self.item_factors[item] / users.posterior[0, :n_factors, 1].astype(float)
         from_pairs = users.pairs.values * (allocations @ score_per_count) / allocations.sum(axis=1)
         from_prior = plan.factor_shape * score_per_count.sum()
-        return from_pairs, from_prior
+        return Explanation(from_pairs, from_prior)
 
     def dispersions(self, histories: Pairs) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's score s in the data's units, and its dispersion d = (r + x) / (r + s)."""

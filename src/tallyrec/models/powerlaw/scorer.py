@@ -15,7 +15,9 @@ from tallyrec.models.powerlaw.draws import Draws
 from tallyrec.models.powerlaw.em import expected_counts
 from tallyrec.numerics.layout import padded
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.scorer import FactorScorer
+from tallyrec.query.capabilities import HasProbabilities
+from tallyrec.query.factor_scorer import FactorScorer
+from tallyrec.query.scorer import Explanation, UserBatch
 from tallyrec.storage.arrays import State, checked
 
 FOLD_IN_STEPS = 2  # more rank no better on validation pairs
@@ -23,7 +25,7 @@ _BLOCK_CELLS = 2**20  # pairs times factors in memory at once
 
 
 @dataclass(eq=False)
-class PowerLawScorer(FactorScorer):
+class PowerLawScorer(FactorScorer, HasProbabilities):
     """Each chain's posterior moments of the item weights, in units where a factor's mass G is 1."""
 
     weights: np.ndarray  # E[w G], (items, chains, K); zero for an item that nobody has
@@ -82,14 +84,15 @@ class PowerLawScorer(FactorScorer):
                 factors[:, chain] = users[:, :n_factors] / n_chains
         return factors.reshape(histories.n_users, self.rates.size)
 
-    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
+    def explanation(self, batch: UserBatch, item: int) -> Explanation:
         """Split the score by repeating the last step of `fold_in` pair by pair."""
+        history = batch.histories
         gamma = self._by_chain(self.fold_in(history, n_steps=self.fold_in_steps - 1))
         counts = self.weights[history.indices] * gamma
         counts /= -np.expm1(-np.maximum(counts.sum(axis=2, keepdims=True), 1e-24))
         score_per_event = self.weights[item] / self._user_rates(slice(None), gamma[0]) / len(self.rates)
         from_prior = float((self._user_shapes * score_per_event).sum())
-        return np.einsum("pck,ck->p", counts, score_per_event), from_prior
+        return Explanation(np.einsum("pck,ck->p", counts, score_per_event), from_prior)
 
     @property
     def n_distinct_factors(self) -> int:

@@ -11,6 +11,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.contexts.item_contexts import KAPPA_RANGE, evidence_and_kappa
 from tallyrec.models.powerlaw.scorer import PowerLawScorer
+from tallyrec.query.capabilities import HasColdStart, HasContexts
 from tallyrec.storage.arrays import State, checked, checked_pairs, pairs_arrays
 
 MIN_Y = 1e-12  # so that products with item weights stay within float32
@@ -18,7 +19,7 @@ _MAX_QUICK_CELLS = 2**17  # items times factors. A list in a context first has t
 
 
 @dataclass(eq=False)
-class TensorScorer(PowerLawScorer):
+class TensorScorer(PowerLawScorer, HasContexts):
     """The scores summed over all contexts, and what it takes to share them out."""
 
     y: np.ndarray = field(kw_only=True)  # E[y], (contexts, chains, K)
@@ -74,7 +75,7 @@ class TensorScorer(PowerLawScorer):
         return np.asarray(1 / totals, np.float32).reshape(self.weights.shape)
 
 
-class _ContextScorer(PowerLawScorer):
+class _ContextScorer(PowerLawScorer, HasColdStart):
     """The scores in one context: the same users, and the ``shares`` of the item weights that fall in it."""
 
     def __init__(self, summed: PowerLawScorer, shares: np.ndarray) -> None:

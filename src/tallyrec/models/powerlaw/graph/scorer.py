@@ -14,7 +14,9 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.em import expected_counts
 from tallyrec.numerics.layout import padded
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.scorer import Explanation, FactorScorer, UserBatch
+from tallyrec.query.capabilities import HasProbabilities
+from tallyrec.query.factor_scorer import FactorScorer
+from tallyrec.query.scorer import Explanation, UserBatch
 from tallyrec.storage.arrays import State, checked
 
 QUANTITIES = ("sigma", "alpha", "lambda", "tau")  # in a draw
@@ -24,7 +26,7 @@ _BLOCK_CELLS = 2**20  # pairs times factors in memory at once
 
 
 @dataclass(eq=False)
-class GraphScorer(FactorScorer):
+class GraphScorer(FactorScorer, HasProbabilities):
     """Each chain's posterior moments of the nodes' weights. A score is 2 w_i . w_j, averaged over chains."""
 
     weights: np.ndarray  # E[w], (nodes, chains, K)
