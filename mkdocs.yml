@@ -2,30 +2,24 @@ site_name: tallyrec
 theme:
   name: readthedocs
 nav:
-  - index.md
-  - tutorial.md
-  - Using it:
-      - cli.md
-      - library.md
+  - Overview: index.md
+  - Tutorial: tutorial.md
+  - How to:
       - data.md
-      - item-features.md
-      - evaluation.md
-      - everyday.md
+      - models.md
+      - lists.md
       - rules.md
+      - evaluation.md
+      - updating.md
       - serving.md
       - scale.md
   - Models:
       - auto.md
       - variational.md
       - powerlaw.md
-      - open-users.md
-      - contexts.md
-      - ensemble.md
-      - graphs.md
   - Reference:
       - reference.md
       - model-file.md
-      - limits.md
       - benchmarks.md
       - architecture.md
 validation:
