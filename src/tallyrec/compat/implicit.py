@@ -6,41 +6,28 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, BinaryIO, Self, TypeAlias
+from typing import BinaryIO, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tallyrec.compat._arguments import UserItems, allowed_indices, checked_indices, checked_rows
+from tallyrec.compat._rankings import LOWEST_SCORE, Ranking, as_ranking, completed, neighbours
 from tallyrec.data.graph import barred
 from tallyrec.data.pairs import Pairs
-from tallyrec.errors import DataError, UnknownIdError
 from tallyrec.io.inputs import DataLike
-from tallyrec.io.interactions import Interactions
 from tallyrec.models.base import AnyModel
 from tallyrec.models.loading import load
 from tallyrec.models.registry import DEFAULT_MODEL, model_class
 from tallyrec.query.fitted import fitted
 from tallyrec.query.results import list_length
-from tallyrec.query.rules import Rules
-from tallyrec.query.scorer import Loadings, UserBatch
-from tallyrec.query.similarity import Profiles, outside_item_profiles
-from tallyrec.query.top import Lists
+from tallyrec.query.scorer import UserBatch
+from tallyrec.query.similarity import outside_item_profiles
 from tallyrec.training.loop import Callback
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array, csr_matrix
 
 __all__ = ["Recommender"]
 
-Ranking: TypeAlias = tuple[np.ndarray, np.ndarray]  # indices and scores
-UserItems: TypeAlias = "csr_matrix | csr_array"
 StepCallback: TypeAlias = Callable[[int, float, None], object]
-
-_LOWEST_SCORE = np.finfo(np.float32).min  # marks a place that holds nothing to recommend
-
-
-class _OutOfRangeError(UnknownIdError, IndexError):
-    """A number is no row or column of the model. Code written for ``implicit`` expects an IndexError."""
 
 
 class Recommender:
@@ -105,7 +92,8 @@ class Recommender:
         userid
             One user's number, or several.
         user_items
-            A sparse matrix with a row for each of those users. Only the two options that name it read it.
+            A sparse matrix with a row for each of those users. It is read only for
+            ``filter_already_liked_items`` and ``recalculate_user``.
         N
             The length of each list.
         filter_already_liked_items
@@ -126,26 +114,28 @@ class Recommender:
         ['beans', 'filters', 'mill', 'pot']
         """
         state = fitted(self.model)
-        n_queries = np.size(userid)
+        n_users = np.size(userid)
         n_items = state.data.n_items
-        histories = excluded = Pairs.empty(n_queries, n_items)
+        histories = excluded = Pairs.empty(n_users, n_items)
         if filter_already_liked_items or recalculate_user:
-            histories = _checked_rows(user_items, n_queries, n_items, "user_items")
+            histories = checked_rows(user_items, n_users, n_items, "user_items")
         if filter_already_liked_items:
             excluded = histories
         if recalculate_user:
-            queries = UserBatch(histories)
+            batch = UserBatch(histories)
         else:
-            queries = state.batch(_checked_indices(userid, state.data.n_users, "user"))
-        length = list_length(N, n_queries, n_items)
-        allowed = _allowed_indices(items, filter_items, n_items, "item")
-        own = np.ravel(userid) if state.data.is_graph else np.full(n_queries, -1)
+            batch = state.batch(checked_indices(userid, state.data.n_users, "user"))
+        length = list_length(N, n_users, n_items)
+        allowed = allowed_indices(items, filter_items, n_items, "item")
+        own = np.ravel(userid) if state.data.is_graph else np.full(n_users, -1)
         own = np.where(own < n_items, own, -1)  # a user who is folded in may have any number
-        lists = state.scorer.top(queries, length, barred(state.data, own, excluded), allowed, state.n_threads)
-        if items is None or allowed is None:
-            return _as_ranking(lists, N, userid)
+        excluded = barred(state.data, own, excluded)
+        with_seen = not (recalculate_user and filter_already_liked_items)
+        lists = state.scorer.top(batch, length, excluded, allowed, state.n_threads, with_seen)
+        if items is None:
+            return as_ranking(lists, N, userid)
         width = min(N, len(np.unique(items)))
-        return _as_ranking(_completed(lists, allowed, width, _LOWEST_SCORE, own), width, userid)
+        return as_ranking(completed(lists, allowed, width, LOWEST_SCORE, own), width, userid)
 
     def similar_items(
         self,
@@ -183,14 +173,17 @@ class Recommender:
         ['cups', 'pot', 'tea']
         """
         state = fitted(self.model)
-        if not recalculate_item:
-            return self._similar(state.item_profiles, itemid, N, items, filter_items, "item")
-        rows = _checked_rows(item_users, np.size(itemid), state.data.n_users, "item_users")
-        outside = outside_item_profiles(state.scorer.user_loadings(), rows)
-        queries = _unchanged_items(_checked_indices(itemid, 2**31, "item"), rows, state.data.pairs)
-        allowed = _allowed_indices(items, filter_items, state.data.n_items, "item")
-        lists = self._neighbours(state.item_profiles, outside.rows, queries, N, allowed, items is not None)
-        return _as_ranking(lists, N, itemid)
+        n_items = state.data.n_items
+        if recalculate_item:
+            given = checked_rows(item_users, np.size(itemid), state.data.n_users, "item_users")
+            rows = outside_item_profiles(state.loadings.user_loadings(), given).rows
+            queries = _unchanged_items(checked_indices(itemid, 2**31, "item"), given, state.data.pairs)
+        else:
+            queries = checked_indices(itemid, n_items, "item")
+            rows = state.item_profiles.rows[queries]
+        allowed = allowed_indices(items, filter_items, n_items, "item")
+        lists = neighbours(state.item_profiles, rows, queries, N, allowed, state.n_threads)
+        return as_ranking(lists if items is None else completed(lists, allowed, N, 0.0), N, itemid)
 
     def similar_users(
         self,
@@ -219,7 +212,12 @@ class Recommender:
         >>> sorted(model.user_ids[users].tolist())
         ['ana', 'bo', 'cy']
         """
-        return self._similar(fitted(self.model).user_profiles, userid, N, users, filter_users, "user")
+        state = fitted(self.model)
+        profiles = state.user_profiles
+        queries = checked_indices(userid, state.data.n_users, "user")
+        allowed = allowed_indices(users, filter_users, state.data.n_users, "user")
+        lists = neighbours(profiles, profiles.rows[queries], queries, N, allowed, state.n_threads)
+        return as_ranking(lists if users is None else completed(lists, allowed, N, 0.0), N, userid)
 
     @property
     def user_factors(self) -> np.ndarray:
@@ -276,51 +274,6 @@ class Recommender:
             path.write_bytes(fileobj_or_path.read())
             return cls(load(path))
 
-    def _similar(
-        self,
-        profiles: Profiles,
-        asked: ArrayLike,
-        n: int,
-        allow: ArrayLike | None,
-        deny: Iterable[int] | None,
-        kind: str,
-    ) -> Ranking:
-        """Each query and then its neighbours. ``kind`` is "user" or "item", for errors."""
-        size = profiles.rows.shape[0]
-        queries = _checked_indices(asked, size, kind)
-        allowed = _allowed_indices(allow, deny, size, kind)
-        lists = self._neighbours(profiles, profiles.rows[queries], queries, n, allowed, allow is not None)
-        return _as_ranking(lists, n, asked)
-
-    def _neighbours(
-        self,
-        profiles: Profiles,
-        rows: Loadings,
-        queries: np.ndarray,
-        n: int,
-        allowed: np.ndarray | None,
-        ranks_all: bool,
-    ) -> Lists:
-        """The nearest to each of ``rows``, led by its query unless that is -1 or not ``allowed``.
-
-        With ``ranks_all``, the allowed rows that share no factor with it follow.
-        """
-        size = profiles.rows.shape[0]
-        leads = queries >= 0 if allowed is None else np.isin(queries, allowed)
-        ones = np.ones(leads.sum(), np.float32)
-        itself = Pairs(np.append(0, leads.cumsum()), queries[leads].astype(np.int32), ones, size)
-        length = list_length(n, len(queries), size)
-        neighbours = profiles.nearest_to(
-            rows, itself, length, fitted(self.model).n_threads, Rules.keeping_to(allowed, size)
-        )
-        indices = np.insert(neighbours.items, 0, queries, axis=1)
-        scores = np.insert(neighbours.scores, 0, 1, axis=1)
-        indices[~leads, :-1] = neighbours.items[~leads]
-        scores[~leads, :-1] = neighbours.scores[~leads]
-        indices[~leads, -1] = -1
-        lists = Lists(indices[:, :n], scores[:, :n])
-        return _completed(lists, allowed, n, 0.0) if ranks_all and allowed is not None else lists
-
 
 def _unchanged_items(items: np.ndarray, item_users: Pairs, training: Pairs) -> np.ndarray:
     """Each item's number if its row has just the users whom it had in ``training``, and otherwise -1."""
@@ -333,23 +286,6 @@ def _unchanged_items(items: np.ndarray, item_users: Pairs, training: Pairs) -> n
     return np.where(unchanged, items, -1)
 
 
-def _completed(
-    lists: Lists, allowed: np.ndarray, n: int, score: float | np.float32, own: np.ndarray | None = None
-) -> Lists:
-    """The lists, with their empty places given to the ``allowed`` indices that they lack, at that score.
-
-    No list gets its ``own`` index.
-    """
-    width = min(n, len(allowed))
-    completed = _padded(Lists(lists.items[:, :width], lists.scores[:, :width]), width)
-    for row in np.flatnonzero((completed.items < 0).any(axis=1)):
-        lacking = np.setdiff1d(allowed, np.append(completed.items[row], -1 if own is None else own[row]))
-        empty = np.flatnonzero(completed.items[row] < 0)[: len(lacking)]
-        completed.items[row, empty] = lacking[: len(empty)]
-        completed.scores[row, empty] = score
-    return completed
-
-
 def _record_callback(callback: StepCallback) -> Callback:
     """Adapt a callback of ``implicit`` to the records of a fit. What it returns never ends the fit."""
     steps = itertools.count()
@@ -358,53 +294,3 @@ def _record_callback(callback: StepCallback) -> Callback:
         callback(next(steps), record["seconds"], None)
 
     return on_record
-
-
-def _checked_rows(given: "UserItems | None", n_rows: int, n_columns: int, keyword: str) -> Pairs:
-    """The rows of a matrix that must have this shape. A sparse vector counts as one row."""
-    if given is None:
-        raise DataError(f"{keyword} is needed: a sparse matrix of shape {n_rows, n_columns}.")
-    matrix = given.reshape(1, -1) if np.ndim(given) == 1 else given
-    pairs = Interactions.from_matrix(matrix).pairs
-    if pairs.shape != (n_rows, n_columns):
-        raise DataError(
-            f"{keyword} must have shape {n_rows, n_columns}, a row for each query, not {pairs.shape}."
-        )
-    return pairs
-
-
-def _checked_indices(given: ArrayLike, size: int, kind: str) -> np.ndarray:
-    """One number or many as a vector, each from 0 to below ``size``."""
-    indices = np.ravel(given)
-    if len(indices) and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= size):
-        raise _OutOfRangeError(f"Each {kind} must be a whole number from 0 to {size - 1:,}.")
-    return indices.astype(np.int64)
-
-
-def _allowed_indices(
-    allow: ArrayLike | None, deny: Iterable[int] | None, size: int, kind: str
-) -> np.ndarray | None:
-    """The ascending indices that pass both filters, or None if there is no filter."""
-    if allow is None and deny is None:
-        return None
-    allowed = np.arange(size) if allow is None else _checked_indices(allow, size, kind)
-    denied = [] if deny is None else list(deny)
-    return np.setdiff1d(allowed, denied)
-
-
-def _padded(lists: Lists, n: int) -> Lists:
-    """A copy of the lists that is n wide."""
-    n_lists, width = lists.items.shape
-    padded = Lists.empty(n_lists, n)
-    padded.items[:, :width] = lists.items
-    padded.scores[:, :width] = lists.scores
-    return padded
-
-
-def _as_ranking(lists: Lists, n: int, asked: ArrayLike) -> Ranking:
-    """Lists as ``implicit`` returns them: exactly n wide, and vectors if one number was ``asked`` for."""
-    indices, scores = _padded(lists, n)
-    scores[indices < 0] = _LOWEST_SCORE
-    if np.ndim(asked) == 0:
-        return indices[0], scores[0]
-    return indices, scores
