@@ -11,9 +11,9 @@ from support.samples import labelled, tastes
 
 import tallyrec
 from tallyrec import Table
-from tallyrec.evaluation.checks import replicated_degrees, thresholded_degrees
 from tallyrec.models.sections import FamilyReport, Heading, Section
 from tallyrec.query.fitted import fitted
+from tallyrec.report.checks import replicated_degrees, thresholded_degrees
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 NAMES = ["<script>", "<script>document.title='broken'</script>", "$x^{$ {{ 7 * 7 }} &amp;"]

@@ -24,5 +24,5 @@ def write_report(model: AnyModel, path: str | os.PathLike[str]) -> None:
     with needing_extra("report", "A report"):
         from tallyrec.report.page import render_page
 
-    with atomic_path(path) as draft:
-        draft.write_text(render_page(model), "utf-8", "replace")
+    with atomic_path(path) as temporary:
+        temporary.write_text(render_page(model), "utf-8", "replace")

@@ -6,13 +6,14 @@ import jinja2
 import numpy as np
 
 from tallyrec.data.table import Table, printable
-from tallyrec.evaluation.checks import replicated_degrees, thresholded_degrees
 from tallyrec.models.base import AnyModel
 from tallyrec.models.figures import degree_checks
 from tallyrec.models.sections import Heading, Image
+from tallyrec.query.capabilities import HasLoadings, HasPairRates
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.query.results import item_ranking
-from tallyrec.report import plots
+from tallyrec.report.checks import replicated_degrees, thresholded_degrees
+from tallyrec.report.plots import convergence, distributions
 from tallyrec.settings import copy_as
 
 _MAX_FACTORS = 48
@@ -38,6 +39,14 @@ class _Example(NamedTuple):
     recommendations: list[_Recommendation]
 
 
+class _ReplicaCheck(NamedTuple):
+    """The check against data that the model draws."""
+
+    n_users: int
+    is_scaled: bool  # whether the model's rates were scaled to give the observed number of pairs
+    image: Image
+
+
 class _ThresholdCheck(NamedTuple):
     """The check that takes each high score as a pair."""
 
@@ -49,23 +58,30 @@ def render_page(model: AnyModel) -> str:
     """The report as HTML: the sections that every model has, and then its family's own."""
     state = fitted(model)
     family = model._report()
-    check, n_checked = replicated_degrees(state)
+    loadings = HasLoadings.of(state.scorer)
     return _template().render(
         kind=type(model).__name__,
         settings=repr(copy_as(type(model), state.settings)),
         family=family,
-        facts=state.data.summary(),
-        distributions=plots.distributions(state.data.pairs),
-        history=state.history,
-        convergence=plots.convergence(state.history, family.curves),
-        factors=_factor_labels(state),
-        n_factors=state.scorer.n_distinct_factors,
+        summary=state.data.summary(),
+        distributions=distributions(state.data.pairs),
+        trace=state.history,
+        convergence=convergence(state.history, family.curves),
+        factors=_factor_labels(state) if loadings else [],
+        n_factors=loadings.n_distinct_factors if loadings else 0,
         examples=_examples(model),
-        checks=degree_checks(check, "Observed and replicated item popularity and user activity"),
-        n_checked=n_checked,
-        rates_are_relative=state.scorer.rates_are_relative,
+        replica_check=_replica_check(state),
         threshold_check=_threshold_check(state, family.score_threshold),
     )
+
+
+def _replica_check(state: Fitted) -> _ReplicaCheck | None:
+    rates = HasPairRates.of(state.scorer)
+    if rates is None:
+        return None
+    check, n_users = replicated_degrees(state)
+    image = degree_checks(check, "Observed and replicated item popularity and user activity")
+    return _ReplicaCheck(n_users, rates.rates_are_relative, image)
 
 
 def _threshold_check(state: Fitted, threshold: float | None) -> _ThresholdCheck | None:
@@ -104,7 +120,7 @@ def _item_labels(table: Table) -> list[str]:
 
 
 def _factor_labels(state: Fitted) -> list[list[str]]:
-    """The leading items of each of the largest factors, by users, so that one huge count cannot lead."""
+    """The leading items of the largest factors. Items rank by their users, so no huge count can lead."""
     lists = state.factor_lists(min(_ITEMS_PER_FACTOR, state.data.n_items), by_users=True)
     top = item_ranking(state.data, "factor", np.arange(len(lists.items)), lists)
     labels = np.array(_item_labels(top), object)

@@ -22,19 +22,19 @@ def distributions(pairs: Pairs) -> Image:
     return figures.image(figure, "Histograms of counts, of items a user and of users an item")
 
 
-def convergence(history: Table, curves: Mapping[str, str]) -> Image:
-    """The first two ``curves``, by column and axis label, that have values in the history.
+def convergence(trace: Table, curves: Mapping[str, str]) -> Image:
+    """The first two ``curves``, by column and axis label, that have values in the trace.
 
-    Where there are fewer, the time of each step fills in. A column ``change`` gets a logarithmic axis.
+    If there are fewer, each step's time is plotted too. A column ``change`` gets a logarithmic axis.
     """
-    step = history.columns[0]
+    step = trace.columns[0]
     labels = {**curves, "seconds": "Seconds"}
-    names = [name for name in labels if name in history and np.isfinite(history[name]).any()][:_MAX_CURVES]
+    names = [name for name in labels if name in trace and np.isfinite(trace[name]).any()][:_MAX_CURVES]
     figure, panels = figures.panels(len(names))
     for panel, name in zip(panels, names, strict=True):
-        values = history[name]
+        values = trace[name]
         known = np.isfinite(values)
-        panel.plot(history[step][known], values[known], ".-", color=figures.BLUE, markersize=3, linewidth=1)
+        panel.plot(trace[step][known], values[known], ".-", color=figures.BLUE, markersize=3, linewidth=1)
         scale = "log" if name == "change" and values.min() > 0 else "linear"
         panel.set(xlabel=step.capitalize(), ylabel=labels[name], yscale=scale)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))

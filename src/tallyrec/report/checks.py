@@ -6,6 +6,7 @@ import numpy as np
 
 from tallyrec.data.degrees import Degrees, degree_check
 from tallyrec.numerics.threads import spans
+from tallyrec.query.capabilities import HasPairRates
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.scorer import UserBatch
 
@@ -23,14 +24,15 @@ def replicated_degrees(state: Fitted, n_replicas: int = 20) -> tuple[dict[str, n
     of users in it, who are an even sample where the data is large.
     """
     pairs = state.data.pairs
+    rates = HasPairRates.required(state.scorer)
     rng = np.random.default_rng(0)
     users = _checked_users(state)
     observed = Degrees.of(pairs.take(users))
-    scale = _matching_scale(state, users, observed.users.sum()) if state.scorer.rates_are_relative else 1.0
+    scale = _matching_scale(state, rates, users, observed.users.sum()) if rates.rates_are_relative else 1.0
     user_degrees = np.zeros((n_replicas, len(users)), np.int64)
     item_degrees = np.zeros((n_replicas, pairs.n_items), np.int64)
     for rows, batch in _blocks(state, users):
-        probabilities = -np.expm1(-scale * state.scorer.pair_rates(batch))
+        probabilities = -np.expm1(-scale * rates.pair_rates(batch))
         for replica in range(n_replicas):
             drawn = rng.random(probabilities.shape, np.float32) < probabilities
             user_degrees[replica, rows] = np.count_nonzero(drawn, axis=1)
@@ -41,8 +43,7 @@ def replicated_degrees(state: Fitted, n_replicas: int = 20) -> tuple[dict[str, n
 def thresholded_degrees(state: Fitted, threshold: float) -> tuple[dict[str, np.ndarray], float]:
     """Compare the degrees of the training data with those of the cells that score above ``threshold``.
 
-    This is the check in Kuo and Chen's Figure 2. Returns the columns of `degree_check`, and the number of
-    such cells over the number of pairs.
+    Returns the columns of `degree_check`, and the number of such cells over the number of pairs.
     """
     users = _checked_users(state)
     observed = Degrees.of(state.data.pairs.take(users))
@@ -66,12 +67,12 @@ def _blocks(state: Fitted, users: np.ndarray) -> Iterator[tuple[slice, UserBatch
         yield slice(first, stop), state.batch(users[first:stop])
 
 
-def _matching_scale(state: Fitted, users: np.ndarray, n_pairs: int) -> float:
+def _matching_scale(state: Fitted, rates: HasPairRates, users: np.ndarray, n_pairs: int) -> float:
     """The factor c at which Σ 1 - exp(-c rate) over the users' cells is ``n_pairs``."""
     n_cells = np.zeros(_N_BINS, np.int64)
     for _, batch in _blocks(state, users):
-        rates = np.ascontiguousarray(state.scorer.pair_rates(batch), np.float32)
-        n_cells += np.bincount(rates.ravel().view(np.uint32) >> 16, minlength=_N_BINS)
+        block = np.ascontiguousarray(rates.pair_rates(batch), np.float32)
+        n_cells += np.bincount(block.ravel().view(np.uint32) >> 16, minlength=_N_BINS)
     bins = np.flatnonzero(n_cells)
     centres = (bins << 16 | 1 << 15).astype(np.uint32).view(np.float32).astype(np.float64)
     low, high = _LOG_SCALES
