@@ -9,7 +9,7 @@ from common import data_file, print_table
 from scipy.sparse import diags_array
 
 import tallyrec
-from tallyrec.evaluation.contenders import warm_up
+from tallyrec.evaluation.estimators import warm_up
 
 N = 10
 BASELINE = "Adamic-Adar"

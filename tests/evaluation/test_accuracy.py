@@ -102,7 +102,7 @@ def test_held_out_users_are_folded_in_from_pairs_that_are_not_scored(plays):
     hold_out = line_up(train, test)
     assert hold_out.relevant.n_users == test.n_users
     scored = hold_out.relevant.to_scipy()[:, : train.n_items]
-    assert (hold_out.known.to_scipy() * scored).nnz == 0
+    assert (hold_out.histories.to_scipy() * scored).nnz == 0
     assert hold_out.relevant.n_pairs == pytest.approx(test.n_pairs / 5, rel=0.05)
     first, again, other = (evaluate(Popularity(train), test, seed=seed) for seed in (0, 0, 1))
     assert first == again != other

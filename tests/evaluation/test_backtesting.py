@@ -6,7 +6,7 @@ import pytest
 
 import tallyrec
 from tallyrec import DataError, SettingsError, backtest
-from tallyrec.evaluation import contenders
+from tallyrec.evaluation import estimators
 from tallyrec.evaluation.accuracy import Accuracy
 from tallyrec.evaluation.als import ALS
 from tallyrec.evaluation.bootstrap import resampled_means, resampled_pooled_means
@@ -31,7 +31,7 @@ def orders():
 
 @pytest.fixture
 def no_als(monkeypatch):
-    monkeypatch.setattr(contenders, "find_spec", lambda name: None)
+    monkeypatch.setattr(estimators, "find_spec", lambda name: None)
 
 
 def ndcgs(lists, past, window, target):
@@ -104,9 +104,9 @@ def test_only_an_unset_horizon_is_filled_in():
         def get_params(self):
             return vars(self)
 
-    assert contenders.with_defaults(Forecaster(), horizon=7) == Forecaster(7)
-    assert contenders.with_defaults(Forecaster(3), horizon=7) == Forecaster(3)
-    assert repr(contenders.with_defaults(tallyrec.HPF(), horizon=7)) == "HPF()"
+    assert estimators.with_defaults(Forecaster(), horizon=7) == Forecaster(7)
+    assert estimators.with_defaults(Forecaster(3), horizon=7) == Forecaster(3)
+    assert repr(estimators.with_defaults(tallyrec.HPF(), horizon=7)) == "HPF()"
 
 
 def test_thin_logs_get_fewer_folds_or_targets_with_a_notice(orders, no_als, caplog):

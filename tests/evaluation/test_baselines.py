@@ -4,9 +4,15 @@ import pytest
 
 from tallyrec import Interactions
 from tallyrec.evaluation.als import ALS
-from tallyrec.evaluation.baselines import Baselines
+from tallyrec.evaluation.baselines import TimeBaselines
 from tallyrec.evaluation.holdout import Target
 from tallyrec.evaluation.trend_and_habit import DailyEvents, Habit, Trend
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
+
+
+def lists_of(ranker, users, n, seen=Seen.EXCLUDE):
+    return ranker.rank(UserBatch(ranker.data.pairs.take(users), users), n, seen).items
 
 
 def timed(rows):
@@ -24,7 +30,7 @@ def random_rows():
 
 
 @pytest.mark.parametrize("n", [1, 4, 30])
-@pytest.mark.parametrize("scope", [{}, {"keep_seen": True}, {"only_seen": True}])
+@pytest.mark.parametrize("scope", Seen)
 def test_trend_and_habit_agree_with_their_definitions(random_rows, scope, n):
     days = random_rows.groupby(["user", "item", random_rows.day // 1]).day.max()
     ages = days.max() - days
@@ -33,9 +39,9 @@ def test_trend_and_habit_agree_with_their_definitions(random_rows, scope, n):
     daily = DailyEvents.of(timed(random_rows))
     trend = Trend(daily, 2)
     for ranker, own in [(trend, {}), (Habit(daily, 5, trend), habits)]:
-        for user, found in enumerate(ranker.rank(np.arange(12), n, **scope).items):
+        for user, found in enumerate(lists_of(ranker, np.arange(12), n, scope)):
             seen = set(habits[user].index)
-            items = seen if "only_seen" in scope else set(range(9)) - (set() if scope else seen)
+            items = {Seen.ONLY: seen, Seen.KEEP: set(range(9)), Seen.EXCLUDE: set(range(9)) - seen}[scope]
             expected = sorted((-own.get((user, item), 0), -trends[item], item) for item in items)
             assert found[found >= 0].tolist() == [item for *_, item in expected[:n]]
 
@@ -43,7 +49,7 @@ def test_trend_and_habit_agree_with_their_definitions(random_rows, scope, n):
 def test_als_ranks_the_seen_items_as_it_does_among_all(random_rows):
     als = ALS(n_factors=3, regularization=1, half_life=2).fit(timed(random_rows))
     users = np.arange(12)
-    lists = [als.rank(users, 9, **scope).items for scope in ({"keep_seen": True}, {"only_seen": True}, {})]
+    lists = [lists_of(als, users, 9, scope) for scope in (Seen.KEEP, Seen.ONLY, Seen.EXCLUDE)]
     for user, (everything, seen, unseen) in enumerate(zip(*lists, strict=True)):
         has = np.isin(everything, random_rows["item"][random_rows.user == user])
         assert everything[has].tolist() == seen[seen >= 0].tolist()
@@ -52,8 +58,8 @@ def test_als_ranks_the_seen_items_as_it_does_among_all(random_rows):
 
 def first_for_a_bystander(rows, horizon):
     data = timed([*rows, ("bystander", "other", 0)])
-    trend = Baselines(data, horizon, k=1).rankers(Target.NEW)["trend"]
-    return data.items.ids[trend.rank(data.users.indices("bystander"), 1).items[0, 0]]
+    trend = TimeBaselines(data, horizon, k=1).rankers(Target.NEW)["trend"]
+    return data.items.ids[lists_of(trend, data.users.indices("bystander"), 1)[0, 0]]
 
 
 def test_the_half_life_is_short_where_the_last_burst_goes_on():
@@ -75,6 +81,6 @@ def test_the_half_life_is_long_where_bursts_die():
 
 def test_training_data_of_one_instant_gets_default_half_lives(caplog):
     caplog.set_level("INFO")
-    rankers = Baselines(timed([("a", "x", 0), ("b", "y", 0)]), 8, k=2).rankers(Target.ALL)
-    assert rankers["habit"].rank(np.arange(2), 2, keep_seen=True).items.tolist() == [[0, 1], [1, 0]]
+    rankers = TimeBaselines(timed([("a", "x", 0), ("b", "y", 0)]), 8, k=2).rankers(Target.ALL)
+    assert lists_of(rankers["habit"], np.arange(2), 2, Seen.KEEP).tolist() == [[0, 1], [1, 0]]
     assert "by default, for lack of earlier data: trend 2, habit 32" in caplog.text

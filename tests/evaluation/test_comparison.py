@@ -5,7 +5,7 @@ from support.models import make
 from support.samples import tastes
 
 import tallyrec
-from tallyrec.evaluation import contenders
+from tallyrec.evaluation import estimators
 from tallyrec.evaluation.bootstrap import resampled_means
 
 DATA = csr_array(tastes(150, 60, n_groups=6))
@@ -27,7 +27,7 @@ def test_models_are_scored_as_evaluate_would_beside_the_baselines(by):
 
 
 def test_a_search_mends_a_poor_setting_without_the_test_pairs(monkeypatch):
-    monkeypatch.setattr(contenders, "find_spec", lambda name: None)
+    monkeypatch.setattr(estimators, "find_spec", lambda name: None)
     poor = make("hpf", n_factors=1)
     sizes = []
     fit = tallyrec.HPF.fit
@@ -48,7 +48,7 @@ def test_the_warm_up_is_silent_and_needs_no_times(kind, caplog):
     records = []
     if "callback" in model.get_params():
         model.set_params(callback=records.append)
-    contenders.warm_up(model)
+    estimators.warm_up(model)
     assert records == []
     assert caplog.text == ""
 

@@ -7,9 +7,11 @@ from support.models import make
 
 import tallyrec
 from tallyrec import DataError
-from tallyrec.evaluation.accuracy import as_ranker, judge
+from tallyrec.evaluation.accuracy import judge
 from tallyrec.evaluation.holdout import line_up
 from tallyrec.evaluation.new_items import new_item_baselines
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
 
 N_GENRES = 4
 
@@ -49,7 +51,7 @@ def test_new_items_are_ranked_among_themselves(log, caplog):
     assert scores == pytest.approx({key: as_lists[key] for key in scores})
     assert scores["ndcg@3"] > 0.6
     assert tallyrec.evaluate(make("hpf").fit(train), test)["ndcg@10"] == 0
-    assert "lists none of them" in caplog.text
+    assert "lists none of them" in caplog.text and "features: ensemble, auto." in caplog.text
 
 
 @pytest.mark.parametrize("by", ["random", "user", "time", "item"])
@@ -57,7 +59,7 @@ def test_a_fit_that_adds_items_is_judged_by_ids(log, by):
     train, test = tallyrec.split(log, by=by)
     model = make("ensemble").fit(train)
     assert len(model.item_ids) == 120
-    ndcg = judge(as_ranker(model), line_up(train, test), [10]).overall["ndcg@10"]
+    ndcg = judge(model, line_up(train, test), [10]).overall["ndcg@10"]
     assert ndcg == tallyrec.evaluate(model, test)["ndcg@10"]
     assert tallyrec.evaluate(model, test, k=30)["recall@30"] > 0.9  # a genre has 30 items
     if by != "user":  # there the genre's 15 new items, which tie and are never held out, fill the top ten
@@ -71,7 +73,8 @@ def test_tf_idf_is_the_sum_of_cosines(log):
     vectors = tags * np.log(120 / tags.sum(axis=0))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30
     expected = (train.to_scipy().toarray() > 0) @ vectors[train.items.ids] @ vectors.T
-    lists = new_item_baselines(train, test.items, 0)["tf-idf"].rank(np.arange(train.n_users), 12)
+    tf_idf = new_item_baselines(train, test.items, 0)["tf-idf"]
+    lists = tf_idf.rank(UserBatch(tf_idf.data.pairs), 12, Seen.EXCLUDE)
     assert set(lists.items.ravel()) == set(test.items.ids)
     np.testing.assert_allclose(lists.scores, np.take_along_axis(expected, lists.items, 1), atol=1e-5)
 

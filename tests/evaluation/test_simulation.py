@@ -1,7 +1,7 @@
 import numpy as np
 
 import tallyrec
-from tallyrec.evaluation import contenders
+from tallyrec.evaluation import estimators
 from tallyrec.evaluation.simulation import timed_listening_log
 
 
@@ -11,7 +11,7 @@ def test_the_timed_log_is_seeded():
 
 
 def test_the_timed_log_has_trends_and_repeats(monkeypatch):
-    monkeypatch.setattr(contenders, "find_spec", lambda name: None)
+    monkeypatch.setattr(estimators, "find_spec", lambda name: None)
     table = tallyrec.backtest(timed_listening_log(400, 300, 16), [], horizon=14, folds=2).to_pandas()
     rows = table.set_index(["target", "model"])
     assert rows.low["new", "trend"] > rows.high["new", "popularity"]

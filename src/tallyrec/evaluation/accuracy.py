@@ -2,26 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import cast
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import SettingsError
-from tallyrec.evaluation.given_lists import GivenLists, line_up_lists, whole_test_set
-from tallyrec.evaluation.holdout import HoldOut, Target, line_up
+from tallyrec.evaluation.given_lists import GivenLists, whole_test_set
+from tallyrec.evaluation.holdout import HoldOut, line_up
 from tallyrec.evaluation.new_items import listable
-from tallyrec.evaluation.rankers import Ranker
+from tallyrec.evaluation.rankers import ModelRanker, Ranker
 from tallyrec.io.inputs import DataLike, as_interactions, as_more_of
 from tallyrec.io.ranked_lists import ListsLike, read_ranked_lists
 from tallyrec.messages import option
 from tallyrec.models.base import AnyModel, Model
-from tallyrec.query.fitted import Fitted, fitted
-from tallyrec.query.top import Lists
-from tallyrec.settings import flag
+from tallyrec.numerics.threads import spans
+from tallyrec.query.fitted import fitted
+from tallyrec.settings import flag, seed_number, whole
 from tallyrec.training.metrics import listed_items, per_user_metrics
 
 _BLOCK_ENTRIES = 2**20  # list entries scored at once, which bounds memory
@@ -93,8 +92,7 @@ def evaluate(
     (0.5, 4, 2)
     """
     lengths = list_lengths(k)
-    if not _is_whole(seed, minimum=0):
-        raise SettingsError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    seed = seed_number("seed", seed)
     repeats = bool(flag("repeats", repeats))
     if isinstance(model, str | os.PathLike) or hasattr(model, "columns"):
         entries = read_ranked_lists(cast(ListsLike, model))
@@ -107,113 +105,70 @@ def evaluate(
                 f"{option('drop_seen', True)} needs {option('train')}, to know what was seen."
             )
         else:
-            data = test = as_interactions(test)
-            hold_out = whole_test_set(test)
-        lists = line_up_lists(entries, data, hold_out, lengths[-1])
-        return judge_lists(lists, hold_out, lengths, graded).overall | counts(hold_out) | lists.faults
+            hold_out = whole_test_set(as_interactions(test))
+        lists = GivenLists(entries, hold_out, lengths[-1])
+        return judge(lists, hold_out, lengths, graded).overall | hold_out.counts() | lists.faults
 
-    ranker = as_ranker(model)
+    if not isinstance(model, Model | Ranker):
+        raise SettingsError(f"evaluate takes a fitted model first, or lists, not {type(model).__name__}.")
+    known = fitted(model).data if isinstance(model, Model) else model.data
     if train is not None:
         raise SettingsError(f"A model knows its training data. {option('train')} goes with a table of lists.")
-    test = as_more_of(ranker.data, test)
-    hold_out = line_up(ranker.data, test, drop_seen=drop_seen, repeats=repeats, seed=seed)
-    return judge(ranker, hold_out, lengths, graded).overall | counts(hold_out)
-
-
-def as_ranker(model: object) -> Ranker:
-    """A ranker as it is, or the result of a model's fit, which is one."""
-    if isinstance(model, Ranker):
-        return model
-    if not isinstance(model, Model):
-        raise SettingsError(f"evaluate takes a fitted model first, or lists, not {type(model).__name__}.")
-    return fitted(model)
+    hold_out = line_up(known, as_more_of(known, test), drop_seen=drop_seen, repeats=repeats, seed=seed)
+    return judge(model, hold_out, lengths, graded).overall | hold_out.counts()
 
 
 def list_lengths(k: int | Iterable[int]) -> list[int]:
     """The distinct lengths that ``k`` asks for, ascending."""
     lengths = list(k) if isinstance(k, Iterable) else [k]
-    if not lengths or not all(_is_whole(length, minimum=1) for length in lengths):
+    if not lengths:
         raise SettingsError(f"k must be a whole number of at least 1, or several, not {k!r}.")
-    return sorted({int(length) for length in lengths})
+    return sorted({whole(1, 2**63 - 1)("k", length) for length in lengths})
 
 
-def counts(hold_out: HoldOut) -> dict[str, int]:
-    """The counts that `evaluate` returns beside the metrics."""
-    return {
-        "judged_users": hold_out.relevant.n_users,
-        "unknown_users": hold_out.unknown_users,
-        "unknown_items": hold_out.unknown_items,
-    }
-
-
-def judge(ranker: Ranker, hold_out: HoldOut, lengths: list[int], graded: bool = False) -> Accuracy:
-    """Score a ranker's lists at each of the ``lengths``. It ranks once, at the longest."""
-    width = min(max(lengths), hold_out.relevant.n_items)
-    known = hold_out.known
-    items = ranker.data.items
-    columns = None
-    if items is not hold_out.items:  # the fit may have added items that have only features
-        columns = np.append(hold_out.columns(items), -1).astype(np.int32)  # the last serves empty places
-        if isinstance(known, Pairs):
-            places = items.indices(hold_out.items.ids)[known.indices]
-            known = Pairs.from_triples(known.pair_users(), places, known.values, (known.n_users, len(items)))
-    allowed = None if hold_out.new_items is None else listable(ranker, hold_out.new_items)
-
-    def top_of(first: int, stop: int) -> np.ndarray:
-        top = own_top_of(first, stop)
-        return top if columns is None else columns[top]
-
-    def own_top_of(first: int, stop: int) -> np.ndarray:
-        if isinstance(known, Pairs):
-            return ranker.rank_histories(known.block(first, stop), width).items
-        if allowed is not None and len(allowed) == 0:
-            return Lists.empty(len(known[first:stop]), width).items
-        if allowed is not None and isinstance(ranker, Fitted):
-            return ranker.rank(known[first:stop], width, allowed).items
-        if hold_out.target is Target.REPEATS:
-            return ranker.rank(known[first:stop], width, only_seen=True).items
-        return ranker.rank(known[first:stop], width, keep_seen=hold_out.target is Target.ALL).items
-
-    return _accuracy(top_of, width, hold_out, lengths, graded)
-
-
-def judge_lists(lists: GivenLists, hold_out: HoldOut, lengths: list[int], graded: bool = False) -> Accuracy:
-    """The same as `judge`, for lists that are already made."""
-    width = min(max(lengths), max(hold_out.relevant.n_items, lists.top.shape[1]))
-    return _accuracy(lambda first, stop: lists.top[first:stop], width, hold_out, lengths, graded)
-
-
-def _accuracy(
-    top_of: Callable[[int, int], np.ndarray], width: int, hold_out: HoldOut, lengths: list[int], graded: bool
-) -> Accuracy:
-    """Score the lists that ``top_of`` gives for each span of the judged users, at most ``width`` wide."""
+def judge(ranker: Ranker | AnyModel, hold_out: HoldOut, lengths: list[int], graded: bool = False) -> Accuracy:
+    """Score the lists of a ranker or a fitted model at each of the ``lengths``, ranking only once."""
+    new_items = hold_out.new_items
+    if isinstance(ranker, Model):
+        state = fitted(ranker)
+        ranker = ModelRanker(state, None if new_items is None else listable(state.data, new_items))
     n_columns = hold_out.relevant.n_items
-    catalogue = (
-        np.arange(len(hold_out.items)) if hold_out.new_items is None else hold_out.columns(hold_out.new_items)
-    )
     blocks: dict[int, dict[str, list[np.ndarray]]] = {k: defaultdict(list) for k in lengths}
-    listed = {k: np.zeros(len(catalogue), bool) for k in lengths}
-    block_users = max(1, _BLOCK_ENTRIES // width)
-    for first in range(0, hold_out.relevant.n_users, block_users):
-        relevant = hold_out.relevant.block(first, first + block_users)
-        top = top_of(first, first + block_users)
-        top = np.pad(top, [(0, 0), (0, width - top.shape[1])], constant_values=-1)
+    listed = {k: np.zeros(n_columns, bool) for k in lengths}
+    for top, relevant in _ranked_blocks(ranker, hold_out, min(max(lengths), n_columns)):
         for k in lengths:
             metrics = per_user_metrics(top[:, :k], relevant, graded)
-            metrics["precision"] *= min(1, width / k)  # ranks past the whole catalogue are misses too
+            metrics["precision"] *= min(1, top.shape[1] / k)  # ranks past the whole catalogue are misses too
             for name, values in metrics.items():
                 blocks[k][f"{name}@{k}"].append(values)
-            listed[k] |= listed_items(top[:, :k], n_columns)[catalogue]
+            listed[k] |= listed_items(top[:, :k], n_columns)
 
+    catalogue = np.arange(hold_out.train.n_items) if new_items is None else hold_out.columns(new_items)
     per_user = {}
     overall = {}
     for k in lengths:
-        for key, parts in blocks[k].items():
-            per_user[key] = np.concatenate(parts)
+        for key, values_by_block in blocks[k].items():
+            per_user[key] = np.concatenate(values_by_block)
             overall[key] = float(per_user[key].mean())
-        overall[f"coverage@{k}"] = float(listed[k].mean())
+        overall[f"coverage@{k}"] = float(listed[k][catalogue].mean())
     return Accuracy(per_user, overall)
 
 
-def _is_whole(value: object, minimum: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= minimum
+def _ranked_blocks(ranker: Ranker, hold_out: HoldOut, n: int) -> Iterator[tuple[np.ndarray, Pairs]]:
+    """For each block of the judged users, lists of at least n places and the test pairs, numbered alike."""
+    columns = None
+    if ranker.data.items is not hold_out.train.items:  # a fit may add items that have only features
+        columns = np.append(hold_out.columns(ranker.data.items), -1)  # the last serves empty places
+    for first, stop in spans(hold_out.relevant.n_users, max(1, _BLOCK_ENTRIES // n)):
+        block = hold_out.take(np.arange(first, stop))
+        top = ranker.rank(block.batch(ranker.data), n, hold_out.target.seen).items
+        top = np.pad(top, [(0, 0), (0, max(0, n - top.shape[1]))], constant_values=-1)
+        yield top if columns is None else columns[top], block.relevant
+
+
+def as_ranker(model: AnyModel) -> AnyModel:  # LEFTOVER
+    return model
+
+
+counts = HoldOut.counts  # LEFTOVER
+judge_lists = judge  # LEFTOVER

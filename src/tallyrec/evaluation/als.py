@@ -7,15 +7,16 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from tallyrec.data.dataset import latest_time
-from tallyrec.data.graph import barred
+from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
 from tallyrec.errors import needing_extra
-from tallyrec.io.interactions import Interactions
+from tallyrec.evaluation.rankers import excluded_pairs
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import serial_blas
-from tallyrec.query.scorer import dot_products
+from tallyrec.query.factor_scorer import dot_products
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
 
 _MIN_THREADED_PAIRS = 10_000  # with fewer, implicit's threads spend their time waiting for each other
@@ -51,7 +52,7 @@ class ALS:
         """The settings by name."""
         return asdict(self)
 
-    def fit(self, data: Interactions, progress: bool = False) -> Self:
+    def fit(self, data: Dataset, progress: bool = False) -> Self:
         """Fit, and return the ranker. ``progress`` is accepted as a model accepts it, and ignored."""
         self.data = data
         counts = weighted(data, self.half_life, latest_time(data)).pairs
@@ -69,20 +70,17 @@ class ALS:
         self._index = ItemIndex(self._solver.item_factors)
         return self
 
-    def rank(self, users: np.ndarray, n: int, *, keep_seen: bool = False, only_seen: bool = False) -> Lists:
-        seen = self.data.pairs.take(users)
-        factors = self._solver.user_factors[users]
-        if only_seen:
-            scores = dot_products(factors, self._solver.item_factors, seen)
-            return top_of_pairs(seen.pair_users(), seen.indices, scores, len(users), n)
-        excluded = barred(self.data, users, Pairs.empty(*seen.shape) if keep_seen else seen)
-        return self._index.top(factors, n, excluded, self._threads)
-
-    def rank_histories(self, histories: Pairs, n: int) -> Lists:
-        rows = np.arange(histories.n_users)
-        with serial_blas():
-            factors = self._solver.recalculate_user(rows, self._confidences(histories))
-        return self._index.top(factors, n, histories, self._threads)
+    def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
+        own = batch.histories
+        if batch.users is None:
+            with serial_blas():
+                factors = self._solver.recalculate_user(np.arange(own.n_users), self._confidences(own))
+        else:
+            factors = self._solver.user_factors[batch.users]
+        if seen is Seen.ONLY:
+            scores = dot_products(factors, self._solver.item_factors, own)
+            return top_of_pairs(own.pair_users(), own.indices, scores, own.n_users, n)
+        return self._index.top(factors, n, excluded_pairs(self.data, batch, seen), self._threads)
 
     def _confidences(self, pairs: Pairs) -> csr_matrix:
         """log(1 + count), scaled to a mean of 1 over the training data."""

@@ -7,17 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.horizon import default_horizon
 from tallyrec.data.splits import timed_events
 from tallyrec.data.table import Table
-from tallyrec.evaluation.accuracy import Accuracy, as_ranker, judge
+from tallyrec.evaluation.accuracy import Accuracy, judge
 from tallyrec.evaluation.als import ALS
-from tallyrec.evaluation.baselines import TIME_BASELINES, Baselines
-from tallyrec.evaluation.contenders import (
-    Contender,
+from tallyrec.evaluation.baselines import TIME_BASELINES, TimeBaselines
+from tallyrec.evaluation.estimators import (
+    Estimator,
     ModelsLike,
     free_label,
-    labelled_contenders,
+    labelled_estimators,
     with_defaults,
 )
 from tallyrec.evaluation.folds import Fold, rolling_folds
@@ -26,7 +27,6 @@ from tallyrec.evaluation.pooling import FoldResult, Pooled
 from tallyrec.evaluation.splitting import check_horizon
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike, as_interactions
-from tallyrec.io.interactions import Interactions
 from tallyrec.messages import option
 from tallyrec.models.registry import BACKTESTED_MODELS
 from tallyrec.settings import seed_number, whole
@@ -75,7 +75,7 @@ def backtest(
     progress
         Show a bar for each fit on standard error.
     item_features
-        A file or table with a row for each item, which every fold's fits get whole.
+        A file or table with a row for each item. The fits of every fold get the whole table.
 
     Returns
     -------
@@ -98,7 +98,7 @@ def backtest(
     seed = seed_number("seed", seed)
     if horizon is not None:
         horizon = check_horizon("horizon", horizon)
-    contenders = labelled_contenders(models, seed, n_threads, TIME_BASELINES)
+    estimators = labelled_estimators(models, seed, n_threads, TIME_BASELINES)
     data = as_interactions(log)
     warn_of_contexts(data)
     if item_features is not None:
@@ -110,7 +110,7 @@ def backtest(
             "Chose a horizon of %g days from the log. Set another with %s.", horizon, option("horizon")
         )
 
-    results = judge_folds(data, contenders, horizon, n_folds, k, progress)
+    results = judge_folds(data, estimators, horizon, n_folds, k, progress)
     if not results[Target.REPEATS]:
         logger.info("Nobody took an item again in these windows, so only new items are reported.")
         del results[Target.ALL]
@@ -118,7 +118,7 @@ def backtest(
         logger.info("Nobody took a new item in these windows.")
 
     pooled = [Pooled(target, found, k, seed) for target, found in results.items() if found]
-    model_labels = [label for label, model in contenders.items() if not isinstance(model, ALS)]
+    model_labels = [label for label, model in estimators.items() if not isinstance(model, ALS)]
     for each in pooled:
         for verdict in each.verdicts(model_labels):
             logger.info("%s", verdict)
@@ -135,38 +135,38 @@ def backtest(
 
 
 def judge_folds(
-    log: Interactions,
-    contenders: Mapping[str, Contender],
+    log: Dataset,
+    estimators: Mapping[str, Estimator],
     horizon: float,
     n_folds: int,
     k: int,
     progress: bool,
 ) -> dict[Target, list[FoldResult]]:
-    """How the contenders and the baselines did on each target, in each fold with a user to judge."""
+    """How the estimators and the baselines did on each target, in each fold with a user to judge."""
     results: dict[Target, list[FoldResult]] = {target: [] for target in Target}
     for fold in rolling_folds(log, horizon, n_folds):
-        for target, accuracies in _judge_fold(fold, contenders, horizon, k, progress).items():
+        for target, accuracies in _judge_fold(fold, estimators, horizon, k, progress).items():
             users = log.users.indices(fold.past.users.ids[fold.hold_outs[target].users])
             results[target].append(FoldResult(fold.number, users, accuracies))
     return results
 
 
 def _judge_fold(
-    fold: Fold, contenders: Mapping[str, Contender], horizon: float, k: int, progress: bool
+    fold: Fold, estimators: Mapping[str, Estimator], horizon: float, k: int, progress: bool
 ) -> dict[Target, dict[str, Accuracy]]:
     """Fit everything on one fold's past, and score it on each target, by label."""
-    baselines = Baselines(fold.past, horizon, k, log_level=logging.DEBUG)
+    baselines = TimeBaselines(fold.past, horizon, k, log_level=logging.DEBUG)
     accuracies = {
         target: {
-            free_label(name, contenders): judge(ranker, hold_out, [k])
+            free_label(name, estimators): judge(ranker, hold_out, [k])
             for name, ranker in baselines.rankers(target).items()
         }
         for target, hold_out in fold.hold_outs.items()
     }
-    for label, model in contenders.items():
+    for label, model in estimators.items():
         started = time.perf_counter()
         for variant, targets in _variants(model, baselines, list(fold.hold_outs)):
-            ranker = as_ranker(variant.fit(fold.past, progress=progress))
+            ranker = variant.fit(fold.past, progress=progress)
             for target in targets:
                 accuracies[target][label] = judge(ranker, fold.hold_outs[target], [k])
         logger.info("Fitted and scored %s in %.1f s.", label, time.perf_counter() - started)
@@ -174,8 +174,8 @@ def _judge_fold(
 
 
 def _variants(
-    model: Contender, baselines: Baselines, targets: list[Target]
-) -> list[tuple[Contender, list[Target]]]:
+    model: Estimator, baselines: TimeBaselines, targets: list[Target]
+) -> list[tuple[Estimator, list[Target]]]:
     """The copies of a model to fit, each with the targets that it serves. Only ALS is tuned for each."""
     if not isinstance(model, ALS):
         return [(with_defaults(model, horizon=baselines.horizon), targets)]

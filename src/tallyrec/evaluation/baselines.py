@@ -1,4 +1,4 @@
-"""The baselines of a split by time, with half-lives that are chosen without the test window."""
+"""The baselines for each kind of hold-out. Those that use time are tuned without the test window."""
 
 import logging
 import math
@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.recency import DAY
 from tallyrec.data.splits import select_events, timed_events
 from tallyrec.evaluation.accuracy import judge
 from tallyrec.evaluation.als import ALS
 from tallyrec.evaluation.holdout import HoldOut, Target, line_up_targets
+from tallyrec.evaluation.new_items import new_item_baselines
 from tallyrec.evaluation.rankers import POPULARITY, Popularity, Ranker
 from tallyrec.evaluation.trend_and_habit import DailyEvents, Habit, Trend
-from tallyrec.io.interactions import Interactions
 
 logger = logging.getLogger(__name__)
 
@@ -27,14 +28,14 @@ _ALS_GRID = (1, 4, 1 / 4, 16)  # few, since each costs a fit
 _MAX_VALIDATION_USERS = 20_000
 
 
-class Baselines:
+class TimeBaselines:
     """Popularity, trend and habit for the ``horizon`` days after some training data.
 
     The last ``horizon`` days of that data, or at most its later half, are the validation window. A half-life
     is the one whose lists, made from the events before that window, have the best nDCG@k within it.
     """
 
-    def __init__(self, train: Interactions, horizon: float, k: int, log_level: int = logging.INFO) -> None:
+    def __init__(self, train: Dataset, horizon: float, k: int, log_level: int = logging.INFO) -> None:
         self.horizon = horizon
         self._log_level = log_level  # of the half-lives that are chosen
         self._k = k
@@ -45,7 +46,7 @@ class Baselines:
         self._earlier = select_events(train, early)
         self._earlier_daily = DailyEvents.of(self._earlier)
         hold_outs = {} if early.all() else line_up_targets(self._earlier, select_events(train, ~early))
-        self._validation = {target: _thinned(hold_out) for target, hold_out in hold_outs.items()}
+        self._validation = {target: _sampled(hold_out) for target, hold_out in hold_outs.items()}
         self._als_scores: dict[str, dict[Target, float]] = {}  # by the model's settings
 
     def rankers(self, target: Target) -> dict[str, Ranker]:
@@ -93,8 +94,17 @@ class Baselines:
         logger.log(self._log_level, "Half-life in days for %s, %s: %s.", target.phrase, how, chosen)
 
 
-def _thinned(hold_out: HoldOut) -> HoldOut:
+def baselines_for(hold_out: HoldOut, timed: TimeBaselines | None, seed: int) -> dict[str, Ranker]:
+    """The baselines that suit a hold-out, by name. Give ``timed`` if its test set lies in the future."""
+    if hold_out.new_items is not None:
+        return new_item_baselines(hold_out.train, hold_out.new_items, seed)
+    return timed.rankers(hold_out.target) if timed else {POPULARITY: Popularity(hold_out.train)}
+
+
+def _sampled(hold_out: HoldOut) -> HoldOut:
     """At most `_MAX_VALIDATION_USERS` of the users, spread evenly."""
     n_users = hold_out.relevant.n_users
-    rows = np.arange(0, n_users, math.ceil(n_users / _MAX_VALIDATION_USERS))
-    return replace(hold_out, relevant=hold_out.relevant.take(rows), known=hold_out.users[rows])
+    return hold_out.take(np.arange(0, n_users, math.ceil(n_users / _MAX_VALIDATION_USERS)))
+
+
+Baselines = TimeBaselines  # LEFTOVER

@@ -8,22 +8,22 @@ import numpy as np
 
 from tallyrec.data.table import Table
 from tallyrec.errors import DataError
-from tallyrec.evaluation.accuracy import Accuracy, as_ranker, judge
+from tallyrec.evaluation.accuracy import Accuracy, judge
 from tallyrec.evaluation.als import ALS
-from tallyrec.evaluation.baselines import TIME_BASELINES, Baselines
+from tallyrec.evaluation.baselines import TIME_BASELINES, TimeBaselines, baselines_for
 from tallyrec.evaluation.bootstrap import interval, resampled_means
-from tallyrec.evaluation.contenders import (
-    Contender,
+from tallyrec.evaluation.estimators import (
+    Estimator,
     ModelsLike,
     free_label,
-    labelled_contenders,
+    labelled_estimators,
     warm_up,
     with_defaults,
     with_settings,
 )
 from tallyrec.evaluation.holdout import HoldOut, line_up
-from tallyrec.evaluation.new_items import NEW_ITEM_BASELINES, new_item_baselines
-from tallyrec.evaluation.rankers import POPULARITY, Popularity
+from tallyrec.evaluation.new_items import NEW_ITEM_BASELINES
+from tallyrec.evaluation.rankers import POPULARITY
 from tallyrec.evaluation.search import Search, describe_settings
 from tallyrec.evaluation.splitting import Moment, days_ahead, split
 from tallyrec.io.features import FeaturesLike
@@ -111,60 +111,54 @@ def compare(
     if half_life is not None:
         half_life = between(1e-6, 1e9)("half_life", half_life)
     baseline_names = {"time": TIME_BASELINES, "item": NEW_ITEM_BASELINES}.get(str(by), (POPULARITY,))
-    contenders = labelled_contenders(models, seed, n_threads, baseline_names)
+    estimators = labelled_estimators(models, seed, n_threads, baseline_names)
     if item_features is not None:
         data = as_interactions(data).with_item_features(item_features)
     train, held_out = split(data, test, seed, by, at=at, horizon=horizon, repeats=repeats)
     hold_out = line_up(train, held_out, repeats=repeats, seed=seed)
     if by == "item":
-        contenders = _listing_new_items(contenders, hold_out)
+        estimators = _listing_new_items(estimators, hold_out)
     logger.info("%s", hold_out.describe())
-    baselines = Baselines(train, horizon or days_ahead(train, held_out), k) if by == "time" else None
-    days = baselines.horizon if baselines else None
+    timed = TimeBaselines(train, horizon or days_ahead(train, held_out), k) if by == "time" else None
+    days = timed.horizon if timed else None
     tuning = None
     if n_trials:
         inner_horizon = None if at is None and horizon is None else days
         inner_train, validation = split(train, test, seed, by, horizon=inner_horizon, repeats=repeats)
-        tuning = Search(
-            inner_train, line_up(inner_train, validation, repeats=repeats, seed=seed), k, n_trials
-        )
+        tuning = Search(line_up(inner_train, validation, repeats=repeats, seed=seed), k, n_trials)
 
-    if hold_out.new_items is not None:
-        rankers = new_item_baselines(train, hold_out.new_items, seed)
-    else:
-        rankers = baselines.rankers(hold_out.target) if baselines else {POPULARITY: Popularity(train)}
     results = [
-        _Result(free_label(name, contenders), judge(ranker, hold_out, [k]))
-        for name, ranker in rankers.items()
+        _Result(free_label(name, estimators), judge(ranker, hold_out, [k]))
+        for name, ranker in baselines_for(hold_out, timed, seed).items()
     ]
-    for label, given in contenders.items():
+    for label, given in estimators.items():
         model = with_defaults(given, half_life=half_life, horizon=days)
-        if baselines and isinstance(model, ALS) and model.half_life is None:
-            model = with_settings(model, {"half_life": baselines.als_half_life(model, hold_out.target)})
+        if timed and isinstance(model, ALS) and model.half_life is None:
+            model = with_settings(model, {"half_life": timed.als_half_life(model, hold_out.target)})
         changes = tuning.best_changes(model) if tuning else {}
         warm_up(model)
         started = time.perf_counter()
         fitted_model = with_settings(model, changes).fit(train, progress=progress)
         seconds = round(time.perf_counter() - started, 2)
         logger.info("Fitted %s in %.1f s.", label, seconds)
-        accuracy = judge(as_ranker(fitted_model), hold_out, [k])
+        accuracy = judge(fitted_model, hold_out, [k])
         results.append(_Result(label, accuracy, seconds, describe_settings(changes)))
     return _results_table(results, k, seed, searched=tuning is not None)
 
 
-def _listing_new_items(contenders: dict[str, Contender], hold_out: HoldOut) -> dict[str, Contender]:
-    """The contenders that can score above 0 on a split by item."""
+def _listing_new_items(estimators: dict[str, Estimator], hold_out: HoldOut) -> dict[str, Estimator]:
+    """The estimators that can score above 0 on a split by item."""
     if hold_out.new_items is None:
         raise DataError(
             f"{option('by', 'item')} holds out items whole, and only features can rank them. "
             f"Give {option('item_features')} that describe the log's items."
         )
-    able: dict[str, Contender] = {
+    able: dict[str, Estimator] = {
         label: model
-        for label, model in contenders.items()
+        for label, model in estimators.items()
         if not isinstance(model, ALS) and model._lists_new_items()
     }
-    if unable := [label for label in contenders if label not in able]:
+    if unable := [label for label in estimators if label not in able]:
         logger.info("Left out %s, which cannot list items without events.", ", ".join(unable))
     return able
 

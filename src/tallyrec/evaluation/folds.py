@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.recency import DAY
 from tallyrec.data.splits import select_events, time_text, timed_events
 from tallyrec.errors import DataError
 from tallyrec.evaluation.holdout import HoldOut, Target, line_up_targets
-from tallyrec.io.interactions import Interactions
 from tallyrec.messages import counted, option
 
 logger = logging.getLogger(__name__)
@@ -19,11 +19,11 @@ class Fold:
     """One window, lined up with everything before it."""
 
     number: int  # 0 ends with the log
-    past: Interactions
+    past: Dataset
     hold_outs: dict[Target, HoldOut]
 
 
-def rolling_folds(log: Interactions, horizon: float, n_folds: int) -> Iterator[Fold]:
+def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
     """The folds that have at least one horizon of past, and a user to judge. Refuses a log with none."""
     times = timed_events(log).times
     last = float(times.max())

@@ -6,17 +6,18 @@ from enum import StrEnum
 
 import numpy as np
 
-from tallyrec.data.dataset import latest_time
+from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.interactions import Interactions
 from tallyrec.messages import counted, option, shown
 from tallyrec.numerics.sorting import lexsort
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
 
 logger = logging.getLogger(__name__)
 
-SCORED_SHARE = 0.2  # of a held-out user's pairs; the user is folded in from the others
+_SCORED_SHARE = 0.2  # of a held-out user's pairs; the user is folded in from the others
 
 
 class Target(StrEnum):
@@ -31,35 +32,58 @@ class Target(StrEnum):
         """The target in a sentence."""
         return {"new": "new items", "repeats": "repeats", "all": "new items and repeats together"}[self.value]
 
+    @property
+    def seen(self) -> Seen:
+        """What a list for this target does with the items that its user had."""
+        return {"new": Seen.EXCLUDE, "repeats": Seen.ONLY, "all": Seen.KEEP}[self.value]
+
 
 @dataclass(frozen=True, eq=False)
 class HoldOut:
     """The judged users, one row each, with items numbered as in training."""
 
-    relevant: Pairs  # items outside the training catalogue take the columns after it
-    known: np.ndarray | Pairs  # the users' training indices, or the histories to fold them in from
-    unknown_users: int
-    unknown_items: int
-    outside_items: Vocabulary  # the ids of the columns after the training catalogue
+    train: Dataset
+    relevant: Pairs  # their test pairs; items outside the training catalogue take the columns after it
+    users: np.ndarray  # their training indices, or -1 if they are folded in
     target: Target
-    items: Vocabulary  # the training catalogue
+    outside_items: Vocabulary  # the ids of the columns after the training catalogue
+    unknown_users: int = 0
+    unknown_items: int = 0
+    histories: Pairs | None = None  # to fold the users in from, if training has none of them
     new_items: Vocabulary | None = None  # if only items without training events compete, those items
 
-    @property
-    def users(self) -> np.ndarray:
-        """The judged users' training indices. Users who are folded in have none."""
-        assert not isinstance(self.known, Pairs)
-        return self.known
+    def take(self, rows: np.ndarray) -> "HoldOut":
+        """The hold-out of some of the judged users."""
+        histories = None if self.histories is None else self.histories.take(rows)
+        return replace(self, relevant=self.relevant.take(rows), users=self.users[rows], histories=histories)
 
-    def columns(self, items: Vocabulary) -> np.ndarray:
-        """Each item's column in ``relevant``, or -1."""
+    def batch(self, data: Dataset) -> UserBatch:
+        """The judged users as a ranker gets them. Its ``data`` may have more items than the training data."""
+        if self.histories is None:
+            return UserBatch(data.pairs.take(self.users), self.users)
+        if data.items is self.train.items:
+            return UserBatch(self.histories)
+        items = data.items.indices(self.train.items.ids)
+        return UserBatch(_renumber_items(self.histories, items, data.n_items))
+
+    def columns(self, items: Vocabulary, warn: bool = False) -> np.ndarray:
+        """Each item's column in ``relevant``, or -1. ``warn`` is as in `Vocabulary.indices`."""
+        inside = self.train.items.indices(items.ids, warn=warn)
         outside = self.outside_items.indices(items.ids)
-        return np.where(outside >= 0, len(self.items) + outside, self.items.indices(items.ids))
+        return np.where(outside >= 0, self.train.n_items + outside, inside)
+
+    def counts(self) -> dict[str, int]:
+        """The counts that `evaluate` returns beside the metrics."""
+        return {
+            "judged_users": self.relevant.n_users,
+            "unknown_users": self.unknown_users,
+            "unknown_items": self.unknown_items,
+        }
 
     def describe(self) -> str:
         """One line that says who is judged."""
         relevant = self.relevant
-        how = ", each folded in from the rest of their history" if isinstance(self.known, Pairs) else ""
+        how = "" if self.histories is None else ", each folded in from the rest of their history"
         if self.target is Target.ALL:
             how = ", repeats included"
         untrained = f"counted {counted(self.unknown_items, 'item')} that training never saw as missed"
@@ -72,12 +96,12 @@ class HoldOut:
 
 
 def line_up(
-    train: Interactions, test: Interactions, *, drop_seen: bool = False, repeats: bool = False, seed: int = 0
+    train: Dataset, test: Dataset, *, drop_seen: bool = False, repeats: bool = False, seed: int = 0
 ) -> HoldOut:
     """Match the test set's ids to the training data's, and choose whom to judge.
 
     The test users who have training pairs are judged. If there are none, every test user is folded in from
-    part of their pairs, which ``seed`` chooses, and judged on the rest. If training knows the test items
+    some of their pairs, which ``seed`` chooses, and judged on the rest. If training knows the test items
     only by their features, they are ranked among themselves.
     """
     if drop_seen and repeats:
@@ -88,7 +112,7 @@ def line_up(
         raise DataError("The test set is empty. Hold out a larger share of the data.")
     warn_of_contexts(test)
     hold_out, pairs = _matched(train, test)
-    if train.is_graph and not _has_pairs_of_trained(train, hold_out):  # whole nodes were held out
+    if train.is_graph and (hold_out.relevant.indices >= train.n_items).all():  # whole nodes were held out
         pairs = pairs.take(np.flatnonzero(train.users.indices(test.users.ids) < 0))
         hold_out = _narrowed(hold_out, np.zeros(hold_out.relevant.n_pairs, bool), Target.NEW)
     if hold_out.relevant.n_users == 0 and _one_item_each(train) and _one_item_each(test):
@@ -99,13 +123,9 @@ def line_up(
     if hold_out.relevant.n_users == 0 and repeats:
         raise DataError(f"No test user is in the training data, so none can repeat. {_id_hint(train, test)}")
     if hold_out.relevant.n_users == 0:
-        histories, relevant = _split_histories(pairs, train.n_items, seed)
-        left_out = hold_out.unknown_users - relevant.n_users
-        hold_out = replace(
-            hold_out, relevant=relevant, known=histories, unknown_users=left_out, target=Target.NEW
-        )
+        hold_out = _folded_in(hold_out, pairs, seed)
     elif not repeats:
-        hold_out = _without_seen(train, hold_out, drop_seen)
+        hold_out = _without_seen(hold_out, drop_seen)
     elif test.events and test.events.times.min() < (latest_time(train) or -np.inf):
         logger.warning(
             "The test set starts before the training data ends. An event that is in both counts as a "
@@ -124,21 +144,21 @@ def line_up(
     return hold_out
 
 
-def warn_of_contexts(data: Interactions) -> None:
+def warn_of_contexts(data: Dataset) -> None:
     """Say that an evaluation takes no account of the data's contexts, if it has any."""
     if data.contexts is not None:
         logger.warning("The metrics are of users and items, whatever their contexts.")
 
 
-def line_up_targets(train: Interactions, test: Interactions) -> dict[Target, HoldOut]:
+def line_up_targets(train: Dataset, test: Dataset) -> dict[Target, HoldOut]:
     """A hold-out for each target on which some user of the training data can be judged."""
     whole, _ = _matched(train, test)
-    seen = _are_seen(train, whole)
+    seen = _are_seen(whole)
     hold_outs = [_narrowed(whole, ~seen, Target.NEW), _narrowed(whole, seen, Target.REPEATS), whole]
     return {hold_out.target: hold_out for hold_out in hold_outs if hold_out.relevant.n_users}
 
 
-def _matched(train: Interactions, test: Interactions) -> tuple[HoldOut, Pairs]:
+def _matched(train: Dataset, test: Dataset) -> tuple[HoldOut, Pairs]:
     """The hold-out of all test pairs of users with training pairs, and everyone's pairs, numbered alike."""
     users = train.users.indices(test.users.ids, warn=True)
     items = train.items.indices(test.items.ids, warn=True)
@@ -148,18 +168,18 @@ def _matched(train: Interactions, test: Interactions) -> tuple[HoldOut, Pairs]:
     pairs = _renumber_items(test.pairs, items, train.pairs.n_items)
     rows = np.flatnonzero(in_test & trained)
     hold_out = HoldOut(
+        train=train,
         relevant=pairs.take(rows),
-        known=users[rows],
+        users=users[rows],
         unknown_users=int((in_test & ~trained).sum()),
         unknown_items=int(unknown_items.sum()),
         outside_items=test.items.take(items < 0),
         target=Target.ALL,
-        items=train.items,
     )
     return hold_out, pairs
 
 
-def _new_items(train: Interactions, test: Interactions) -> Vocabulary | None:
+def _new_items(train: Dataset, test: Dataset) -> Vocabulary | None:
     """The test set's items, if none has a training pair and training has features of some."""
     features = train.item_table.features
     if features is None or train.is_graph:
@@ -169,11 +189,7 @@ def _new_items(train: Interactions, test: Interactions) -> Vocabulary | None:
     return None if is_trained.any() or features.items.indices(items.ids).max() < 0 else items
 
 
-def _has_pairs_of_trained(train: Interactions, hold_out: HoldOut) -> bool:
-    return bool((hold_out.relevant.indices < train.n_items).any())
-
-
-def _one_item_each(data: Interactions) -> bool:
+def _one_item_each(data: Dataset) -> bool:
     return bool(data.pairs.user_degrees().max(initial=0) == 1)
 
 
@@ -190,15 +206,15 @@ def _renumber_items(pairs: Pairs, items: np.ndarray, n_trained: int) -> Pairs:
     return Pairs.from_triples(pairs.pair_users(), columns[pairs.indices], pairs.values, shape)
 
 
-def _without_seen(train: Interactions, hold_out: HoldOut, drop_seen: bool) -> HoldOut:
+def _without_seen(hold_out: HoldOut, drop_seen: bool) -> HoldOut:
     """The hold-out less the pairs that training has too.
 
     A list of new items can never hold such a pair, so it would lower every metric in silence. It is refused
     unless ``drop_seen`` is set.
     """
-    users = hold_out.users
+    train = hold_out.train
     relevant = hold_out.relevant
-    seen = _are_seen(train, hold_out)
+    seen = _are_seen(hold_out)
     if seen.all():
         raise DataError(
             "Every test pair of a known user is also in the training data, so there is nothing to predict. "
@@ -207,7 +223,7 @@ def _without_seen(train: Interactions, hold_out: HoldOut, drop_seen: bool) -> Ho
         )
     if seen.any() and not drop_seen:
         first = int(seen.argmax())
-        user = shown(train.users.ids[users[relevant.pair_users()[first]]])
+        user = shown(train.users.ids[hold_out.users[relevant.pair_users()[first]]])
         item = shown(train.items.ids[relevant.indices[first]])
         raise DataError(
             f"The test set overlaps the training data in {counted(seen.sum(), 'pair')}, such as user {user} "
@@ -219,19 +235,18 @@ def _without_seen(train: Interactions, hold_out: HoldOut, drop_seen: bool) -> Ho
     return _narrowed(hold_out, ~seen, Target.NEW)
 
 
-def _are_seen(train: Interactions, hold_out: HoldOut) -> np.ndarray:
+def _are_seen(hold_out: HoldOut) -> np.ndarray:
     """Mark the relevant pairs that are also training pairs."""
     n_columns = hold_out.relevant.n_items
     test_cells = cell_numbers(hold_out.relevant, n_columns)
-    train_cells = cell_numbers(train.pairs.take(hold_out.users), n_columns)
+    train_cells = cell_numbers(hold_out.train.pairs.take(hold_out.users), n_columns)
     return np.isin(test_cells, train_cells, assume_unique=True)
 
 
 def _narrowed(hold_out: HoldOut, keep: np.ndarray, target: Target) -> HoldOut:
     """The relevant pairs marked in ``keep``, and only the users who are left with one."""
-    relevant = hold_out.relevant.where(keep)
-    rows = np.flatnonzero(relevant.user_degrees())
-    return replace(hold_out, relevant=relevant.take(rows), known=hold_out.users[rows], target=target)
+    narrowed = replace(hold_out, relevant=hold_out.relevant.where(keep), target=target)
+    return narrowed.take(np.flatnonzero(narrowed.relevant.user_degrees()))
 
 
 def cell_numbers(pairs: Pairs, n_columns: int) -> np.ndarray:
@@ -239,22 +254,28 @@ def cell_numbers(pairs: Pairs, n_columns: int) -> np.ndarray:
     return pairs.pair_users().astype(np.int64) * n_columns + pairs.indices
 
 
-def _split_histories(pairs: Pairs, n_trained: int, seed: int) -> tuple[Pairs, Pairs]:
-    """Each user's history and scored pairs, for those left with a history that training knows."""
+def _folded_in(hold_out: HoldOut, pairs: Pairs, seed: int) -> HoldOut:
+    """Split each row of ``pairs`` into a history and test pairs. A history needs an item of training."""
+    n_trained = hold_out.train.n_items
     users = pairs.pair_users()
     shuffled = lexsort((np.random.default_rng(seed).random(pairs.n_pairs), users))
-    n_scored = np.maximum(1, np.rint(SCORED_SHARE * pairs.user_degrees()))
+    n_scored = np.maximum(1, np.rint(_SCORED_SHARE * pairs.user_degrees()))
     scored = np.empty(pairs.n_pairs, bool)
     position_in_row = np.arange(pairs.n_pairs) - pairs.indptr[users]
     scored[shuffled] = position_in_row < n_scored[users]
     histories = pairs.where(~scored & (pairs.indices < n_trained))
     rows = np.flatnonzero(histories.user_degrees())
-    histories = histories.take(rows)
-    histories = Pairs(histories.indptr, histories.indices, histories.values, n_trained)
-    return histories, pairs.where(scored).take(rows)
+    return replace(
+        hold_out,
+        relevant=pairs.where(scored),
+        users=np.full(pairs.n_users, -1),
+        histories=Pairs(histories.indptr, histories.indices, histories.values, n_trained),
+        unknown_users=hold_out.unknown_users - len(rows),
+        target=Target.NEW,
+    ).take(rows)
 
 
-def _id_hint(train: Interactions, test: Interactions) -> str:
+def _id_hint(train: Dataset, test: Dataset) -> str:
     """Advice for sides that do not match, with an example of each side's ids."""
     return (
         "Check that both sides use the same ids: "

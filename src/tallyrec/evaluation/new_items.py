@@ -7,10 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from tallyrec.data.catalogue import with_every_featured_item
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.evaluation.rankers import Ranker
-from tallyrec.io.interactions import Interactions
+from tallyrec.models.registry import MODELS, model_class
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import Lists, top_of_scores
 
 logger = logging.getLogger(__name__)
@@ -24,19 +27,16 @@ class AmongCandidates:
     """A `Ranker` of some items alone. ``scores_of`` turns histories into (histories, candidates)."""
 
     def __init__(
-        self, data: Interactions, candidates: np.ndarray, scores_of: Callable[[Pairs], np.ndarray]
+        self, data: Dataset, candidates: np.ndarray, scores_of: Callable[[Pairs], np.ndarray]
     ) -> None:
         self.data = data
         self._candidates = candidates
         self._scores_of = scores_of
 
-    def rank(self, users: np.ndarray, n: int, *, keep_seen: bool = False, only_seen: bool = False) -> Lists:
-        """Nobody has seen a candidate, so ``keep_seen`` changes nothing."""
-        return (
-            Lists.empty(len(users), n) if only_seen else self.rank_histories(self.data.pairs.take(users), n)
-        )
-
-    def rank_histories(self, histories: Pairs, n: int) -> Lists:
+    def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
+        histories = batch.histories
+        if seen is Seen.ONLY:  # nobody has seen a candidate
+            return Lists.empty(histories.n_users, n)
         n_candidates = len(self._candidates)
         lists = top_of_scores(
             lambda block: self._scores_of(histories.block(block.start, block.stop)),
@@ -48,7 +48,7 @@ class AmongCandidates:
         return Lists(np.where(lists.items >= 0, self._candidates[lists.items], -1), lists.scores)
 
 
-def new_item_baselines(train: Interactions, new_items: Vocabulary, seed: int) -> dict[str, Ranker]:
+def new_item_baselines(train: Dataset, new_items: Vocabulary, seed: int) -> dict[str, Ranker]:
     """The `NEW_ITEM_BASELINES` by name.
 
     TF-IDF scores an item by the sum of its cosines with the user's items. It is not tuned.
@@ -70,23 +70,29 @@ def new_item_baselines(train: Interactions, new_items: Vocabulary, seed: int) ->
     return dict(zip(NEW_ITEM_BASELINES, rankers, strict=True))
 
 
-def listable(ranker: Ranker, new_items: Vocabulary) -> np.ndarray:
-    """The ascending indices of the new items that a ranker has. Having none gets a warning."""
-    indices = _known(ranker.data, new_items)
+def listable(data: Dataset, new_items: Vocabulary) -> np.ndarray:
+    """The ascending indices of the new items that a model's data has. Having none gets a warning."""
+    indices = _known(data, new_items)
     if len(indices) == 0:
         logger.warning(
             "The test items have no training events, and this model lists none of them, so it scores 0. "
-            "EnsemblePF and AutoPF list such items by their features."
+            "These models list such items by their features: %s.",
+            ", ".join(models_for_new_items()),
         )
     return indices
 
 
-def _known(data: Interactions, items: Vocabulary) -> np.ndarray:
+def models_for_new_items() -> list[str]:
+    """The names of the models that list items without events, at their default settings."""
+    return [name for name in MODELS if model_class(name)()._lists_new_items()]
+
+
+def _known(data: Dataset, items: Vocabulary) -> np.ndarray:
     indices = data.items.indices(items.ids)
     return np.sort(indices[indices >= 0]).astype(np.int32)
 
 
-def _tf_idf(data: Interactions) -> csr_array:
+def _tf_idf(data: Dataset) -> csr_array:
     """Items by tokens, with each token weighted by its rarity, in rows of length 1."""
     tokens = data.item_table.tokens() or Pairs.empty(data.n_items, 1)
     rarity = np.log(data.n_items / np.maximum(tokens.item_degrees(), 1)).astype(np.float32)

@@ -1,13 +1,16 @@
-"""What evaluation needs from a ranker, and the popularity baseline."""
+"""The one thing that evaluation asks of a model, a baseline or another system: ranked lists."""
 
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.graph import barred
 from tallyrec.data.pairs import Pairs
-from tallyrec.io.interactions import Interactions
+from tallyrec.query.fitted import Fitted
 from tallyrec.query.popularity import top_by_item_score, user_shares
+from tallyrec.query.rules import Rules, Seen
+from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import Lists, top_of_pairs
 
 POPULARITY = "popularity"  # the label of the baseline that every comparison has
@@ -15,44 +18,58 @@ POPULARITY = "popularity"  # the label of the baseline that every comparison has
 
 @runtime_checkable
 class Ranker(Protocol):
-    """Lists items for each user, best first. The lists are at most n wide."""
+    """Lists items for users, best first."""
 
     @property
-    def data(self) -> Interactions:
+    def data(self) -> Dataset:
         """The training data, which numbers the users and items."""
 
-    def rank(self, users: np.ndarray, n: int, *, keep_seen: bool = False, only_seen: bool = False) -> Lists:
-        """Lists for users of the training data, by index: of unseen items, of all, or of seen ones alone."""
+    def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
+        """A list of about n items for each user of the batch. The caller pads or cuts it."""
 
-    def rank_histories(self, histories: Pairs, n: int) -> Lists:
-        """Lists of unseen items for new users, one for each row of ``histories``."""
+
+class ModelRanker:
+    """A fitted model as a `Ranker`, of all its items or only of the ``allowed`` indices."""
+
+    def __init__(self, state: Fitted, allowed: np.ndarray | None = None) -> None:
+        self.data = state.data
+        self._state = state
+        self._rules = Rules.keeping_to(allowed, state.data.n_items)
+
+    def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
+        rules = self._rules._replace(seen=seen)
+        if batch.users is None:
+            return self._state.rank_batch(batch, n, rules)
+        return self._state.rank(batch.users, n, rules)
 
 
 class FixedOrder:
     """A `Ranker` that scores the items alike for everyone. Ties go to the lower index."""
 
-    def __init__(self, data: Interactions, item_scores: np.ndarray) -> None:
+    def __init__(self, data: Dataset, item_scores: np.ndarray) -> None:
         self.data = data
         self.item_scores = item_scores
         self._best_first = np.argsort(-item_scores, kind="stable")
 
-    def rank(self, users: np.ndarray, n: int, *, keep_seen: bool = False, only_seen: bool = False) -> Lists:
-        if only_seen:
-            seen = self.data.pairs.take(users)
-            scores = self.item_scores[seen.indices]
-            return top_of_pairs(seen.pair_users(), seen.indices, scores, len(users), n)
-        excluded = Pairs.empty(len(users), self.data.n_items) if keep_seen else self.data.pairs.take(users)
-        return self.rank_histories(barred(self.data, users, excluded), n)
-
-    def rank_histories(self, histories: Pairs, n: int) -> Lists:
-        # A list skips only its user's own items, so the rest of the catalogue need not be scored.
-        depth = n + int(histories.user_degrees().max(initial=0))
+    def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
+        if seen is Seen.ONLY:
+            own = batch.histories
+            return top_of_pairs(own.pair_users(), own.indices, self.item_scores[own.indices], own.n_users, n)
+        excluded = excluded_pairs(self.data, batch, seen)
+        # A list skips only its excluded items, so the rest of the catalogue need not be scored.
+        depth = n + int(excluded.user_degrees().max(initial=0))
         candidates = np.sort(self._best_first[:depth])
-        return top_by_item_score(self.item_scores, n, histories, candidates)
+        return top_by_item_score(self.item_scores, n, excluded, candidates)
 
 
 class Popularity(FixedOrder):
     """Lists the items with the most users."""
 
-    def __init__(self, data: Interactions) -> None:
+    def __init__(self, data: Dataset) -> None:
         super().__init__(data, user_shares(data.pairs))
+
+
+def excluded_pairs(data: Dataset, batch: UserBatch, seen: Seen) -> Pairs:
+    """What the batch's lists must leave out, when items that its users have not seen may be listed."""
+    excluded = Pairs.empty(*batch.histories.shape) if seen is Seen.KEEP else batch.histories
+    return excluded if batch.users is None else barred(data, batch.users, excluded)

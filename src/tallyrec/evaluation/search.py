@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tallyrec.evaluation.accuracy import as_ranker, judge
-from tallyrec.evaluation.contenders import Contender, with_settings
+from tallyrec.evaluation.accuracy import judge
+from tallyrec.evaluation.estimators import Estimator, with_settings
 from tallyrec.evaluation.holdout import HoldOut
-from tallyrec.io.interactions import Interactions
 
 logger = logging.getLogger(__name__)
 
@@ -21,12 +20,11 @@ _UNTRIED = -1.0  # the score of settings past the budget, which is below any nDC
 class Search:
     """Coordinate ascent on nDCG@k, over the grid of values that each model declares."""
 
-    train: Interactions
     validation: HoldOut
     k: int
     n_trials: int  # fits of each model, besides that with its own settings
 
-    def best_changes(self, model: Contender) -> SettingValues:
+    def best_changes(self, model: Estimator) -> SettingValues:
         """The settings in which the best trial differs from ``model``."""
         scores: dict[str, float] = {}
 
@@ -47,9 +45,8 @@ class Search:
                 best = _climb(best, name, grid, score)
         return {name: value for name, value in best.items() if value != own[name]}
 
-    def _ndcg(self, model: Contender) -> float:
-        ranker = as_ranker(model.fit(self.train))
-        return judge(ranker, self.validation, [self.k]).overall[f"ndcg@{self.k}"]
+    def _ndcg(self, model: Estimator) -> float:
+        return judge(model.fit(self.validation.train), self.validation, [self.k]).overall[f"ndcg@{self.k}"]
 
 
 def describe_settings(settings: Mapping[str, object]) -> str:

@@ -115,7 +115,7 @@ def _band_names(rng: np.random.Generator, styles: np.ndarray) -> dict[int, str]:
     }
 
 
-def _shares(weights: np.ndarray) -> np.ndarray:
+def _shares(values: np.ndarray) -> np.ndarray:
     """Each row scaled to sum to 1. A row of zeros stays as it is."""
-    totals = weights.sum(axis=1, keepdims=True)
-    return np.asarray(weights / np.where(totals > 0, totals, 1))
+    totals = values.sum(axis=1, keepdims=True)
+    return np.asarray(values / np.where(totals > 0, totals, 1))

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.recency import DAY
 from tallyrec.data.splits import (
     cut_for_share,
@@ -110,7 +111,7 @@ def split(
     return split_at_random(log, test, seed)
 
 
-def days_ahead(train: Interactions, test: Interactions) -> float:
+def days_ahead(train: Dataset, test: Dataset) -> float:
     """The days from the last training event to the last test event."""
     return float(timed_events(test).times.max() - timed_events(train).times.max()) / DAY
 

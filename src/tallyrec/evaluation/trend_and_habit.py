@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.recency import DAY
 from tallyrec.data.splits import timed_events
 from tallyrec.evaluation.holdout import cell_numbers
 from tallyrec.evaluation.rankers import FixedOrder
-from tallyrec.io.interactions import Interactions
 from tallyrec.numerics.sorting import lexsort
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import Lists, top_of_pairs
 
 
@@ -18,12 +19,12 @@ from tallyrec.query.top import Lists, top_of_pairs
 class DailyEvents:
     """A log with each user, item and day counted once, at its latest event, whatever its rows and values."""
 
-    data: Interactions
-    places: np.ndarray  # of each one's pair in ``data.pairs``
+    data: Dataset
+    places: np.ndarray  # of each daily event's pair in ``data.pairs``
     ages: np.ndarray  # days before the end of the log
 
     @classmethod
-    def of(cls, data: Interactions) -> "DailyEvents":
+    def of(cls, data: Dataset) -> "DailyEvents":
         events = timed_events(data)
         cells = events.users.astype(np.int64) * data.n_items + events.items
         order = lexsort((events.times, cells))
@@ -51,28 +52,25 @@ class Trend(FixedOrder):
 
 
 class Habit:
-    """Lists the user's own items by their decayed count, and then the others. ``trend`` orders what ties."""
+    """Lists the user's own items by their decayed count, and then the others. ``trend`` breaks ties."""
 
     def __init__(self, daily: DailyEvents, half_life: float, trend: Trend) -> None:
         self.data = daily.data
         self._trend = trend
         self._counts = self.data.pairs.with_values(daily.decayed_counts(half_life))
 
-    def rank(self, users: np.ndarray, n: int, *, keep_seen: bool = False, only_seen: bool = False) -> Lists:
-        if not keep_seen and not only_seen:
-            return self._trend.rank(users, n)
-        own = self._counts.take(users)
+    def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
+        if seen is Seen.EXCLUDE or batch.users is None:
+            return self._trend.rank(batch, n, seen)
+        own = self._counts.take(batch.users)
         rows = own.pair_users()
         items = own.indices
         counts = own.values
-        if not only_seen:
-            others = self._trend.rank(users, n).items
+        if seen is Seen.KEEP:
+            others = self._trend.rank(batch, n, Seen.EXCLUDE).items
             listed = others >= 0
             rows = np.concatenate([rows, np.nonzero(listed)[0]])
             items = np.concatenate([items, others[listed]])
             counts = np.concatenate([counts, np.full(listed.sum(), -1)])
         order = lexsort((-self._trend.item_scores[items], -counts, rows))
-        return top_of_pairs(rows[order], items[order], -np.arange(len(order)), len(users), n)
-
-    def rank_histories(self, histories: Pairs, n: int) -> Lists:
-        return self._trend.rank_histories(histories, n)
+        return top_of_pairs(rows[order], items[order], -np.arange(len(order)), own.n_users, n)

@@ -1,4 +1,4 @@
-"""The models in a comparison: building them from names, labelling, copying and warming them up."""
+"""What a comparison fits: building it from names, labelling, copying and warming it up."""
 
 import logging
 from collections import Counter
@@ -21,63 +21,65 @@ from tallyrec.models.registry import model_class
 
 logger = logging.getLogger(__name__)
 
-Contender: TypeAlias = AnyModel | ALS
+Estimator: TypeAlias = AnyModel | ALS
+"""Has ``get_params``, and a ``fit`` whose result `judge` can score."""
+
 ModelOrName: TypeAlias = AnyModel | str
 ModelsLike: TypeAlias = ModelOrName | Iterable[ModelOrName] | Mapping[str, ModelOrName]
 
 
-def labelled_contenders(
+def labelled_estimators(
     models: ModelsLike, seed: int, n_threads: int | None, baselines: Collection[str]
-) -> dict[str, Contender]:
+) -> dict[str, Estimator]:
     """The models by label, and ALS if ``implicit`` is installed.
 
     ``seed`` and ``n_threads`` go to those that are given by name. Names among the ``baselines``, which
     are scored anyway, are passed over.
     """
 
-    def build(model: ModelOrName) -> Contender:
+    def build(model: ModelOrName) -> Estimator:
         if isinstance(model, Model):
             return model
         if not isinstance(model, str):
             raise SettingsError(f"Give models or their names, not {model!r}.")
-        kind: Callable[..., Contender] = ALS if model.lower() == "als" else model_class(model)
+        kind: Callable[..., Estimator] = ALS if model.lower() == "als" else model_class(model)
         return kind(seed=seed, n_threads=n_threads)
 
     if isinstance(models, Mapping):
         if POPULARITY in models:
             raise SettingsError(f"The label {POPULARITY!r} belongs to the baseline. Choose another.")
-        contenders = {str(label): build(model) for label, model in models.items()}
+        estimators = {str(label): build(model) for label, model in models.items()}
     else:
         given = [models] if isinstance(models, str) or not isinstance(models, Iterable) else models
-        contenders = _by_default_label(
+        estimators = _by_default_label(
             [build(model) for model in given if str(model).lower() not in baselines]
         )
 
     if find_spec("implicit") is None:
         logger.info("Install the extra 'compare' to see implicit's ALS beside these.")
-    elif "als" not in contenders:
-        contenders["als"] = build("als")
-    return contenders
+    elif "als" not in estimators:
+        estimators["als"] = build("als")
+    return estimators
 
 
-def free_label(baseline: str, contenders: Collection[str]) -> str:
-    """A baseline's label, which gives way to a model that the caller labelled alike."""
-    return f"{baseline} baseline" if baseline in contenders else baseline
+def free_label(baseline: str, estimators: Collection[str]) -> str:
+    """A baseline's name, lengthened if the caller gave that label to a model."""
+    return f"{baseline} baseline" if baseline in estimators else baseline
 
 
-def with_settings(model: Contender, changes: Mapping[str, object]) -> Contender:
+def with_settings(model: Estimator, changes: Mapping[str, object]) -> Estimator:
     """An unfitted copy of a model, with some settings changed."""
-    kind: Callable[..., Contender] = type(model)
+    kind: Callable[..., Estimator] = type(model)
     return kind(**{**model.get_params(), **changes})
 
 
-def with_defaults(model: Contender, **defaults: object) -> Contender:
-    """An unfitted copy of a model, with these values for the settings that it has and left at None."""
+def with_defaults(model: Estimator, **defaults: object) -> Estimator:
+    """An unfitted copy of a model, in which these values fill those of its settings that are None."""
     unset = {name for name, value in model.get_params().items() if value is None}
     return with_settings(model, {name: value for name, value in defaults.items() if name in unset})
 
 
-def warm_up(model: Contender) -> None:
+def warm_up(model: Estimator) -> None:
     """Fit a tiny copy of the model to toy data, so that compiling and loading kernels is not timed."""
     switched_off = {name: None for name in ("half_life", "horizon", "callback") if name in model.get_params()}
     toy = with_settings(model, {**switched_off, **model._toy_settings})
@@ -100,7 +102,7 @@ def _toy_log() -> Interactions:
     return Interactions(ids, ids, sum_pairs(users, items, events.values, (n_ids, n_ids)), events=events)
 
 
-def _by_default_label(models: list[Contender]) -> dict[str, Contender]:
+def _by_default_label(models: list[Estimator]) -> dict[str, Estimator]:
     """Label each model by its class, or by its class and settings where several share a class."""
     class_counts = Counter(map(type, models))
     labelled = {}
