@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import time
 from collections import defaultdict
 from copy import copy
 from dataclasses import replace
@@ -10,7 +9,7 @@ from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
-from common import data_file, print_table
+from common import data_file, print_table, seconds_per_sweep
 
 import tallyrec
 from tallyrec.data.pairs import Pairs
@@ -121,19 +120,11 @@ def accuracy(arguments):
     print_table(["Ranking", f"nDCG@{N}", f"Recall@{N}", "nDCG over popularity's"], rows)
 
 
-def seconds_per_sweep(data):
-    """The median processor time of a sweep of one chain."""
-    clock = []
-    model = tallyrec.PowerLawMF(n_chains=1, n_sweeps=12, em_passes=10, n_threads=1)
-    model.fit(data, callback=lambda _: clock.append(time.process_time()))
-    return np.median(np.diff(clock))
-
-
 def scaling(_):
     rows = []
     for n_users in (2_000, 20_000):
         data = tallyrec.simulate_powerlaw(n_users, alpha=100, n_contexts=50)
-        seconds = seconds_per_sweep(data)
+        seconds = seconds_per_sweep(tallyrec.PowerLawMF, data)
         sizes = [f"{size:,}" for size in (n_users, data.n_items, len(data.contexts))]
         rows.append([*sizes, f"{1e3 * seconds:.0f}", f"{1e9 * seconds / len(data.contexts):.0f}"])
     print_table(["Users", "Items", "Triples", "ms a sweep", "ns a triple"], rows)

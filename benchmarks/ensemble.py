@@ -80,7 +80,7 @@ def ease_lists(train, users, penalty, degree_power):
 
 
 def contest(name, n_threads, models):
-    """Each contender's nDCG@10, Recall@20 and seconds."""
+    """Each model's nDCG@10, Recall@20 and seconds."""
     train, test = split(name)
     users = np.flatnonzero((train.getnnz(axis=1) > 0) & (test.getnnz(axis=1) > 0))
     relevant, results = Pairs.from_scipy(test[users]), {}
@@ -166,7 +166,7 @@ def accuracy(names, n_threads, models):
             yield [name, *(f"{ndcg:.2f}, {time:.1f} s" if time > 0 else "" for ndcg, _, time in table[-1])]
 
     print_table(["Data", *labels], rows())
-    ndcg, recall, seconds = np.moveaxis(np.array(table), 2, 0)  # each (data sets, contenders)
+    ndcg, recall, seconds = np.moveaxis(np.array(table), 2, 0)  # each (data sets, models)
     ndcg = ndcg / np.nanmax(ndcg[:, -2:], axis=1, keepdims=True)
     seconds = seconds / seconds[:, -1:]
     summaries = {

@@ -5,7 +5,7 @@ import logging
 import time
 
 import numpy as np
-from common import data_file, print_table
+from common import data_file, print_table, seconds_per_sweep
 from scipy.sparse import diags_array
 
 import tallyrec
@@ -62,19 +62,11 @@ def accuracy(arguments):
     print_table(["Ranking", f"nDCG@{N}", f"Over {BASELINE}'s", "Fit, processor s"], rows)
 
 
-def seconds_per_sweep(graph):
-    """The median processor time of a sweep of one chain."""
-    clock = []
-    model = tallyrec.PowerLawGraph(n_chains=1, n_sweeps=12, em_passes=10, n_threads=1)
-    model.fit(graph, callback=lambda _: clock.append(time.process_time()))
-    return np.median(np.diff(clock))
-
-
 def scaling(_):
     rows = []
     for alpha in (100, 100 * np.sqrt(10)):  # the edges grow as its square
         graph = tallyrec.simulate_graph(alpha=alpha)
-        seconds = seconds_per_sweep(graph)
+        seconds = seconds_per_sweep(tallyrec.PowerLawGraph, graph)
         n_edges = graph.n_pairs // 2
         sizes = [f"{graph.n_users:,}", f"{n_edges:,}"]
         rows.append([*sizes, f"{1e3 * seconds:.0f}", f"{1e9 * seconds / n_edges:.0f}"])
