@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 
+import numba
 import pytest
 
 from tallyrec.numerics.interrupts import interrupt_deferred, repeating_lost_interrupts
@@ -69,7 +70,7 @@ def test_an_interrupt_in_a_destructor_is_repeated_and_other_errors_are_reported(
 
 def test_an_abandoned_thread_stops_compiling_and_the_kernel_still_compiles_later():
     part = jit.inlined(lambda x: 2 * x)
-    kernel = jit._compile(lambda x: part(x) + 1, jit._KERNEL)
+    kernel = numba.njit(lambda x: part(x) + 1)
     both = threading.Barrier(2, timeout=FOREVER)
 
     def task(_):

@@ -1,17 +1,14 @@
 """Teaches Numba the vector type of `lanes`, with helpers that emit LLVM code for it."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import wraps
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.cpu import CPUContext
-from numba.core.datamodel import DataModelManager
-from numba.core.typing import Signature
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from tallyrec.numerics.primitives.jit import CHECKS_BOUNDS, Kernel
+from tallyrec.numerics.compiling import Kernel
 
 WIDTH = 16  # float32 lanes in a vector, which fill one cache line
 
@@ -20,8 +17,8 @@ I64 = ir.IntType(64)
 FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 INTS = ir.VectorType(I32, WIDTH)
 
-Emitter = Callable[..., ir.Value]
-"""Takes an LLVM builder and some vectors, and emits the instructions that give one value."""
+Emitter = Callable[..., ir.Value | None]
+"""Takes an LLVM builder and some operands, and emits the instructions of one operation."""
 
 
 class _LanesType(types.Type):
@@ -38,7 +35,7 @@ LANES = _LanesType()
 class _LanesModel(models.PrimitiveModel):
     """Represents the vector as a plain LLVM vector."""
 
-    def __init__(self, manager: DataModelManager, kind: types.Type) -> None:
+    def __init__(self, manager: object, kind: types.Type) -> None:
         super().__init__(manager, kind, FLOATS)
 
 
@@ -57,60 +54,48 @@ def broadcast(builder: ir.IRBuilder, scalar: ir.Value, count: int = WIDTH) -> ir
 def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     """Call one of LLVM's own intrinsic functions."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
 
 
-def address(
-    context: CPUContext,
-    builder: ir.IRBuilder,
-    array_type: types.Type,
-    array: ir.Value,
-    offset: ir.Value,
-    kind: ir.Type,
-) -> ir.Value:
-    """A pointer to a ``kind`` of value inside an array, checked when Numba checks bounds."""
-    parts = context.make_array(array_type)(context, builder, array)
-    if CHECKS_BOUNDS and (n_floats := context.get_abi_sizeof(kind) // 4):
-        for end in (offset, builder.add(offset, I64(n_floats - 1))):
-            with builder.if_then(builder.icmp_unsigned(">=", end, parts.nitems)):
-                context.call_conv.return_user_exc(builder, IndexError, ("vector is out of bounds",))
-    return builder.bitcast(builder.gep(parts.data, [offset]), kind.as_pointer())
+def operation(result: types.Type, *operands: types.Type) -> Callable[[Emitter], Kernel]:
+    """Turn ``emit(builder, *operands)`` into a function that kernels call without the builder."""
+    return lambda emit: _intrinsic(emit, lambda given: result(*operands))
 
 
 def lanewise(result: types.Type = LANES) -> Callable[[Emitter], Kernel]:
-    """Turn ``emit(builder, *vectors)`` into a function that kernels call without the builder."""
-
-    def decorate(emit: Emitter) -> Kernel:
-        def function(*operands: object) -> None:
-            raise TypeError(f"{emit.__name__} works only inside a kernel")
-
-        # Numba matches a call against the typer's own parameters, so each arity needs a typer.
-        typers: dict[int, Callable[..., types.Type]] = {
-            1: lambda a: result,
-            2: lambda a, b: result,
-            4: lambda a, b, c, d: result,
-        }
-        arity = emit.__code__.co_argcount - 1
-        type_callable(function)(lambda context: typers[arity])
-        _lower(function, emit, (types.Any,) * arity)
-        return function
-
-    return decorate
+    """An `operation` on vectors. A scalar operand is broadcast first."""
+    return lambda emit: _intrinsic(_broadcasting(emit), lambda given: _signature(result, given))
 
 
-def _lower(function: Kernel, emit: Emitter, operand_types: Sequence[object]) -> None:
-    """Make a call of ``function`` on these types emit LLVM code. A scalar operand is broadcast first."""
+def _intrinsic(emit: Emitter, signature_for: Callable[[Iterable[types.Type]], object]) -> Kernel:
+    """Register ``emit`` with Numba. ``signature_for`` takes the types of a call's arguments."""
 
-    def lower(
-        context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
-    ) -> ir.Value:
-        vectors = [
-            value if kind == LANES else broadcast(builder, context.cast(builder, value, kind, types.float32))
-            for value, kind in zip(values, signature.args, strict=True)
-        ]
+    @wraps(emit)  # Numba takes the name and the parameters from here, and skips the first parameter
+    def definition(typing_context: object, *given: types.Type) -> tuple[object, Emitter]:
+        return signature_for(given), _lowering(emit)
+
+    return intrinsic(definition)
+
+
+def _lowering(emit: Emitter) -> Emitter:
+    """``emit``, with the parameters that Numba gives to a function that generates code."""
+    return lambda context, builder, signature, values: emit(builder, *values)
+
+
+def _broadcasting(emit: Emitter) -> Emitter:
+    """``emit``, after each scalar operand has been made a vector."""
+
+    @wraps(emit)
+    def emit_on_vectors(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        vectors = [value if value.type == FLOATS else broadcast(builder, value) for value in values]
         return emit(builder, *vectors)
 
-    lower_builtin(function, *operand_types)(lower)
+    return emit_on_vectors
+
+
+def _signature(result: types.Type, operands: Iterable[types.Type]) -> object:
+    """A signature that makes Numba convert each scalar operand to float32."""
+    return result(*(LANES if operand == LANES else types.float32 for operand in operands))
 
 
 def _overload_arithmetic(instruction: str, *operators: Kernel) -> None:
@@ -119,11 +104,13 @@ def _overload_arithmetic(instruction: str, *operators: Kernel) -> None:
     def emit(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
         return getattr(builder, instruction)(a, b, flags=["contract"])
 
+    def signature_for(a: types.Type, b: types.Type) -> object:
+        return _signature(LANES, (a, b)) if LANES in (a, b) else None
+
     for function in operators:
-        type_callable(function)(lambda context: lambda a, b: LANES if LANES in (a, b) else None)
-        _lower(function, emit, (_LanesType, _LanesType))
-        _lower(function, emit, (_LanesType, types.Number))
-        _lower(function, emit, (types.Number, _LanesType))
+        type_callable(function)(lambda context: signature_for)
+        for operands in ((LANES, LANES), (LANES, types.float32), (types.float32, LANES)):
+            lower_builtin(function, *operands)(_lowering(_broadcasting(emit)))
 
 
 _overload_arithmetic("fadd", operator.add, operator.iadd)

@@ -4,18 +4,17 @@ Numba leaves loops over a few dozen factors scalar, so kernels spell their vecto
 vectors, which become one AVX-512 register, two AVX2 registers or four NEON registers. Arithmetic operators
 work lane by lane and broadcast a scalar operand. Offsets count elements of a C-contiguous array of any shape.
 
-Each function here emits LLVM code. A kernel calls it without the first parameter.
+A function whose first parameter is a builder emits LLVM code. A kernel calls it without that parameter.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cpu import CPUContext
-from numba.core.typing import Context, Signature
-from numba.extending import intrinsic
 
+from tallyrec.numerics.compiling import Kernel
 from tallyrec.numerics.primitives.codegen import (
     FLOATS,
     I32,
@@ -23,25 +22,20 @@ from tallyrec.numerics.primitives.codegen import (
     INTS,
     LANES,
     WIDTH,
-    address,
     broadcast,
     call_llvm,
     lanewise,
+    operation,
     shuffle,
 )
-from tallyrec.numerics.primitives.jit import Kernel
+from tallyrec.numerics.primitives.jit import CHECKS_BOUNDS, inlined, inlined_on_floats
 
 CACHED_FLOATS = 2**18  # the rows of a larger array are worth prefetching
 
 Lanes = Any
 """The vector in a kernel's annotations. It exists only in compiled code."""
 
-_Values = Sequence[ir.Value]
-_Lowering = Callable[[CPUContext, ir.IRBuilder, Signature, _Values], ir.Value | None]
-_Definition = tuple[Signature, _Lowering] | None  # None refuses the types of the arguments
-
-_intrinsic: Callable[[Callable[..., _Definition]], Kernel] = intrinsic
-
+_POINTER = types.CPointer(types.float32)
 _MANTISSA_BITS = INTS([23] * WIDTH)
 _EXPONENT_BIAS = INTS([127] * WIDTH)
 
@@ -144,49 +138,65 @@ fold_couples = _fold(2)  # a0+a2 a1+a3 b0+b2 b1+b3 a4+a6 ...
 fold_neighbours = _fold(1)  # a0+a1 b0+b1 a2+a3 ...
 
 
-def _holds_floats(array: types.Type) -> bool:
-    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+@operation(LANES, _POINTER, types.int64)
+def _load(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value) -> ir.Value:
+    return builder.load(_address(builder, start, offset, FLOATS), align=4)
 
 
-@_intrinsic
-def load(typing: Context, array: types.Type, offset: types.Type) -> _Definition:
+@operation(LANES, _POINTER, types.int64)
+def _load_couple(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value) -> ir.Value:
+    couple = builder.load(_address(builder, start, offset, ir.DoubleType()), align=4)
+    return builder.bitcast(broadcast(builder, couple, WIDTH // 2), FLOATS)
+
+
+@operation(types.void, _POINTER, types.int64, LANES)
+def _store(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value, vector: ir.Value) -> None:
+    builder.store(vector, _address(builder, start, offset, FLOATS), align=4)
+
+
+@operation(types.void, types.voidptr, types.int64)
+def _prefetch(builder: ir.IRBuilder, start: ir.Value, n_bytes: ir.Value) -> None:
+    pointer = builder.gep(start, [n_bytes])
+    # The three numbers mean: for reading, into every level of cache, as data.
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+def _address(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value, kind: ir.Type) -> ir.Value:
+    """A pointer to a ``kind`` of value, ``offset`` elements after ``start``."""
+    return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
+
+
+@inlined
+def _check_bounds(array: np.ndarray, offset: int, count: int) -> None:
+    if offset < 0 or offset + count > array.size:
+        raise IndexError("vector is out of bounds")
+
+
+@inlined_on_floats
+def load(array: np.ndarray, offset: int) -> Lanes:
     """The sixteen elements from ``offset`` on."""
-
-    def emit(context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: _Values) -> ir.Value:
-        return builder.load(address(context, builder, array, values[0], values[1], FLOATS), align=4)
-
-    return (LANES(array, types.int64), emit) if _holds_floats(array) else None
+    if CHECKS_BOUNDS:
+        _check_bounds(array, offset, WIDTH)
+    return _load(array.ctypes, offset)
 
 
-@_intrinsic
-def load_couple(typing: Context, array: types.Type, offset: types.Type) -> _Definition:
+@inlined_on_floats
+def load_couple(array: np.ndarray, offset: int) -> Lanes:
     """The two elements from ``offset`` on, repeated eight times."""
-
-    def emit(context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: _Values) -> ir.Value:
-        pointer = address(context, builder, array, values[0], values[1], ir.DoubleType())
-        couple = builder.load(pointer, align=4)
-        return builder.bitcast(broadcast(builder, couple, WIDTH // 2), FLOATS)
-
-    return (LANES(array, types.int64), emit) if _holds_floats(array) else None
+    if CHECKS_BOUNDS:
+        _check_bounds(array, offset, 2)
+    return _load_couple(array.ctypes, offset)
 
 
-@_intrinsic
-def store(typing: Context, array: types.Type, offset: types.Type, vector: types.Type) -> _Definition:
+@inlined_on_floats
+def store(array: np.ndarray, offset: int, vector: Lanes) -> None:
     """Write a vector over the sixteen elements from ``offset`` on."""
-
-    def emit(context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: _Values) -> None:
-        builder.store(values[2], address(context, builder, array, values[0], values[1], FLOATS), align=4)
-
-    return (types.void(array, types.int64, LANES), emit) if _holds_floats(array) else None
+    if CHECKS_BOUNDS:
+        _check_bounds(array, offset, WIDTH)
+    _store(array.ctypes, offset, vector)
 
 
-@_intrinsic
-def prefetch(typing: Context, array: types.Type, offset: types.Type) -> _Definition:
+@inlined
+def prefetch(array: np.ndarray, offset: int) -> None:
     """Ask for a cache line that will be needed soon."""
-
-    def emit(context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: _Values) -> None:
-        pointer = address(context, builder, array, values[0], values[1], ir.IntType(8))
-        # The three numbers mean: for reading, into every level of cache, as data.
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
-
-    return types.void(array, types.int64), emit
+    _prefetch(array.ctypes, offset * array.itemsize)

@@ -18,7 +18,7 @@ from tallyrec.models.powerlaw.kernels.density import (
     user_term,
 )
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
-from tallyrec.numerics.primitives.jit import sampler, sampler_part, subroutine
+from tallyrec.numerics.primitives.jit import sampler, sampler_subroutine, subroutine
 
 MIN_DRAW = 1e-100  # a gamma draw of small shape underflows
 _RESCALING_STEPS = 3  # for each item
@@ -45,7 +45,7 @@ def _step_size(counts: np.ndarray) -> float:
     return 2 / math.sqrt(1 + n_positive)
 
 
-@sampler_part
+@sampler_subroutine
 def _move_a(
     rng: np.random.Generator, first: int, stop: int, a: np.ndarray, masses: np.ndarray, given: _Given
 ) -> None:
@@ -63,7 +63,7 @@ def _move_a(
             a[k] = new
 
 
-@sampler_part
+@sampler_subroutine
 def _move_lam(
     rng: np.random.Generator,
     first: int,
@@ -100,7 +100,7 @@ def _move_lam(
     return catalogue
 
 
-@sampler_part
+@sampler_subroutine
 def _move_mass(
     rng: np.random.Generator,
     k: int,
@@ -164,7 +164,7 @@ def move_shapes(
             catalogue = _move_mass(rng, k, a, lam, masses, exposure_terms[k], catalogue, given)
 
 
-@sampler_part
+@sampler_subroutine
 def draw_rescaling(
     rng: np.random.Generator, size: float, weighted_sum: float, total_shape: float, sigma: float, tau: float
 ) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tallyrec.models.powerlaw.kernels.density import catalogue_term, mass_term
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
-from tallyrec.numerics.primitives.jit import sampler, sampler_part
+from tallyrec.numerics.primitives.jit import sampler, sampler_subroutine
 
 _SIGMA, _LOG_TAU, _LOG_SCALE = range(3)
 _MAX_TALLIED = 63  # items with the same total, up to this one, share a call of lgamma
@@ -33,7 +33,7 @@ class _Given(NamedTuple):
     spec: ModelSpec
 
 
-@sampler_part
+@sampler_subroutine
 def _log_rates(point: np.ndarray, totals: np.ndarray, exposures: np.ndarray) -> tuple[float, float]:
     """Σ log(tau + c s_i), plain and weighted by m_i."""
     tau = math.exp(point[_LOG_TAU])
@@ -47,7 +47,7 @@ def _log_rates(point: np.ndarray, totals: np.ndarray, exposures: np.ndarray) -> 
     return plain, weighted
 
 
-@sampler_part
+@sampler_subroutine
 def _size_term(sigma: float, totals: np.ndarray) -> float:
     """Σ log Γ(m_i - sigma) / Γ(1 - sigma)."""
     tallies = np.zeros(_MAX_TALLIED + 1)
@@ -63,7 +63,7 @@ def _size_term(sigma: float, totals: np.ndarray) -> float:
     return summed
 
 
-@sampler_part
+@sampler_subroutine
 def _log_density(point: np.ndarray, axis: int, given: _Given) -> float:
     """The log density at a point, up to terms that are constant along ``axis``."""
     spec = given.spec
@@ -88,7 +88,7 @@ def _log_density(point: np.ndarray, axis: int, given: _Given) -> float:
     return density + (sigma * plain - weighted + catalogue)
 
 
-@sampler_part
+@sampler_subroutine
 def _slice_sample(rng: np.random.Generator, point: np.ndarray, axis: int, given: _Given) -> None:
     """Move ``point`` along one axis, by slice sampling with an interval that only shrinks."""
     start = point[axis]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tallyrec.models.powerlaw.kernels.laplace import hazard
-from tallyrec.numerics.primitives.jit import sampler, sampler_part, subroutine
+from tallyrec.numerics.primitives.jit import sampler, sampler_subroutine, subroutine
 
 _MAX_PROPOSALS = 200.0  # expected, whatever alpha and sigma are
 _STEP = 0.4  # between the nodes of the integrals over small items, in logit(r / cutoff)
@@ -38,7 +38,7 @@ def _log_cutoff(masses: np.ndarray, lam: np.ndarray, alpha: float, sigma: float,
     return high
 
 
-@sampler_part
+@sampler_subroutine
 def _add_small_items(
     rng: np.random.Generator,
     cutoff: float,
