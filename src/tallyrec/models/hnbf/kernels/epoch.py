@@ -21,6 +21,7 @@ from tallyrec.models.hnbf.kernels.rows import (
     add_to,
     fill_offsets,
     four,
+    four_dots,
     four_starts,
     or_usual,
     prefetch_four,
@@ -34,8 +35,6 @@ from tallyrec.numerics.primitives.lanes import (
     first_second,
     firsts,
     fold_couples,
-    fold_halves,
-    fold_quarters,
     larger,
     load,
     load_couple,
@@ -90,20 +89,6 @@ def _means(posterior: Lanes) -> Lanes:
 def _next_exposure(r: Lanes, d: Lanes, excess: Lanes, dispersion: Dispersion) -> Lanes:
     """r = (g + f(r)) / (g / h + d - log d - 1). ``excess`` is d - 1, computed without cancellation."""
     return (dispersion.shape + digamma_gap(r)) / (dispersion.rate + log_gap(d, excess))
-
-
-@inlined
-def _four_dots(user: np.ndarray, items: np.ndarray, starts: Four, length: int) -> Lanes:
-    """For each of four item rows, two couples that add up to (T . B, theta . beta)."""
-    r0, r1, r2, r3 = starts
-    a0 = a1 = a2 = a3 = splat(0.0)
-    for c in range(0, length, WIDTH):
-        factors = load(user, c)
-        a0 += factors * load(items, r0 + c)
-        a1 += factors * load(items, r1 + c)
-        a2 += factors * load(items, r2 + c)
-        a3 += factors * load(items, r3 + c)
-    return fold_quarters(fold_halves(a0, a2), fold_halves(a1, a3))
 
 
 @inlined
@@ -259,8 +244,8 @@ def update_users(
                 if is_large:
                     prefetch_four(items, four(offsets, j + reach, 1), length)
                     prefetch_four(items, four(offsets, j + reach + 4, 1), length)
-                of_evens = _four_dots(user, items, four(offsets, j, 2), length)
-                of_odds = _four_dots(user, items, four(offsets, j + 1, 2), length)
+                of_evens = four_dots(user, items, four(offsets, j, 2), length)
+                of_odds = four_dots(user, items, four(offsets, j + 1, 2), length)
                 store(weights, 2 * (first + j), fold_couples(of_evens, of_odds))
 
             # Update d and r, and replace each couple with (w, e), or with zeros in the padding.

@@ -7,7 +7,16 @@ None for the length that the default number of factors gives, and Numba compiles
 import numpy as np
 
 from tallyrec.numerics.primitives.jit import inlined
-from tallyrec.numerics.primitives.lanes import WIDTH, Lanes, load, prefetch, store
+from tallyrec.numerics.primitives.lanes import (
+    WIDTH,
+    Lanes,
+    fold_halves,
+    fold_quarters,
+    load,
+    prefetch,
+    splat,
+    store,
+)
 
 PREFETCH_DISTANCE = 48  # pairs between asking for a row and using it
 
@@ -53,6 +62,29 @@ def four_starts(rows: np.ndarray, first: int, length: int) -> Four:
     """Where the rows ``rows[first : first + 4]`` start."""
     r0, r1, r2, r3 = four(rows, first, 1)
     return r0 * length, r1 * length, r2 * length, r3 * length
+
+
+@inlined
+def four_sums(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
+    """Four lanes that add up to the total of ``a``, then four for ``b``, and so on.
+
+    Even lanes are added only to even ones, so an interleaved vector gives two couples.
+    """
+    return fold_quarters(fold_halves(a, c), fold_halves(b, d))
+
+
+@inlined
+def four_dots(user: np.ndarray, items: np.ndarray, starts: Four, length: int) -> Lanes:
+    """The inner products of one row with four rows of ``items``, as `four_sums`."""
+    r0, r1, r2, r3 = starts
+    a0 = a1 = a2 = a3 = splat(0.0)
+    for c in range(0, length, WIDTH):
+        factors = load(user, c)
+        a0 += factors * load(items, r0 + c)
+        a1 += factors * load(items, r1 + c)
+        a2 += factors * load(items, r2 + c)
+        a3 += factors * load(items, r3 + c)
+    return four_sums(a0, a1, a2, a3)
 
 
 @inlined

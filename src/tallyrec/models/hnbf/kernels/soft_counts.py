@@ -14,6 +14,8 @@ from tallyrec.models.hnbf.kernels.rows import (
     add_to,
     fill_offsets,
     four,
+    four_dots,
+    four_sums,
     or_usual,
     prefetch_four,
 )
@@ -23,9 +25,7 @@ from tallyrec.numerics.primitives.lanes import (
     WIDTH,
     Lanes,
     fold_couples,
-    fold_halves,
     fold_neighbours,
-    fold_quarters,
     larger,
     load,
     splat,
@@ -47,18 +47,12 @@ class CountPriors(NamedTuple):
 
 
 @inlined
-def _four_sums(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
-    """Four lanes that add up to the total of ``a``, then four for ``b``, and so on."""
-    return fold_quarters(fold_halves(a, c), fold_halves(b, d))
-
-
-@inlined
-def _invert_sums(parts: np.ndarray, count: int, inverses: np.ndarray) -> None:
-    """Put 1 / (the sum of a pair's four ``parts``) in ``inverses``, for ``count`` pairs."""
+def _invert_sums(partial_sums: np.ndarray, count: int, inverses: np.ndarray) -> None:
+    """Put 1 / (the sum of a pair's four ``partial_sums``) in ``inverses``, for ``count`` pairs."""
     for j in range(0, count, WIDTH):
         at = 4 * j
-        first_and_third = fold_couples(load(parts, at), load(parts, at + 2 * WIDTH))
-        second_and_fourth = fold_couples(load(parts, at + WIDTH), load(parts, at + 3 * WIDTH))
+        first_and_third = fold_couples(load(partial_sums, at), load(partial_sums, at + 2 * WIDTH))
+        second_and_fourth = fold_couples(load(partial_sums, at + WIDTH), load(partial_sums, at + 3 * WIDTH))
         sums = fold_neighbours(first_and_third, second_and_fourth)
         store(inverses, j, 1.0 / transposed(sums, sums))
 
@@ -125,15 +119,7 @@ def share_pairs(
 
             # Normalize the first shares, four pairs at a time.
             for j in range(0, count, 4):
-                r0, r1, r2, r3 = four(item_offsets, j, 1)
-                a0 = a1 = a2 = a3 = splat(0.0)
-                for c in range(0, length, WIDTH):
-                    user = load(scaled, c)
-                    a0 += user * load(item_weights, r0 + c)
-                    a1 += user * load(item_weights, r1 + c)
-                    a2 += user * load(item_weights, r2 + c)
-                    a3 += user * load(item_weights, r3 + c)
-                store(sums, 4 * j, _four_sums(a0, a1, a2, a3))
+                store(sums, 4 * j, four_dots(scaled, item_weights, four(item_offsets, j, 1), length))
             _invert_sums(sums, count, inverses)
 
             # Work out the second shares, and normalize them.
@@ -156,7 +142,7 @@ def share_pairs(
                     store(work, (j + 2) * length + c, s2)
                     store(work, (j + 3) * length + c, s3)
                     a0, a1, a2, a3 = a0 + s0, a1 + s1, a2 + s2, a3 + s3
-                store(sums, 4 * j, _four_sums(a0, a1, a2, a3))
+                store(sums, 4 * j, four_sums(a0, a1, a2, a3))
             _invert_sums(sums, count, inverses)
             if len(pair_weights):
                 for j in range(count):
