@@ -12,12 +12,16 @@ from support.shop import quick_auto, shop
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.recency import DAY
 from tallyrec.errors import LimitError
+from tallyrec.models.auto.coefficients import vector
 from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.kernels.shares import user_terms
 from tallyrec.models.auto.occasions import Occasions
+from tallyrec.models.auto.popularity import Popularity
 from tallyrec.models.auto.predictor import share_segments
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
-from tallyrec.models.auto.trend import Trend
+from tallyrec.models.auto.signals.activity import Activity
+from tallyrec.models.auto.signals.habit import Habit
+from tallyrec.models.auto.snapshot import People
 from tallyrec.query.top import ItemIndex
 
 HORIZON = 8  # so that a day is a whole number of ticks
@@ -39,8 +43,9 @@ def decayed(ages, half_life):
 
 
 @given(logs)
-def test_user_traits(rows):
-    _, occasions, ages = occasions_and_ages(rows)
+def test_user_features(rows):
+    pairs, occasions, ages = occasions_and_ages(rows)
+    features = Activity(None).user_features(People(pairs, occasions, None, None))
     for user in {row[0] for row in rows}:
         own = [each for (owner, _), each in ages.items() if owner == user]
         every = np.concatenate(own)
@@ -54,13 +59,14 @@ def test_user_traits(rows):
             decayed(periods[periods < 63], 16) + 0.25,
             (len(every) + 1) / (len(own) + 1),
         ]
-        np.testing.assert_allclose(occasions.user_traits()[user], np.log(expected), atol=1e-5)
-    assert np.isfinite(occasions.user_traits()).all()
+        np.testing.assert_allclose(features[user], np.log(expected), atol=1e-5)
+    assert np.isfinite(features).all()
 
 
 @given(logs)
 def test_habits_and_decayed_counts(rows):
     pairs, occasions, ages = occasions_and_ages(rows)
+    habits = Habit(None).pair_features(People(pairs, occasions, None, None))
     for pair, ((user, _), own) in enumerate(ages.items()):
         latest = min(each.min() for (owner, _), each in ages.items() if owner == user)
         expected = [
@@ -71,12 +77,10 @@ def test_habits_and_decayed_counts(rows):
             own.max() + 0.05,
             np.diff(own).mean() + 0.05 if len(own) > 1 else 1,
         ]
-        np.testing.assert_allclose(
-            occasions.habits(pairs)[pair], [*np.log(expected), len(own) == 1], atol=1e-5
-        )
-        for own_clock in (False, True):
-            found = occasions.decayed(pairs, 2.0, own_clock).values[pair]
-            assert found == pytest.approx(np.log1p(decayed(own - latest * own_clock, 2)), rel=1e-4)
+        np.testing.assert_allclose(habits[pair], [*np.log(expected), len(own) == 1], atol=1e-5)
+        for from_latest in (False, True):
+            found = occasions.decayed(pairs, 2.0, from_latest).values[pair]
+            assert found == pytest.approx(np.log1p(decayed(own - latest * from_latest, 2)), rel=1e-4)
 
 
 @given(logs)
@@ -95,10 +99,10 @@ def test_item_counts(rows):
 
 def test_the_mixture_finds_the_share_that_made_the_window():
     rows = [(user, item, 60 * item) for item in range(5) for user in range(4)]
-    trend = Trend(occasions_and_ages(rows)[1], np.zeros(5, bool))
-    shares = trend.shares()
-    mixture = trend.best_mixture(1e5 * shares[:, 0])
-    np.testing.assert_allclose(shares @ mixture, shares[:, 0], atol=0.02)
+    popularity = Popularity(occasions_and_ages(rows)[1], np.zeros(5, bool))
+    shares = popularity.shares()
+    mixture = popularity.best_mixture(1e5 * shares[:, 0])
+    np.testing.assert_allclose(popularity.next_shares(mixture), shares[:, 0], atol=0.02)
     assert abs(shares[0, 0] - shares[0].mean()) > 0.05
 
 
@@ -115,14 +119,14 @@ def test_all_products(n_users, n_items, n_factors):
     np.testing.assert_allclose(ItemIndex(items).products(users), users @ items.T, atol=1e-5)
 
 
-def test_user_terms_are_linear_in_the_clipped_traits():
+def test_user_terms_are_linear_in_the_clipped_features():
     rng = np.random.default_rng(0)
-    traits = rng.normal(0, 2, (30, 7)).astype(np.float32)
+    features = rng.normal(0, 2, (30, 7)).astype(np.float32)
     limits = np.sort(rng.normal(size=(3, 7)), axis=0)
-    by_trait, constants = rng.normal(size=(5, 7)), rng.normal(size=5)
+    linear_map, constants = rng.normal(size=(5, 7)), rng.normal(size=5)
     found = np.empty((5, 30), np.float32)
-    user_terms(traits, limits, by_trait, constants, found)
-    expected = (np.clip(traits, limits[0], limits[2]) - limits[1]) @ by_trait.T + constants
+    user_terms(features, limits, linear_map, constants, found)
+    expected = (np.clip(features, limits[0], limits[2]) - limits[1]) @ linear_map.T + constants
     expected[:, -1] = expit(expected[:, -1])
     np.testing.assert_allclose(found.T, expected, atol=1e-5)
 
@@ -132,25 +136,25 @@ def test_probabilities_follow_the_formulas(n_new):
     log = shop()
     features = pd.DataFrame({"item": range(60), "kind": ["a", "b", "c"] * 20}) if n_new else None
     scorer = quick_auto().fit(log[log["item"] >= n_new], item_features=features)._scorer
-    weights = scorer.weights
-    evidence = scorer.snapshot.of_users(np.arange(20))
-    seen = evidence.histories.to_scipy().toarray() > 0
+    learned, names, predictor = scorer.coefficients, scorer.features.names, scorer.predictor
+    evidence = scorer.features.evidence(scorer.snapshot.training_users(np.arange(20)))
+    seen = evidence.people.histories.to_scipy().toarray() > 0
     people, items = np.indices(seen.shape).reshape(2, -1)
-    scores = (scorer.predictor.ranking_features(evidence, people, items) @ weights.ranking).reshape(
-        seen.shape
-    )
+    ranking_features = predictor.ranking_features(evidence, people, items)
+    scores = (ranking_features @ vector(learned.ranking, names.ranking)).reshape(seen.shape)
     counted = np.where(seen, 0.01, 1) * (np.arange(60) >= n_new)
     log_shares = scores - logsumexp(scores, b=counted, axis=1, keepdims=True)
-    np.testing.assert_allclose(scorer.predictor.log_shares(evidence)[:, :60], log_shares, atol=1e-4)
+    np.testing.assert_allclose(predictor.log_shares(evidence)[:, :60], log_shares, atol=1e-4)
 
-    traits = weights.centred(evidence.traits)
-    features = np.column_stack([share_segments(log_shares.ravel(), weights.knots), traits[people]])
-    logits = (features @ weights.new[:-1] + weights.new[-1]).reshape(seen.shape)
-    logits[seen] = (
-        scorer.predictor.repeat_features(evidence, log_shares) @ weights.repeats[:-1] + weights.repeats[-1]
-    )
-    expected = expit(traits @ weights.activity[:-1] + weights.activity[-1])[:, None] * expit(logits)
-    np.testing.assert_allclose(scorer.predictor.probabilities(evidence, True)[:, :60], expected, rtol=1e-3)
+    def logit(features, coefficients, terms):
+        return features @ vector(coefficients, terms[:-1]) + coefficients["intercept"]
+
+    user_features = predictor.centred(evidence.user_features)
+    features = np.column_stack([share_segments(log_shares.ravel(), learned.knots), user_features[people]])
+    logits = logit(features, learned.new, names.new).reshape(seen.shape)
+    logits[seen] = logit(predictor.repeat_features(evidence, log_shares), learned.repeats, names.repeats)
+    expected = expit(logit(user_features, learned.activity, names.activity))[:, None] * expit(logits)
+    np.testing.assert_allclose(predictor.probabilities(evidence, True)[:, :60], expected, rtol=1e-3)
 
 
 @pytest.fixture

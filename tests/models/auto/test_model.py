@@ -115,12 +115,12 @@ def test_an_explanation_names_the_part_that_made_the_score(auto):
 def test_an_update_moves_now_and_relearns_only_after_a_horizon(auto):
     days = (LOG["time"] - START).dt.days
     daily = auto.updated(LOG[days == 113])
-    assert daily._scorer.weights is auto._scorer.weights
+    assert daily._scorer.coefficients is auto._scorer.coefficients
     assert not same_table(daily.recommend(), auto.recommend())
     later = daily.updated(LOG[days.between(114, 119)])
     assert later._scorer.clock.window_end == WEEK["time"].max().timestamp()
     next_fashion = later.updated(LOG[days.between(120, 124)])
-    assert next_fashion._scorer.weights is later._scorer.weights
+    assert next_fashion._scorer.coefficients is later._scorer.coefficients
     before, after = (
         model.recommend("new", allow=48, cold_start=True)["score"] for model in (later, next_fashion)
     )
@@ -142,7 +142,10 @@ def test_the_file_keeps_every_answer_and_loses_removed_users(auto, tmp_path):
 def test_an_inconsistent_file_is_refused(auto, tmp_path):
     auto.save(tmp_path / "m.tally")
     content = archive.read_archive(tmp_path / "m.tally", "model")
-    own = [name for name in content.arrays if name.startswith(("posterior.links", "posterior.weights"))]
+    own = [
+        name for name in content.arrays if name.startswith(("posterior.signals", "posterior.coefficients"))
+    ]
+    assert len(own) > 10
     changes = [{name: content.arrays[name][:-1]} for name in own]
     without_events = {name: array for name, array in content.arrays.items() if not name.startswith("events")}
     for arrays in [without_events, *(content.arrays | change for change in changes)]:
@@ -227,8 +230,9 @@ def test_a_thin_log_gets_full_lists_and_a_notice(name, caplog):
         table = model.recommend(n=5, keep_seen=keep_seen)
         assert len(table) == 5 * len(model.user_ids)
         assert 0 < table["probability"].min() <= table["probability"].max() <= 1
-    weights = model._scorer.weights
-    assert max(np.abs(each[:-1]).max() for each in (weights.ranking, weights.new, weights.repeats)) < 4
+    learned = model._scorer.coefficients
+    for values in (learned.ranking, learned.new, learned.repeats):
+        assert max(abs(value) for name, value in values.items() if name != "intercept") < 4
     if model.fitted_horizon is None:
         taste = model._fitted_taste_model()
         listed = taste.predict(table["user"], table["item"])
@@ -249,7 +253,7 @@ def test_any_small_timed_log_gives_probabilities(n_users, n_items, n_days, horiz
 def test_the_report_shows_reliability_and_weights(auto, tmp_path):
     tallyrec.write_report(auto, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert all(text in page for text in ("Reliability", "Learned weights", "item: next share"))
+    assert all(text in page for text in ("Reliability", "Learned weights", "trend: next share"))
 
 
 def test_a_mistyped_year_hardly_changes_a_fit_or_an_update(auto, caplog):

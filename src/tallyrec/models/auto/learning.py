@@ -1,4 +1,4 @@
-"""Learning the weights: what was known at the start of a window, against what happened in it."""
+"""Learning the coefficients: what was known at the start of a window, against what happened in it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,12 +8,14 @@ import numpy as np
 from scipy.special import expit
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.auto.coefficients import N_BINS, ByName, Coefficients, named, vector
+from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
 from tallyrec.models.auto.predictor import Predictor, share_segments
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
-from tallyrec.models.auto.snapshot import Evidence, Snapshot
-from tallyrec.models.auto.weights import N_BINS, Weights
+from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
 from tallyrec.numerics.threads import Threads, spans
+from tallyrec.query.scorer import Scorer
 
 # Only a sample of the window is scored, so the cost has a ceiling.
 _MAX_USERS = 3000
@@ -27,7 +29,7 @@ _FLAT_SHARE = 0.2  # of those cells, drawn whatever the item's score
 _RANKING_PRECISION = 50.0
 _LOGISTIC_PRECISION = 10.0
 _MIN_SLOPE = 0.2  # the calibration must keep the order
-_FIXED = 1e12  # a precision
+_FIXED = 1e12  # a precision that holds a coefficient at its prior's centre
 _KNOT_RANKS = (100, 10)  # the calibration bends where the average list has these lengths
 
 
@@ -37,111 +39,129 @@ class _Cells(NamedTuple):
     users: np.ndarray
     features: np.ndarray
     taken: np.ndarray
-    weights: np.ndarray  # one over the chance of being drawn
+    sample_weights: np.ndarray  # one over the chance of being drawn
 
 
-def learn(snapshot: Snapshot, window: Window, seed: int, threads: Threads) -> Weights:
-    """The weights under which ``snapshot``, of the window's past, best predicts the window."""
-    return _Learner(snapshot, window, seed, threads).weights()
+def learn(usual: Coefficients, window: Window, taste: Scorer, seed: int, threads: Threads) -> Coefficients:
+    """The coefficients that best predict the window, under priors at the ``usual`` ones.
+
+    ``taste`` was fitted to the window's past.
+    """
+    snapshot = Snapshot.of(window.past, taste, window.clock, usual.mixture)
+    new = window.taken.where(~_are_among(window.taken, snapshot.pairs))
+    if window.clock is not None:
+        snapshot = replace(snapshot, mixture=snapshot.popularity.best_mixture(_votes(new)))
+    learner = _Learner(
+        Features.fit(usual.signal_types, snapshot, window.past, threads), window, seed, threads
+    )
+    coefficients = learner.with_user_ranges(replace(usual, mixture=snapshot.mixture))
+    if window.clock is not None:
+        coefficients = learner.with_cold_start(coefficients, new)
+        coefficients = learner.with_ranking(coefficients)
+        coefficients = learner.with_activity(coefficients)
+    return learner.with_calibration(coefficients)
 
 
 class _Learner:
-    def __init__(self, snapshot: Snapshot, window: Window, seed: int, threads: Threads) -> None:
-        self._snapshot = snapshot
+    """Each public method learns some of the coefficients. Their values before it are the prior's centre."""
+
+    def __init__(self, features: Features, window: Window, seed: int, threads: Threads) -> None:
+        self._features = features
+        self._names = features.names
+        self._snapshot = features.snapshot
         self._window = window
         self._seed = seed
         self._threads = threads
         self._rng = np.random.default_rng([seed, 0])
-        n_users = int(np.clip(_MAX_SCORES // snapshot.pairs.n_items, _MIN_USERS, _MAX_USERS))
+        n_users = int(np.clip(_MAX_SCORES // self._snapshot.pairs.n_items, _MIN_USERS, _MAX_USERS))
         self._users = self._some(np.flatnonzero(window.active), n_users)
         self._cells_a_user = min(_MAX_CELLS / len(self._users), _MAX_CELLS_A_USER)
+        self._user_features = features.of_users(self._snapshot.everyone())
 
-    def weights(self) -> Weights:
-        traits = self._snapshot.traits
-        ranges = [traits.min(axis=0), traits[self._users].mean(axis=0, dtype=float), traits.max(axis=0)]
-        weights = replace(Weights.usual(self._snapshot.has_times), traits=np.array(ranges, np.float64))
-        if self._snapshot.has_times:
-            weights = self._with_activity(self._with_ranking(self._with_trend(weights)))
-        return self._with_calibration(weights)
+    def with_user_ranges(self, coefficients: Coefficients) -> Coefficients:
+        """The range of each user feature, and its mean among the active users."""
+        names, values = self._names.users, self._user_features
+        return replace(
+            coefficients,
+            user_least=named(names, values.min(axis=0)),
+            user_mean=named(names, values[self._users].mean(axis=0, dtype=float)),
+            user_greatest=named(names, values.max(axis=0)),
+        )
 
-    def _with_trend(self, weights: Weights) -> Weights:
-        """The items' next shares. A user counts as the root of their number of new items."""
-        trend = self._snapshot.trend
-        taken = self._window.taken
-        new = taken.where(~_are_among(taken, self._snapshot.pairs))
-        votes = np.bincount(new.indices, new.user_degrees()[new.pair_users()] ** -0.5, new.n_items)
-        mixture = trend.best_mixture(votes)
+    def with_cold_start(self, coefficients: Coefficients, new: Pairs) -> Coefficients:
+        """The items' shares of the window's ``new`` pairs, whoever took them."""
         one_group = np.zeros(new.n_items, np.int64)
-        prior = _prior(weights.trend, _RANKING_PRECISION)
-        coefficients = fit_softmax(trend.features(mixture), one_group, votes, np.ones(new.n_items), prior)
-        new_per_user = np.array([(new.n_pairs + 1) / (self._window.active.sum() + 1)])
-        return replace(weights, mixture=mixture, trend=coefficients, new_per_user=new_per_user)
+        prior = _prior(coefficients.cold_start, self._names.items, _RANKING_PRECISION)
+        learned = fit_softmax(self._features.of_items, one_group, _votes(new), np.ones(new.n_items), prior)
+        new_per_user = float((new.n_pairs + 1) / (self._window.active.sum() + 1))
+        return replace(coefficients, cold_start=named(self._names.items, learned), new_per_user=new_per_user)
 
-    def _with_ranking(self, weights: Weights) -> Weights:
-        """The order of a user's new items, from cells that the usual weights draw."""
-        predictor = Predictor(self._snapshot.trend, weights)
+    def with_ranking(self, coefficients: Coefficients) -> Coefficients:
+        """The order of a user's new items, from cells that the usual ranking draws."""
+        predictor = Predictor(self._features, coefficients)
 
         def sample(users: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> list[_Cells]:
-            people, items, taken, inverse = self._draw_new(
-                users, evidence, predictor.log_shares(evidence), rng
-            )
-            return [
-                _Cells(users[people], predictor.ranking_features(evidence, people, items), taken, inverse)
-            ]
+            people, items, taken, inverse = self._draw_new(users, predictor.log_shares(evidence), rng)
+            features = predictor.ranking_features(evidence, people, items)
+            return [_Cells(users[people], features, taken, inverse)]
 
         (cells,) = self._sampled(sample, stream=1)
         n_taken = np.bincount(cells.users, cells.taken)[cells.users]
         chosen = cells.taken / np.sqrt(np.maximum(n_taken, 1))
-        prior = _prior(weights.ranking, _RANKING_PRECISION)
-        return replace(
-            weights, ranking=fit_softmax(cells.features, cells.users, chosen, cells.weights, prior)
-        )
+        prior = _prior(coefficients.ranking, self._names.ranking, _RANKING_PRECISION)
+        learned = fit_softmax(cells.features, cells.users, chosen, cells.sample_weights, prior)
+        return replace(coefficients, ranking=named(self._names.ranking, learned))
 
-    def _with_activity(self, weights: Weights) -> Weights:
+    def with_activity(self, coefficients: Coefficients) -> Coefficients:
+        """The probability that a user has any event in the window."""
         users = self._some(np.arange(self._snapshot.pairs.n_users), _MAX_ACTIVITY_USERS)
-        traits = weights.centred(self._snapshot.traits[users])
-        cells = _Cells(users, traits, self._window.active[users], np.ones(len(users)))
-        activity = _logistic(cells, _prior(weights.activity[:-1], _LOGISTIC_PRECISION))
-        return _with_reliability(replace(weights, activity=activity), 2, cells, activity)
+        features = Predictor(self._features, coefficients).centred(self._user_features[users])
+        cells = _Cells(users, features, self._window.active[users], np.ones(len(users)))
+        learned = _logistic(cells, _logistic_prior(coefficients.activity, self._names.activity))
+        coefficients = replace(coefficients, activity=named(self._names.activity, learned))
+        return _with_reliability(coefficients, 2, cells, learned)
 
-    def _with_calibration(self, weights: Weights) -> Weights:
+    def with_calibration(self, coefficients: Coefficients) -> Coefficients:
         """The probabilities of an active user's new items and repeats, given their shares."""
-        predictor = Predictor(self._snapshot.trend, weights)
+        predictor = Predictor(self._features, coefficients)
         n_own_pairs = self._snapshot.pairs.user_degrees()[self._users].sum()
         repeat_chance = min(1.0, _MAX_CELLS / n_own_pairs)
 
         def sample(users: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> list[_Cells]:
+            histories = evidence.people.histories
             log_shares = predictor.log_shares(evidence)
-            people, items, taken, inverse = self._draw_new(users, evidence, log_shares, rng)
+            people, items, taken, inverse = self._draw_new(users, log_shares, rng)
             new = _Cells(users[people], log_shares[people, items], taken, inverse)
-            again = _are_among(evidence.histories, self._window.taken.take(users))
+            again = _are_among(histories, self._window.taken.take(users))
             drawn = again | (rng.random(len(again)) < repeat_chance)
             features = predictor.repeat_features(evidence, log_shares)[drawn]
-            owners = users[evidence.histories.pair_users()[drawn]]
+            owners = users[histories.pair_users()[drawn]]
             return [new, _Cells(owners, features, again[drawn], np.where(again[drawn], 1, 1 / repeat_chance))]
 
         new, own = self._sampled(sample, stream=2)
-        if self._snapshot.has_times:
-            repeats = _logistic(own, _prior(weights.repeats[:-1], _LOGISTIC_PRECISION))
-            weights = _with_reliability(replace(weights, repeats=repeats), 1, own, repeats)
+        if self._window.clock is not None:
+            learned = _logistic(own, _logistic_prior(coefficients.repeats, self._names.repeats))
+            coefficients = replace(coefficients, repeats=named(self._names.repeats, learned))
+            coefficients = _with_reliability(coefficients, 1, own, learned)
         if len(new.users) == 0:  # everyone has everything
-            return weights
+            return coefficients
         knots = self._knots(new)
-        traits = weights.centred(self._snapshot.traits[new.users])
-        new = new._replace(features=np.column_stack([share_segments(new.features, knots), traits]))
-        coefficients = _rising_logistic(new, _prior(weights.new[:-1], _LOGISTIC_PRECISION))
-        return _with_reliability(replace(weights, knots=knots, new=coefficients), 0, new, coefficients)
+        user_features = predictor.centred(self._user_features[new.users])
+        new = new._replace(features=np.column_stack([share_segments(new.features, knots), user_features]))
+        learned = _rising_logistic(new, _logistic_prior(coefficients.new, self._names.new))
+        coefficients = replace(coefficients, knots=knots, new=named(self._names.new, learned))
+        return _with_reliability(coefficients, 0, new, learned)
 
     def _knots(self, cells: _Cells) -> np.ndarray:
         order = np.argsort(-cells.features)
-        ranks = np.cumsum(cells.weights[order]) / len(self._users)
+        ranks = np.cumsum(cells.sample_weights[order]) / len(self._users)
         return np.asarray(np.interp(_KNOT_RANKS, ranks, cells.features[order]))
 
     def _draw_new(
-        self, users: np.ndarray, evidence: Evidence, log_shares: np.ndarray, rng: np.random.Generator
+        self, users: np.ndarray, log_shares: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Draw unseen items by their shares. Returns people, items, which were taken, and their weights."""
-        histories = evidence.histories
+        """Draw unseen items by their shares. Returns people, items, which were taken, and sample weights."""
+        histories = self._snapshot.pairs.take(users)
         taken = self._window.taken.take(users)
         chances = np.exp(np.maximum(log_shares[:, : histories.n_items], -40))
         chances *= np.float32(self._cells_a_user * (1 - _FLAT_SHARE))
@@ -161,28 +181,39 @@ class _Learner:
         def of_block(span: tuple[int, int]) -> list[_Cells]:
             users = self._users[slice(*span)]
             rng = np.random.default_rng([self._seed, stream, span[0]])
-            return sample(users, self._snapshot.of_users(users), rng)
+            return sample(users, self._features.evidence(self._snapshot.training_users(users)), rng)
 
         blocks = self._threads.map(of_block, spans(len(self._users), 2 * self._snapshot.block_users))
-        return [_Cells(*map(np.concatenate, zip(*parts, strict=True))) for parts in zip(*blocks, strict=True)]
+        return [_Cells(*map(np.concatenate, zip(*cells, strict=True))) for cells in zip(*blocks, strict=True)]
 
     def _some(self, users: np.ndarray, count: int) -> np.ndarray:
         return users if len(users) <= count else np.sort(self._rng.choice(users, count, replace=False))
 
 
-def _prior(means: np.ndarray, precision: float) -> Prior:
-    return Prior(means, np.full(len(means), precision))
+def _votes(new: Pairs) -> np.ndarray:
+    """(items,): each item's users, where a user counts as the square root of their number of new items."""
+    return np.bincount(new.indices, new.user_degrees()[new.pair_users()] ** -0.5, new.n_items)
+
+
+def _prior(means: ByName, names: list[str], precision: float) -> Prior:
+    return Prior(vector(means, names), np.full(len(names), precision))
+
+
+def _logistic_prior(means: ByName, names: list[str]) -> Prior:
+    """The last name is the intercept, whose prior `fit_logistic` sets."""
+    return _prior(means, names[:-1], _LOGISTIC_PRECISION)
 
 
 def _logistic(cells: _Cells, prior: Prior) -> np.ndarray:
-    return fit_logistic(cells.features, cells.taken, cells.weights, prior)
+    return fit_logistic(cells.features, cells.taken, cells.sample_weights, prior)
 
 
 def _rising_logistic(cells: _Cells, prior: Prior) -> np.ndarray:
-    """A logistic regression whose first three coefficients are at least `_MIN_SLOPE`."""
+    """A logistic regression in which the slope of each segment of the share is at least `_MIN_SLOPE`."""
+    slopes = slice(len(SHARE_SEGMENTS))
     while True:
         coefficients = _logistic(cells, prior)
-        too_flat = np.flatnonzero((coefficients[:3] < _MIN_SLOPE) & (prior.precisions[:3] < _FIXED))
+        too_flat = np.flatnonzero((coefficients[slopes] < _MIN_SLOPE) & (prior.precisions[slopes] < _FIXED))
         if len(too_flat) == 0:
             return coefficients
         prior = Prior(prior.means.copy(), prior.precisions.copy())
@@ -190,17 +221,19 @@ def _rising_logistic(cells: _Cells, prior: Prior) -> np.ndarray:
         prior.precisions[too_flat] = _FIXED
 
 
-def _with_reliability(weights: Weights, row: int, cells: _Cells, coefficients: np.ndarray) -> Weights:
+def _with_reliability(
+    coefficients: Coefficients, row: int, cells: _Cells, learned: np.ndarray
+) -> Coefficients:
     """Record one regression's cases, expected hits and hits, in bins that each expect equally many."""
-    probabilities = expit(cells.features @ coefficients[:-1] + coefficients[-1])
+    probabilities = expit(cells.features @ learned[:-1] + learned[-1])
     order = np.argsort(probabilities)
-    expected = cells.weights * probabilities
+    expected = cells.sample_weights * probabilities
     running = np.cumsum(expected[order])
     bins = np.minimum(N_BINS * running / max(running[-1], 1e-300), N_BINS - 1).astype(int)
-    columns = (cells.weights, expected, cells.weights * cells.taken)
-    reliability = weights.reliability.copy()
+    columns = (cells.sample_weights, expected, cells.sample_weights * cells.taken)
+    reliability = coefficients.reliability.copy()
     reliability[row] = np.column_stack([np.bincount(bins, column[order], N_BINS) for column in columns])
-    return replace(weights, reliability=reliability)
+    return replace(coefficients, reliability=reliability)
 
 
 def _are_among(pairs: Pairs, others: Pairs) -> np.ndarray:

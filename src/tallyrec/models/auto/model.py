@@ -4,8 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-import numpy as np
-
 from tallyrec.data.dataset import without_events
 from tallyrec.io.interactions import Interactions
 from tallyrec.models.auto.scorer import AutoScorer
@@ -13,9 +11,7 @@ from tallyrec.models.auto.settings import NAME, AutoSettings
 from tallyrec.models.auto.trainer import AutoTrainer
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.models.sections import FamilyReport
-from tallyrec.query.compression import DENSE_RANK
 from tallyrec.query.fitted import Fitted, fitted
-from tallyrec.settings import MAX_FACTORS, whole
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
 from tallyrec.training.trainer import PreviousFit
@@ -55,7 +51,6 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
     _search_space: ClassVar = {"taste": (None, "fasthnbf"), "n_factors": (16, None, 128)}
     _toy_settings: ClassVar = {"n_factors": 2, "half_life": None}
     _keeps_events = True
-    _min_format = 2
 
     @property
     def fitted_horizon(self) -> float | None:
@@ -83,15 +78,11 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
         taste = self._new_taste_model()
         return AutoScorer.restore(state, data, partial(taste._restore_scorer, data=data))
 
-    def _exported_factors(self, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
-        rank = whole(1, MAX_FACTORS)("rank", DENSE_RANK if rank is None else rank)
-        return self._scorer.compressed(rank, fitted(self).n_threads)
-
     def _fitted_taste_model(self) -> AnyModel:
         """The taste model as a model of its own, sharing this one's memory."""
         model = self._fitted_settings._new_taste_model()
         data = without_events(fitted(self).data)
-        model._fitted = Fitted(data, self._scorer.snapshot.taste, model._settings_for_fit(), self.history)
+        model._fitted = Fitted(data, self._scorer.taste, model._settings_for_fit(), self.history)
         return model
 
     def _report(self) -> FamilyReport:

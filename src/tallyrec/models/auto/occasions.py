@@ -1,4 +1,4 @@
-"""Who took what and how long ago, with the rows of one user, item and day counted once."""
+"""Who took what and how long ago. An *occasion* is a user, an item and a day, however many rows they have."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class Occasions:
     def of(cls, events: Events, shape: tuple[int, int], now: float, horizon: float) -> "Occasions":
         """The occasions as of ``now``, or as of a user's own latest event where that is later.
 
-        Under a ``horizon`` of less than four days, a quarter of it takes the place of the day.
+        If the ``horizon`` is under four days, an occasion spans a quarter of it and not a day.
         """
         n_users, n_items = shape
         require_supported(shape)
@@ -51,31 +51,22 @@ class Occasions:
         cells %= n_items
         return cls(indptr, cells.astype(np.int32), ticks[is_first].astype(np.float32) / _TICKS)
 
-    @property
-    def n_users(self) -> int:
-        return len(self.indptr) - 1
-
     def take(self, users: np.ndarray) -> "Occasions":
         """The given rows, in the given order."""
         rows = Pairs(self.indptr, self.items, self.ages, 0).take(users)
         return Occasions(rows.indptr, rows.indices, rows.values)
 
-    def user_traits(self) -> np.ndarray:
-        """(users, USER_FEATURES)."""
-        traits = np.empty((self.n_users, len(kernels.USER_FEATURES)), np.float32)
-        kernels.describe_users(self.indptr, self.items, self.ages, traits)
-        return traits
+    def compressed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The three arrays, as kernels take them."""
+        return self.indptr, self.items, self.ages
 
-    def habits(self, pairs: Pairs) -> np.ndarray:
-        """(pairs, HABITS), for the ``pairs`` that these are the occasions of."""
-        habits = np.empty((pairs.n_pairs, len(kernels.HABITS)), np.float32)
-        kernels.describe_pairs(self.indptr, self.items, self.ages, habits)
-        return habits
+    def decayed(self, pairs: Pairs, half_life: float, from_latest: bool = False) -> Pairs:
+        """The ``pairs`` with log(1 + their decayed number of occasions) as values.
 
-    def decayed(self, pairs: Pairs, half_life: float, own_clock: bool = False) -> Pairs:
-        """The ``pairs`` with log(1 + their decayed number of occasions) as values."""
+        With ``from_latest``, the decay counts from each user's latest occasion and not from now.
+        """
         counts = np.empty(pairs.n_pairs, np.float32)
-        kernels.decayed_counts(self.indptr, self.items, self.ages, half_life, own_clock, counts)
+        kernels.decayed_counts(*self.compressed(), half_life, from_latest, counts)
         return pairs.with_values(np.log1p(counts, out=counts))
 
 

@@ -1,44 +1,47 @@
-"""AutoPF's formulas: evidence and weights in, probabilities out. docs/auto.md writes them down."""
+"""AutoPF's formulas, which turn features and coefficients into probabilities.
+
+A pair's probability is P(the user is active) times P(they take the item, if active). A softmax, the
+*ranking*, gives each item its share of the user's new items. One logistic regression turns that share into
+the probability of a new item, and another gives that of a repeat.
+"""
 
 import numpy as np
 from scipy.special import expit
 
+from tallyrec.models.auto.coefficients import Coefficients, vector
+from tallyrec.models.auto.features import INTERCEPT, SHARE_SEGMENTS, Evidence, Features, product_name
 from tallyrec.models.auto.kernels import shares as kernels
-from tallyrec.models.auto.snapshot import Evidence
-from tallyrec.models.auto.trend import ITEM_FEATURES, NEXT_SHARE, Trend
-from tallyrec.models.auto.weights import N_SLOPE_TRAITS, SLOPED_FEATURES, Weights
 from tallyrec.numerics.layout import round_up
 
-_N_SLOPES = len(SLOPED_FEATURES)
 _NO_ITEM = -1e30  # the score of padding
 
 
 class Predictor:
-    """Weights applied to the items of one moment. Rows of items come padded to whole vectors."""
+    """Coefficients applied to the features of one snapshot. Rows of items come padded to whole vectors."""
 
-    def __init__(self, trend: Trend, weights: Weights) -> None:
-        self.weights = weights
-        self.item_features = trend.features(weights.mixture)
-        self._is_old = trend.is_old
-        self._n_old = int(trend.is_old.sum())
-        n_items = len(self.item_features)
-        log_next = self.item_features[:, NEXT_SHARE]
-        self._items = np.zeros((4, round_up(n_items)), np.float32)
-        self._items[0] = _NO_ITEM
-        self._items[0, :n_items] = _dot(self.item_features, weights.ranking[-len(ITEM_FEATURES) :])
-        self._items[1, :n_items] = log_next
-        self._items[2, :n_items] = self._n_old / (np.exp(log_next) + 1)
-        self._items[3, :n_items] = trend.is_old
+    def __init__(self, features: Features, coefficients: Coefficients) -> None:
+        self.features = features
+        self.coefficients = coefficients
+        names = features.names
+        self._is_old = features.snapshot.popularity.is_old
+        self._scalings = _scalings(features)
+        self._items = _item_terms(features, vector(coefficients.ranking, names.items))
+        self._repeats = vector(coefficients.repeats, names.repeats)
+        self._knots = coefficients.knots.astype(np.float32)
+        self._share_slopes = vector(coefficients.new, SHARE_SEGMENTS).astype(np.float32)
+        ranges = coefficients.user_least, coefficients.user_mean, coefficients.user_greatest
+        self._user_ranges = np.array([vector(each, names.users) for each in ranges])
 
-        # Whatever depends on the user alone is one linear map of their traits.
-        by_trait = np.zeros((_N_SLOPES + 2, weights.traits.shape[1]))
-        interactions = weights.ranking[2 : -len(ITEM_FEATURES)]
-        by_trait[:_N_SLOPES, :N_SLOPE_TRAITS] = interactions.reshape(_N_SLOPES, N_SLOPE_TRAITS)
-        by_trait[_N_SLOPES:] = weights.new[3:-1], weights.activity[:-1]
-        self._by_trait = by_trait
-        self._constants = np.array([*weights.ranking[:2], 0, weights.new[-1], weights.activity[-1]])
-        self._knots = weights.knots.astype(np.float32)
-        self._share_slopes = weights.new[:3].astype(np.float32)
+        # Whatever depends on the user alone is one linear map of their features: see `_user_terms`.
+        slopes = [
+            vector(coefficients.ranking, [product_name(feature, user) for user in names.users])
+            for feature in names.sloped
+        ]
+        logistic = coefficients.new, coefficients.activity
+        self._user_map = np.array([*slopes, *(vector(each, names.users) for each in logistic)])
+        self._user_constants = np.zeros(len(self._user_map))
+        self._user_constants[: len(names.scores)] = vector(coefficients.ranking, names.scores)
+        self._user_constants[-2:] = [each.get(INTERCEPT, 0.0) for each in logistic]
 
     def probabilities(self, evidence: Evidence, with_repeats: bool) -> np.ndarray:
         """(people, padded items). Without ``with_repeats``, people's own items are scored as if new."""
@@ -46,12 +49,11 @@ class Predictor:
         rows = self._log_shares(evidence, terms)
         if not with_repeats:
             return self._calibrated(rows, terms)
-        people = evidence.histories.pair_users()
-        logits = (
-            _dot(self.repeat_features(evidence, rows), self.weights.repeats[:-1]) + self.weights.repeats[-1]
-        )
+        histories = evidence.people.histories
+        owners = histories.pair_users()
+        logits = _dot(self.repeat_features(evidence, rows), self._repeats[:-1]) + self._repeats[-1]
         rows = self._calibrated(rows, terms)
-        rows[people, evidence.histories.indices] = terms[-1][people] * expit(np.maximum(logits, -60))
+        rows[owners, histories.indices] = terms[-1][owners] * expit(np.maximum(logits, -60))
         return rows
 
     def log_shares(self, evidence: Evidence) -> np.ndarray:
@@ -62,62 +64,59 @@ class Predictor:
         """Turn rows of log shares into the probabilities of new items, in place."""
         return self._calibrated(log_shares, self._user_terms(evidence))
 
-    def trend_log_shares(self) -> np.ndarray:
+    def cold_start_log_shares(self) -> np.ndarray:
         """(items,): the shares for someone of unknown taste."""
-        scores = _dot(self.item_features, self.weights.trend)
+        scores = _dot(self.features.of_items, vector(self.coefficients.cold_start, self.features.names.items))
         return np.asarray(scores - np.logaddexp.reduce(scores[self._is_old]))
 
+    def centred(self, user_features: np.ndarray) -> np.ndarray:
+        """User features less the window's mean, clipped to its range so that nothing is extrapolated."""
+        least, mean, greatest = self._user_ranges
+        return np.asarray(np.minimum(np.maximum(user_features, least), greatest) - mean, np.float32)
+
     def ranking_features(self, evidence: Evidence, people: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """(cells, RANKING_NAMES): the terms of which `log_shares` takes a softmax."""
-        taste = self._positive_shares(evidence.taste, people, items)
-        linked = np.where(self._is_old[items], self._positive_shares(evidence.linked, people, items), taste)
-        sloped = [
-            np.log(self._n_old * taste + np.float32(kernels.TASTE_FLOOR)),
-            np.log(0.5 + 0.5 * linked * self._items[2, items]),
-            self._items[1, items],
+        """(cells, terms of the ranking): the terms of which `log_shares` takes a softmax."""
+        names = self.features.names
+        shares = [self._shares_of_cells(rows, people, items) for rows in evidence.scores]
+        scores = [
+            np.log(total * np.where(self._is_old[items], own, shares[0]) * item_scales[items] + floor)
+            for own, total, floor, item_scales in zip(shares, *self._scalings, strict=True)
         ]
-        traits = self.weights.centred(evidence.traits)[people, :N_SLOPE_TRAITS]
-        interactions = [feature[:, None] * traits for feature in sloped]
-        return np.column_stack([*sloped[:2], *interactions, self.item_features[items]])
+        item_features = self.features.of_items[items]
+        sloped = [*scores, *item_features.T[names.interacting_items]]
+        user_features = self.centred(evidence.user_features).take(names.interacting_users, axis=1)[people]
+        return np.column_stack([*scores, *(each[:, None] * user_features for each in sloped), item_features])
 
     def repeat_features(self, evidence: Evidence, log_shares: np.ndarray) -> np.ndarray:
-        """(pairs of the histories, REPEAT_NAMES less the intercept)."""
-        histories = evidence.histories
-        people = histories.pair_users()
+        """(pairs of the histories, terms of the repeats less the intercept)."""
+        histories = evidence.people.histories
+        owners = histories.pair_users()
         return np.column_stack(
             [
-                log_shares[people, histories.indices],
-                evidence.occasions.habits(histories),
-                self.item_features[histories.indices],
-                self.weights.centred(evidence.traits)[people],
+                log_shares[owners, histories.indices],
+                self.features.of_pairs(evidence.people),
+                self.features.of_items[histories.indices],
+                self.centred(evidence.user_features)[owners],
             ]
         )
 
     def _user_terms(self, evidence: Evidence) -> np.ndarray:
-        """(5, people): the three slopes, the offset of new items, and the chance of being active."""
-        terms = np.empty((len(self._constants), len(evidence.traits)), np.float32)
-        kernels.user_terms(evidence.traits, self.weights.traits, self._by_trait, self._constants, terms)
+        """(terms, people): the ranking's slopes, the offset of new items, and the chance of being active."""
+        terms = np.empty((len(self._user_map), len(evidence.user_features)), np.float32)
+        kernels.user_terms(
+            evidence.user_features, self._user_ranges, self._user_map, self._user_constants, terms
+        )
         return terms
 
     def _log_shares(self, evidence: Evidence, terms: np.ndarray) -> np.ndarray:
-        histories = evidence.histories
-        rows = np.empty((histories.n_users, self._items.shape[1]), np.float32)
-        scratch = np.zeros((3, rows.shape[1]), np.float32)
-        kernels.log_shares(
-            evidence.taste,
-            evidence.linked,
-            self._items,
-            self._n_old,
-            terms[:_N_SLOPES],
-            histories.indptr,
-            histories.indices,
-            rows,
-            scratch,
-        )
+        rows = np.empty(evidence.scores.shape[1:], np.float32)
+        scratch = np.empty(rows.shape[1], np.float32)
+        kernels.ranking_scores(evidence.scores, self._scalings, self._items, terms, rows)
+        kernels.log_softmax(rows, self._items.is_old, evidence.people.histories.compressed(), scratch)
         return rows
 
-    def _positive_shares(self, rows: np.ndarray, people: np.ndarray, items: np.ndarray) -> np.ndarray:
-        positive = np.maximum(rows, 0)
+    def _shares_of_cells(self, rows: np.ndarray, people: np.ndarray, items: np.ndarray) -> np.ndarray:
+        positive = np.maximum(rows[:, : len(self._is_old)], 0)
         totals = (positive * self._is_old).sum(axis=1) + np.float32(1e-30)
         return np.asarray(positive[people, items] / totals[people])
 
@@ -127,12 +126,37 @@ class Predictor:
 
 
 def share_segments(log_shares: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """(cells, 3): the parts of each log share that the three slopes of the calibration multiply."""
+    """(cells, 3): the pieces of each log share that the three slopes of the calibration multiply."""
     low = np.minimum(log_shares - knots[0], 0)
     high = np.maximum(log_shares - knots[1], 0)
     return np.column_stack([low, log_shares - knots[1] - low - high, high]).astype(np.float32)
 
 
-def _dot(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _scalings(features: Features) -> kernels.Scalings:
+    scalings = [signal.scaling() for signal in features.signals for _ in signal.SCORES]
+    n_items = features.snapshot.pairs.n_items
+    return kernels.Scalings(
+        np.array([each.total for each in scalings], np.float32),
+        np.array([each.floor for each in scalings], np.float32),
+        _padded(np.array([np.broadcast_to(each.item_scales, n_items) for each in scalings])),
+    )
+
+
+def _item_terms(features: Features, item_coefficients: np.ndarray) -> kernels.ItemTerms:
+    return kernels.ItemTerms(
+        is_old=_padded(features.snapshot.popularity.is_old),
+        base=_padded(_dot(features.of_items, item_coefficients), _NO_ITEM),
+        sloped=_padded(features.of_items.T[features.names.interacting_items]),
+    )
+
+
+def _padded(rows: np.ndarray, padding: float = 0) -> np.ndarray:
+    """A float32 copy whose last axis is rounded up to whole vectors."""
+    padded = np.full((*rows.shape[:-1], round_up(rows.shape[-1])), padding, np.float32)
+    padded[..., : rows.shape[-1]] = rows
+    return padded
+
+
+def _dot(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Inner products over the last axis. Unlike BLAS's, their rounding does not depend on the batch."""
-    return np.asarray(np.einsum("...k,...k->...", features, weights))
+    return np.asarray(np.einsum("...k,...k->...", features, coefficients))

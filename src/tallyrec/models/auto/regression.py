@@ -24,12 +24,12 @@ class Prior(NamedTuple):
 
 
 def fit_softmax(
-    features: np.ndarray, groups: np.ndarray, chosen: np.ndarray, weights: np.ndarray, prior: Prior
+    features: np.ndarray, groups: np.ndarray, chosen: np.ndarray, sample_weights: np.ndarray, prior: Prior
 ) -> np.ndarray:
     """The coefficients of a choice among each group's rows of ``features`` (rows, coefficients).
 
-    ``groups`` ascends. ``chosen`` says how often each row was chosen, and ``weights`` how many rows of its
-    group it stands for.
+    ``groups`` ascends. ``chosen`` says how often each row was chosen, and ``sample_weights`` how many rows
+    of its group it stands for.
     """
     if not chosen.any():
         return prior.means
@@ -38,7 +38,7 @@ def fit_softmax(
     n_choices = np.add.reduceat(chosen, starts, dtype=np.float64)
     columns = np.ascontiguousarray(features.T, np.float32)
     observed = features[chosen > 0].T.astype(np.float64) @ chosen[chosen > 0]
-    log_weights = np.log(weights, dtype=np.float32)
+    log_weights = np.log(sample_weights, dtype=np.float32)
 
     def loss(coefficients: np.ndarray) -> tuple[float, _Derivatives]:
         scores = coefficients.astype(np.float32) @ columns + log_weights
@@ -57,15 +57,17 @@ def fit_softmax(
     return _minimize(loss, prior, prior.means)
 
 
-def fit_logistic(features: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, prior: Prior) -> np.ndarray:
+def fit_logistic(
+    features: np.ndarray, outcomes: np.ndarray, sample_weights: np.ndarray, prior: Prior
+) -> np.ndarray:
     """The coefficients of ``features`` (rows, coefficients), and last an intercept with a wide prior."""
-    total = weights.sum(dtype=np.float64)
-    centres = (weights.astype(np.float32) @ features) / np.float32(max(total, 1e-30))
+    total = sample_weights.sum(dtype=np.float64)
+    centres = (sample_weights.astype(np.float32) @ features) / np.float32(max(total, 1e-30))
     columns = np.ones((features.shape[1] + 1, len(features)), np.float32)
     np.subtract(features.T, centres[:, None], out=columns[:-1])
-    weights = weights.astype(np.float32)
+    sample_weights = sample_weights.astype(np.float32)
     signs = np.where(outcomes, np.float32(-1), np.float32(1))
-    n_true = weights[outcomes].sum(dtype=np.float64)
+    n_true = sample_weights[outcomes].sum(dtype=np.float64)
     base_logit = np.log((n_true + 0.5) / (max(total - n_true, 0) + 0.5))
 
     def loss(coefficients: np.ndarray) -> tuple[float, _Derivatives]:
@@ -74,11 +76,11 @@ def fit_logistic(features: np.ndarray, outcomes: np.ndarray, weights: np.ndarray
 
         def derivatives() -> tuple[np.ndarray, np.ndarray]:
             errors = expit(np.maximum(margins, -40))
-            return columns @ (weights * signs * errors), (
-                columns * (weights * errors * (1 - errors))
+            return columns @ (sample_weights * signs * errors), (
+                columns * (sample_weights * errors * (1 - errors))
             ) @ columns.T
 
-        return float((weights * losses).sum(dtype=np.float64)), derivatives
+        return float((sample_weights * losses).sum(dtype=np.float64)), derivatives
 
     prior = Prior(np.append(prior.means, base_logit), np.append(prior.precisions, _INTERCEPT_PRECISION))
     coefficients = _minimize(loss, prior, prior.means)

@@ -1,4 +1,4 @@
-"""What AutoPF adds to the report: how reliable its probabilities are, and the weights that it learned."""
+"""What AutoPF adds to the report: how reliable its probabilities are, and its coefficients."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ from tallyrec.data.splits import time_text
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import text_array
 from tallyrec.models import figures
+from tallyrec.models.auto.coefficients import ByName, Coefficients
 from tallyrec.models.auto.scorer import AutoScorer
-from tallyrec.models.auto.weights import ACTIVITY_NAMES, NEW_NAMES, RANKING_NAMES, REPEAT_NAMES, Weights
 from tallyrec.models.sections import FamilyReport, Heading, Image, Section
 
 _REGRESSIONS = ("An active user takes a new item", "An active user takes an item again", "A user is active")
@@ -26,20 +26,20 @@ def family_report(scorer: AutoScorer, taste: FamilyReport) -> FamilyReport:
     reliability: list[str | Image] = [
         f"{source} Each point is a group of cases with similar probabilities. It should lie on the line. "
         "The weights were learned from the same cases, so only a backtest shows how they hold up later.",
-        *_reliability_plots(scorer.weights),
+        *_reliability_plots(scorer.coefficients),
     ]
     sections = [
         Section("Reliability", reliability),
-        _weights_section(scorer.weights, scorer.clock is not None),
+        _coefficients_section(scorer.coefficients, scorer.clock is not None),
     ]
     return replace(taste, sections=sections, factors_note=f"They are the taste model's. {taste.factors_note}")
 
 
-def _reliability_plots(weights: Weights) -> list[Image]:
+def _reliability_plots(coefficients: Coefficients) -> list[Image]:
     """A panel for each regression that saw any hit."""
     drawn = [
         (title, bins)
-        for title, bins in zip(_REGRESSIONS, weights.reliability, strict=True)
+        for title, bins in zip(_REGRESSIONS, coefficients.reliability, strict=True)
         if bins[:, 2].any()
     ]
     if not drawn:
@@ -57,19 +57,20 @@ def _reliability_plots(weights: Weights) -> list[Image]:
     return [figures.image(figure, "Predicted probabilities against the share of cases that came true")]
 
 
-def _weights_section(weights: Weights, has_times: bool) -> Section:
+def _coefficients_section(coefficients: Coefficients, has_times: bool) -> Section:
     blocks: list[str | Heading | Table] = [
         "Features are logarithms, so a weight of 1 doubles the odds when its feature doubles. "
-        "Half-lives are in horizons. Related features share their weight, and one alone may have either sign."
+        "An occasion is a user, an item and a day. Half-lives are in horizons. "
+        "Related features share their weight, and one alone may have either sign."
     ]
     if has_times:
-        blocks += [Heading("An item's share of a user's new items"), _table(RANKING_NAMES, weights.ranking)]
-    blocks += [Heading(_REGRESSIONS[0]), _table(NEW_NAMES, weights.new)]
+        blocks += [Heading("An item's share of a user's new items"), _table(coefficients.ranking)]
+    blocks += [Heading(_REGRESSIONS[0]), _table(coefficients.new)]
     if has_times:
-        blocks += [Heading(_REGRESSIONS[1]), _table(REPEAT_NAMES, weights.repeats)]
-        blocks += [Heading(_REGRESSIONS[2]), _table(ACTIVITY_NAMES, weights.activity)]
+        blocks += [Heading(_REGRESSIONS[1]), _table(coefficients.repeats)]
+        blocks += [Heading(_REGRESSIONS[2]), _table(coefficients.activity)]
     return Section("Learned weights", blocks)
 
 
-def _table(names: tuple[str, ...], values: np.ndarray) -> Table:
-    return Table({"feature": text_array(names), "weight": values.round(2) + 0.0})
+def _table(values: ByName) -> Table:
+    return Table({"feature": text_array(values), "weight": np.round(list(values.values()), 2) + 0.0})

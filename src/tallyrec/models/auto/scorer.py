@@ -1,75 +1,73 @@
 """A fitted AutoPF. Its scores are probabilities."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.pairs import Pairs
-from tallyrec.models.auto.occasions import Occasions
+from tallyrec.models.auto.clock import Clock
+from tallyrec.models.auto.coefficients import Coefficients
+from tallyrec.models.auto.explanation import Explainer, rescaled
+from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.predictor import Predictor
-from tallyrec.models.auto.snapshot import Evidence, Snapshot
-from tallyrec.models.auto.weights import Weights
-from tallyrec.models.links import ItemLinks
-from tallyrec.numerics.primitives.lanes import WIDTH
-from tallyrec.query.compression import CompressedScorer
-from tallyrec.query.scorer import Explanation, Loadings, Scorer, UserBatch
-from tallyrec.storage.arrays import State, prefixed, unprefixed
-
-MIN_HORIZON = 1e-4  # days
-MAX_HORIZON = 36_500
+from tallyrec.models.auto.snapshot import People, Snapshot
+from tallyrec.numerics.thread_limit import allowed_threads
+from tallyrec.numerics.threads import Threads, serial_blas
+from tallyrec.query.capabilities import (
+    HasClock,
+    HasColdStart,
+    HasLoadings,
+    HasPairRates,
+    ListsNewItems,
+    with_items,
+)
+from tallyrec.query.scorer import Explanation, Scorer, UserBatch
+from tallyrec.storage.arrays import State
 
 _MAX_QUICK_ITEMS = 50_000
 
 
-@dataclass(frozen=True)
-class Clock:
-    """A model's sense of time. Times are seconds since 1970."""
-
-    horizon: float  # days
-    window_end: float  # of the window that the weights were learned on
-    now: float  # the log's latest time, unless only a few events are that late
-
-
-class AutoScorer(CompressedScorer):
-    """Weights over a snapshot of the whole log. ``clock`` is None if times are not used."""
+class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
+    """Coefficients over the features of the whole log."""
 
     scores_are_probabilities = True
 
-    def __init__(self, snapshot: Snapshot, weights: Weights, clock: Clock | None) -> None:
-        self.snapshot = snapshot
-        self.weights = weights
-        self.clock = clock
-        self.pairs = snapshot.pairs
-        self.block_users = snapshot.block_users
+    def __init__(self, features: Features, coefficients: Coefficients) -> None:
+        self.features = features
+        self.coefficients = coefficients
+        self.snapshot = features.snapshot
+        self.taste = self.snapshot.taste
+        self.clock = self.snapshot.clock
+        self.block_users = self.snapshot.block_users
 
     @classmethod
     def restore(cls, state: State, data: Dataset, restore_taste: Callable[[State], Scorer]) -> Self:
-        """Undo `state`, checking everything."""
-        taste = restore_taste(state.part("taste"))
-        weights = Weights.restore(unprefixed("weights", state.arrays))
-        if state.header["clock"] is None:
-            return cls(Snapshot.of(taste, data, None, None), weights, None)
-        clock = restored_clock(state.part("clock"))
-        if data.events is None:
-            raise ValueError("the events are missing")
-        links = ItemLinks.restore(state.arrays, data.n_items)
-        snapshot = Snapshot.of(taste, data, occasions_of(data, clock), links)
-        return cls(snapshot, weights, clock)
+        """Undo `state`, checking everything. The scorer has the signals that it was saved with."""
+        coefficients = Coefficients.restore(state.child("coefficients"))
+        clock = None if state.header["clock"] is None else Clock.restore(state.child("clock"))
+        snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.mixture)
+        return cls(
+            Features.restore(coefficients.signal_types, snapshot, state.child("signals")), coefficients
+        )
 
     def state(self) -> State:
-        taste = self.snapshot.taste.state()
-        arrays = prefixed("taste", taste.arrays) | prefixed("weights", self.weights.arrays())
-        if self.snapshot.links is not None:
-            arrays |= self.snapshot.links.arrays()
-        return State({"taste": taste.header, "clock": self.clock and asdict(self.clock)}, arrays)
+        return (
+            State({"clock": self.clock and asdict(self.clock)}, {})
+            .with_child("taste", self.taste.state())
+            .with_child("signals", self.features.state())
+            .with_child("coefficients", self.coefficients.state())
+        )
+
+    def provider(self, capability: type) -> Scorer:
+        """The factors are the taste model's. So are the rates, since a replica of the data has no times."""
+        return self.taste.provider(capability) if capability in (HasLoadings, HasPairRates) else self
 
     @property
     def ranks_quickly(self) -> bool:
-        return self.snapshot.taste.ranks_quickly and self.pairs.n_items <= _MAX_QUICK_ITEMS
+        return self.taste.ranks_quickly and self.snapshot.pairs.n_items <= _MAX_QUICK_ITEMS
 
     @property
     def now(self) -> float | None:
@@ -77,110 +75,57 @@ class AutoScorer(CompressedScorer):
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.snapshot.trend, self.weights)
+        return Predictor(self.features, self.coefficients)
 
     def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
-        evidence_of = self._evidence(batch)
-        with_repeats = with_seen and self.snapshot.has_times
-        return lambda block: self.predictor.probabilities(evidence_of(block), with_repeats)
+        people_of = self._people(batch)
+        with_repeats = with_seen and self.clock is not None
+        return lambda block: self.predictor.probabilities(
+            self.features.evidence(people_of(block)), with_repeats
+        )
 
     def cold_start_scores(self) -> np.ndarray | None:
         """The chance that an active user of unknown taste takes each item for the first time."""
-        if not self.snapshot.has_times:
+        if self.clock is None:
             return None
-        return np.asarray(-np.expm1(-self.weights.new_per_user * np.exp(self.predictor.trend_log_shares())))
+        shares = np.exp(self.predictor.cold_start_log_shares())
+        return np.asarray(-np.expm1(-self.coefficients.new_per_user * shares))
 
     def explanation(self, batch: UserBatch, item: int) -> Explanation:
-        """How the probability changes as popularity is joined by trend, then taste, then habit."""
-        evidence = self._evidence(batch)(slice(0, 1))
-        as_new = float(self.predictor.probabilities(evidence, False)[0, item])
-        liking = self.snapshot.taste.explanation(batch._replace(events=None), item)
-        if not self.snapshot.has_times:
-            total = float(liking.history.sum() + liking.prior)
-            if total <= 0:
-                return Explanation(np.zeros(len(liking.history)), as_new)
-            return Explanation(liking.history * (as_new / total), liking.prior * (as_new / total))
-        popular = self._chance_of(self.snapshot.trend.log_popularity(), evidence, item)
-        trending = self._chance_of(self.predictor.trend_log_shares(), evidence, item)
-        score = float(self.predictor.probabilities(evidence, True)[0, item])
-        sizes = np.maximum(liking.history, 0) + 1e-30
-        terms = {"trend": trending - popular, "habit": score - as_new}
-        return Explanation((as_new - trending) * sizes / sizes.sum(), popular, terms)
-
-    def pair_rates(self, batch: UserBatch) -> np.ndarray:
-        """The taste model's, since a replica of the data has no times."""
-        return self.snapshot.taste.pair_rates(batch)
-
-    @property
-    def rates_are_relative(self) -> bool:
-        return self.snapshot.taste.rates_are_relative
-
-    def item_reach(self, pairs: Pairs) -> Loadings:
-        return self.snapshot.taste.item_reach(pairs)
-
-    def item_loadings(self) -> Loadings:
-        return self.snapshot.taste.item_loadings()
-
-    def compared_items(self, degrees: np.ndarray) -> tuple[Loadings, np.ndarray]:
-        return self.snapshot.taste.compared_items(degrees)
-
-    def user_loadings(self) -> Loadings:
-        return self.snapshot.taste.user_loadings()
-
-    @property
-    def n_distinct_factors(self) -> int:
-        return self.snapshot.taste.n_distinct_factors
+        evidence = self.features.evidence(self._people(batch)(slice(0, 1)))
+        by_taste = self.taste.explanation(batch._replace(events=None), item)
+        if self.clock is None:
+            return rescaled(by_taste, float(self.predictor.probabilities(evidence, False)[0, item]))
+        return self._explainer.explanation(evidence, item, by_taste)
 
     def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        old = self.snapshot
-        taste = old.taste.select_users(users, data)
-        snapshot = replace(old, taste=taste, pairs=data.pairs, occasions=old.occasions.take(users))
-        return type(self)(snapshot, self.weights, self.clock)
+        taste = self.taste.select_users(users, data)
+        occasions = self.snapshot.occasions.take(users)
+        snapshot = replace(self.snapshot, taste=taste, pairs=data.pairs, occasions=occasions)
+        return self._carried_over(snapshot, data, np.arange(data.n_items))
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
-        old = self.snapshot
-        taste = old.taste.with_items(data, item_rows)
-        occasions = occasions_of(data, self.clock) if self.clock else None
-        links = old.links.with_items(item_rows) if old.links else None
-        return type(self)(Snapshot.of(taste, data, occasions, links), self.weights, self.clock)
+        snapshot = Snapshot.of(
+            data, with_items(self.taste, data, item_rows), self.clock, self.snapshot.mixture
+        )
+        return self._carried_over(snapshot, data, item_rows)
 
-    def _evidence(self, batch: UserBatch) -> Callable[[slice], Evidence]:
-        """The function that gives the evidence on a block of the batch."""
-        histories, users, events = batch.histories, batch.users, batch.events
-        if users is not None:
-            return lambda block: self.snapshot.of_users(
-                users[block], histories.block(block.start, block.stop)
-            )
-        if events is None or self.clock is None:
-            occasions = Occasions.at_once(histories)
-        else:
-            occasions = Occasions.of(events, histories.shape, self.clock.now, self.clock.horizon)
+    def _carried_over(self, snapshot: Snapshot, data: Dataset, item_rows: np.ndarray) -> Self:
+        with Threads(allowed_threads()) as threads, serial_blas():
+            signals = [
+                each.carried_over(snapshot, data, item_rows, threads) for each in self.features.signals
+            ]
+        return type(self)(Features(snapshot, signals), self.coefficients)
 
-        def of_block(block: slice) -> Evidence:
-            rows = np.arange(block.start, block.stop)
-            nodes = None if batch.nodes is None else batch.nodes[rows]
-            return self.snapshot.of_histories(histories.take(rows), occasions.take(rows), nodes)
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.predictor)
 
-        return of_block
-
-    def _chance_of(self, log_shares: np.ndarray, evidence: Evidence, item: int) -> float:
-        """One person's probability of a new item, if their unseen items had these shares."""
-        unseen = self.snapshot.trend.is_old.copy()
-        unseen[evidence.histories.indices] = False
-        log_sum = np.logaddexp.reduce(log_shares[unseen]) if unseen.any() else 0.0
-        row = np.full((1, WIDTH), log_shares[item] - log_sum, np.float32)
-        return float(self.predictor.calibrated(row, evidence)[0, 0])
-
-
-def occasions_of(data: Dataset, clock: Clock) -> Occasions:
-    """The occasions of timed data, as of the clock's now."""
-    assert data.events is not None
-    return Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon)
-
-
-def restored_clock(state: State) -> Clock:
-    """A `Clock` from its saved fields, checked."""
-    clock = Clock(state.number("horizon"), state.number("window_end"), state.number("now"))
-    if not (MIN_HORIZON <= clock.horizon <= MAX_HORIZON and -1e15 < clock.window_end <= clock.now < 1e15):
-        raise ValueError("the clock is out of range")
-    return clock
+    def _people(self, batch: UserBatch) -> Callable[[slice], People]:
+        """The function that gives a block of the batch's people."""
+        histories, users = batch.histories, batch.users
+        if users is None:
+            return self.snapshot.outsiders(batch).block
+        return lambda block: self.snapshot.training_users(
+            users[block], histories.block(block.start, block.stop)
+        )

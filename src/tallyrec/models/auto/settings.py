@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tallyrec.errors import SettingsError
-from tallyrec.models.auto.scorer import MAX_HORIZON, MIN_HORIZON
+from tallyrec.models.auto.clock import MAX_HORIZON, MIN_HORIZON
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.models.registry import MODELS, model_class
 from tallyrec.settings import MAX_FACTORS, Settings, between, saved_values, setting, whole

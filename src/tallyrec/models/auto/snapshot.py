@@ -1,71 +1,60 @@
-"""All that a log says at one moment, before any weight is put on it."""
+"""What every signal may read: the log at one moment, and the people who are being scored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tallyrec.data.catalogue import featured
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.occasions import Occasions
-from tallyrec.models.auto.trend import Trend
-from tallyrec.models.links import ItemLinks
-from tallyrec.numerics.threads import Threads
+from tallyrec.models.auto.popularity import Popularity
 from tallyrec.query.scorer import Scorer, UserBatch
-
-# In horizons. The links are fitted to what was taken lately, and follow a user's latest items.
-_LINKS_HALF_LIFE = 4.0
-_QUERY_HALF_LIFE = 2.0
 
 _BLOCK_SCORES = 2**17
 
 
-class Evidence(NamedTuple):
-    """What is known of a block of people."""
+class People(NamedTuple):
+    """A block of training users, or of histories from outside."""
 
     histories: Pairs
     occasions: Occasions
-    traits: np.ndarray  # (people, USER_FEATURES)
-    taste: np.ndarray  # (people, items)
-    linked: np.ndarray  # (people, items)
+    users: np.ndarray | None  # their indices, if they are training users
+    nodes: np.ndarray | None  # in a graph, the item that each of them is, or -1
+
+    def block(self, span: slice) -> "People":
+        """A run of these people."""
+        users, nodes = (None if each is None else each[span] for each in (self.users, self.nodes))
+        rows = np.arange(span.start, span.stop)
+        return People(self.histories.block(span.start, span.stop), self.occasions.take(rows), users, nodes)
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The taste model, the occasions and the links between items. Without times there are no links."""
+    """A log as of its clock's now, with the taste model that was fitted to it."""
 
     taste: Scorer
+    clock: Clock | None  # None if times are not used
     pairs: Pairs
-    featured: np.ndarray  # bool, (items,)
     occasions: Occasions
-    links: ItemLinks | None
-    is_graph: bool = False
+    featured: np.ndarray  # bool, (items,): which have a row in the item table
+    nodes: np.ndarray | None  # in a graph, the item that each user is
+    mixture: Mapping[str, float]  # the proportions of `Popularity.shares` in an item's next share
 
     @classmethod
-    def of(
-        cls, taste: Scorer, data: Dataset, occasions: Occasions | None, links: ItemLinks | None
-    ) -> "Snapshot":
-        """``occasions`` and ``links`` are None where times are not used."""
-        return cls(
-            taste,
-            data.pairs,
-            featured(data),
-            occasions or Occasions.at_once(data.pairs),
-            links,
-            data.is_graph,
-        )
-
-    @classmethod
-    def fit(cls, taste: Scorer, data: Dataset, occasions: Occasions | None, threads: Threads) -> "Snapshot":
-        """The same, with links that are fitted to any ``occasions``."""
-        links = ItemLinks.fit(occasions.decayed(data.pairs, _LINKS_HALF_LIFE), threads) if occasions else None
-        return cls.of(taste, data, occasions, links)
-
-    @property
-    def has_times(self) -> bool:
-        return self.links is not None
+    def of(cls, data: Dataset, taste: Scorer, clock: Clock | None, mixture: Mapping[str, float]) -> Self:
+        if clock is None:
+            occasions = Occasions.at_once(data.pairs)
+        elif data.events is None:
+            raise ValueError("the events are missing")
+        else:
+            occasions = Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon)
+        nodes = np.arange(data.n_users) if data.is_graph else None
+        return cls(taste, clock, data.pairs, occasions, featured(data), nodes, mixture)
 
     @property
     def block_users(self) -> int:
@@ -73,39 +62,34 @@ class Snapshot:
         return int(np.clip(_BLOCK_SCORES // self.pairs.n_items, 8, 64))
 
     @cached_property
-    def trend(self) -> Trend:
-        return Trend(self.occasions, self.featured)
+    def popularity(self) -> Popularity:
+        return Popularity(self.occasions, self.featured)
 
     @cached_property
-    def traits(self) -> np.ndarray:
-        """(users, USER_FEATURES)."""
-        return self.occasions.user_traits()
+    def log_next_shares(self) -> np.ndarray:
+        """float32, (items,): the logarithm of each item's next share over the average item's."""
+        relative = self.popularity.n_old * self.popularity.next_shares(self.mixture)
+        return self.popularity.log_of_every_item(relative).astype(np.float32)
+
+    def training_users(self, users: np.ndarray, histories: Pairs | None = None) -> People:
+        """The users at these indices, whose ``histories`` the caller may have at hand."""
+        histories = self.pairs.take(users) if histories is None else histories
+        nodes = None if self.nodes is None else self.nodes[users]
+        return People(histories, self.occasions.take(users), users, nodes)
+
+    def everyone(self) -> People:
+        """All the training users, without a copy of their histories."""
+        return People(self.pairs, self.occasions, np.arange(self.pairs.n_users), self.nodes)
+
+    def outsiders(self, batch: UserBatch) -> People:
+        """People given by their histories. An occasion from before the log counts as of the log's start."""
+        if batch.events is None or self.clock is None:
+            occasions = Occasions.at_once(batch.histories)
+        else:
+            occasions = Occasions.of(batch.events, batch.histories.shape, self.clock.now, self.clock.horizon)
+            occasions = replace(occasions, ages=np.minimum(occasions.ages, self._oldest_age))
+        return People(batch.histories, occasions, None, batch.nodes)
 
     @cached_property
-    def oldest_age(self) -> float:
-        return float(self.occasions.ages.max())
-
-    def of_users(self, users: np.ndarray, histories: Pairs | None = None) -> Evidence:
-        """For training users, whose ``histories`` the caller may have at hand."""
-        batch = UserBatch(self.pairs.take(users) if histories is None else histories, users)
-        nodes = users if self.is_graph else None
-        return self._evidence(batch, self.occasions.take(users), self.traits.take(users, axis=0), nodes)
-
-    def of_histories(
-        self, histories: Pairs, occasions: Occasions, nodes: np.ndarray | None = None
-    ) -> Evidence:
-        """For people from outside. The weights know nothing of ages beyond the log's, so none is older."""
-        occasions = replace(occasions, ages=np.minimum(occasions.ages, np.float32(self.oldest_age)))
-        return self._evidence(UserBatch(histories), occasions, occasions.user_traits(), nodes)
-
-    def _evidence(
-        self, batch: UserBatch, occasions: Occasions, traits: np.ndarray, nodes: np.ndarray | None
-    ) -> Evidence:
-        taste = self.taste.score_rows(batch)
-        linked = taste  # which gets no weight
-        if self.links is not None:
-            linked = self.links.scores(occasions.decayed(batch.histories, _QUERY_HALF_LIFE, own_clock=True))
-        if nodes is not None:  # a node suits its own history best, and would take the others' probability
-            rows = np.flatnonzero(nodes >= 0)
-            taste[rows, nodes[rows]] = linked[rows, nodes[rows]] = 0
-        return Evidence(batch.histories, occasions, traits, taste, linked)
+    def _oldest_age(self) -> np.float32:
+        return np.float32(self.occasions.ages.max())

@@ -4,7 +4,7 @@ from tallyrec.io.interactions import Interactions
 from tallyrec.models.base import AnyModel
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
-from tallyrec.storage.arrays import State, prefixed
+from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
 
@@ -63,12 +63,11 @@ class TasteFit:
         name = "scorer" if self._trainer is None else "trainer"
         inner = (self._trainer or self.scorer).state()
         header = {
-            name: inner.header,
             "finished": self._trainer is None or self._trainer.finished,
             "n_records": self._n_records,
             "max_records": self.max_records or 0,
         }
-        return State(header, prefixed(name, inner.arrays))
+        return State(header, {}).with_child(name, inner)
 
     def resume(self, state: State) -> None:
         assert self._trainer is not None
@@ -76,9 +75,9 @@ class TasteFit:
         self.max_records = state.entry("max_records", int) or None
         if "scorer" in state.header:
             self._trainer = None
-            self.scorer = self.backend.run(_restored, self._model, state.part("scorer"))
+            self.scorer = self.backend.run(_restored, self._model, state.child("scorer"))
         else:
-            self._trainer.resume(state.part("trainer"))
+            self._trainer.resume(state.child("trainer"))
             self._trainer.finished = state.entry("finished", bool)
 
 

@@ -1,42 +1,34 @@
-"""AutoPF's fit: the taste model on the whole log, the same on the log's past, and then the weights."""
+"""AutoPF's fit: the taste model on the whole log, the same on the log's past, and then the coefficients."""
 
 import logging
 from dataclasses import replace
 
-from tallyrec.data.dataset import latest_time
-from tallyrec.data.events import Events
-from tallyrec.data.horizon import default_horizon
+from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.data.item_table import ItemTable
-from tallyrec.data.recency import DAY
-from tallyrec.data.splits import time_text
-from tallyrec.io.interactions import Interactions
-from tallyrec.messages import option
+from tallyrec.models.auto import signals
+from tallyrec.models.auto.clock import Clock, advanced_clock, new_clock
+from tallyrec.models.auto.coefficients import Coefficients
+from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.learning import learn
 from tallyrec.models.auto.occasions import require_supported
-from tallyrec.models.auto.scorer import MAX_HORIZON, MIN_HORIZON, AutoScorer, Clock, occasions_of
+from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.taste_fit import TasteFit
-from tallyrec.models.auto.weights import Weights
-from tallyrec.models.auto.windows import MIN_WINDOW_EVENTS, Window, random_window, timed_window, window_end
+from tallyrec.models.auto.windows import Window, random_window, timed_window
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
-from tallyrec.storage.arrays import State, prefixed, unprefixed
+from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
 
 logger = logging.getLogger(__name__)
 
-_WITHOUT_TIMES = (
-    "AutoPF ranks by taste alone. A probability is the chance that the user would have the item "
-    "if the log were a quarter larger."
-)
-
 
 class AutoTrainer(Trainer[AutoScorer]):
-    """The history is that of the first taste fit. An update keeps weights that are under a horizon old.
+    """The trace is that of the first taste fit. Only the back end's processes read the events and pairs.
 
-    Only the back end's processes read the events and pairs.
+    An update keeps coefficients that are under a horizon old, unless they lack one of today's features.
     """
 
     def __init__(
@@ -45,15 +37,15 @@ class AutoTrainer(Trainer[AutoScorer]):
         self._settings = settings
         self._backend = backend
         require_supported(backend.gather().pairs.shape)
-        self._clock, self._weights = backend.run(
+        self._clock, self._coefficients = backend.run(
             _starting_point, settings.horizon, previous.scorer if previous else None
         )
+        self._usual = Coefficients.usual(signals.SIGNALS) if self._clock else Coefficients.without_times()
         previous_taste = None
         if previous:
-            taste = previous.scorer.snapshot.taste
+            taste = previous.scorer.taste
             previous_taste = PreviousFit(taste, previous.item_rows, previous.degrees, previous.degrees_gained)
         self._whole = TasteFit(settings._new_taste_model(), backend, previous_taste)
-        self._window: Window | None = None
         self._past: TasteFit | None = None
 
     @property
@@ -65,9 +57,9 @@ class AutoTrainer(Trainer[AutoScorer]):
         if running := self._running():
             record = running.advance()
             return record if running is self._whole else None
-        if self._weights is None and self._past is None:
+        if self._coefficients is None and self._past is None:
             self._begin_past()
-        elif self._weights is None:
+        elif self._coefficients is None:
             self._learn()
         else:
             self.finished = True
@@ -86,126 +78,91 @@ class AutoTrainer(Trainer[AutoScorer]):
         )
 
     def result(self) -> AutoScorer:
-        assert self._weights is not None
-        snapshot = self._backend.run(_snapshot, self._whole.scorer, self._clock)
-        return AutoScorer(snapshot, self._weights, self._clock)
+        assert self._coefficients is not None
+        return self._backend.run(_scorer, self._whole.scorer, self._clock, self._coefficients)
 
     def state(self) -> State:
-        parts = {"whole": self._whole.state()}
-        if self._weights is not None:
-            parts["weights"] = State({}, self._weights.arrays())
-        elif self._past is not None:
-            parts["past"] = self._past.state()
-        arrays = {
-            key: array for name, part in parts.items() for key, array in prefixed(name, part.arrays).items()
-        }
-        return State({name: part.header for name, part in parts.items()}, arrays)
+        state = State({}, {}).with_child("whole", self._whole.state())
+        if self._coefficients is not None:
+            return state.with_child("coefficients", self._coefficients.state())
+        return state if self._past is None else state.with_child("past", self._past.state())
 
     def resume(self, state: State) -> None:
-        self._whole.resume(state.part("whole"))
-        if "weights" in state.header:
-            self._weights = Weights.restore(unprefixed("weights", state.arrays))
+        self._whole.resume(state.child("whole"))
+        if "coefficients" in state.header:
+            self._coefficients = Coefficients.restore(state.child("coefficients"))
         elif "past" in state.header:
             self._begin_past()
             assert self._past is not None
-            self._past.resume(state.part("past"))
+            self._past.resume(state.child("past"))
 
     def _running(self) -> TasteFit | None:
         return next((fit for fit in (self._whole, self._past) if fit and not fit.finished), None)
 
     def _begin_past(self) -> None:
         """Cut the log, and start a taste fit on its past that stops where the first one did."""
-        self._window = self._backend.run(_window, self._clock, self._settings.seed, self._settings.half_life)
-        if self._window is None:
-            self._weights = Weights.usual(with_times=False)
+        past = self._backend.run(_past, self._clock, self._settings)
+        if past is None:
+            self._coefficients = self._usual
             return
         model = self._settings._new_taste_model()
-        self._past = TasteFit(
-            model, self._backend.over(self._window.past), max_records=self._whole.max_records
-        )
+        self._past = TasteFit(model, self._backend.over(past), max_records=self._whole.max_records)
 
     def _learn(self) -> None:
-        assert self._window is not None and self._past is not None
-        weights = self._past.backend.run(_learned, self._past.scorer, self._window, self._settings.seed)
+        assert self._past is not None
+        learned = self._backend.run(_learned, self._clock, self._settings, self._past.scorer, self._usual)
         self._past.backend.close()
-        n_new, n_repeats, _ = weights.reliability[:, :, 2].sum(axis=1)
+        n_new, n_repeats, _ = learned.reliability[:, :, 2].sum(axis=1)
         if self._clock is not None and n_repeats == 0:
             logger.info("Nobody took an item again in that window, so repeats get probabilities near 0.")
         if self._clock is not None and n_new == 0:
             logger.info("Nobody took a new item in that window, so new items get probabilities near 0.")
-        self._weights = weights
+        self._coefficients = learned
         self._past = None
-        self._window = None
-
-
-def _window(
-    data: Interactions, threads: Threads, clock: Clock | None, seed: int, half_life: float | None
-) -> Window | None:
-    data = replace(data, item_table=ItemTable())  # only items with a past teach the weights
-    if clock is None:
-        return random_window(data, seed)
-    return timed_window(data, clock.window_end, clock.horizon, half_life)
-
-
-def _learned(past: Interactions, threads: Threads, taste: Scorer, window: Window, seed: int) -> Weights:
-    return learn(Snapshot.fit(taste, past, window.occasions, threads), window, seed, threads)
-
-
-def _snapshot(data: Interactions, threads: Threads, taste: Scorer, clock: Clock | None) -> Snapshot:
-    return Snapshot.fit(taste, data, None if clock is None else occasions_of(data, clock), threads)
 
 
 def _starting_point(
-    data: Interactions, threads: Threads, horizon: float | None, previous: AutoScorer | None
-) -> tuple[Clock | None, Weights | None]:
-    """The clock, or None if times cannot be used, and any weights that need not be learned again."""
+    data: Dataset, threads: Threads, horizon: float | None, previous: AutoScorer | None
+) -> tuple[Clock | None, Coefficients | None]:
+    """The clock, or None if times cannot be used, and any coefficients that need not be learned again."""
     if previous is None or previous.clock is None:
-        clock = _new_clock(data, horizon)
-        return clock, previous.weights if previous and clock is None else None
+        clock = new_clock(data, horizon)
+        return clock, previous.coefficients if previous and clock is None else None
     assert data.events is not None
-    old = previous.clock
-    now = max(window_end(data.events, old.horizon) or old.now, old.now)
-    if now - old.window_end < old.horizon * DAY:
-        _warn_of_later_events(data.events, now)
-        return replace(old, now=now), previous.weights
-    return _new_clock(data, old.horizon), None
+    lacks_features = not previous.coefficients.cover(signals.SIGNALS)
+    if clock := advanced_clock(previous.clock, data.events, wants_new_window=lacks_features):
+        return clock, previous.coefficients
+    return new_clock(data, previous.clock.horizon), None
 
 
-def _new_clock(data: Interactions, horizon: float | None) -> Clock | None:
-    """Find the window to learn from, and say which it is or why there is none."""
-    now = latest_time(data)
-    if data.events is None and now is not None:
-        logger.warning("The model began without times, so only a fresh fit can use them. %s", _WITHOUT_TIMES)
-        return None
-    if data.events is None or now is None:
-        logger.warning(
-            "The data has no times (name their column with %s). %s", option("time"), _WITHOUT_TIMES
-        )
-        return None
-    if data.events.times.min() == data.events.times.max():
-        logger.warning("Every event has the same time. %s", _WITHOUT_TIMES)
-        return None
-    chosen = "" if horizon else f" (chosen from the log; set it with {option('horizon')})"
-    horizon = horizon or min(max(default_horizon(data.events), MIN_HORIZON), MAX_HORIZON)
-    days = "1 day" if horizon == 1 else f"{horizon:g} days"
-    end = window_end(data.events, horizon)
-    if end is None:
-        logger.warning(
-            "No recent window of %s%s has %d events whose user and item were seen before it. %s",
-            *(days, chosen, MIN_WINDOW_EVENTS, _WITHOUT_TIMES),
-        )
-        return None
-    logger.info(
-        "The horizon is %s%s. AutoPF learns from the %s up to %s.", days, chosen, days, time_text(end)
+def _window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Window | None:
+    return (
+        random_window(data, settings.seed) if clock is None else timed_window(data, clock, settings.half_life)
     )
-    _warn_of_later_events(data.events, end)
-    return Clock(horizon, end, end)
 
 
-def _warn_of_later_events(events: Events, now: float) -> None:
-    if (latest := float(events.times.max())) > now:
-        logger.warning(
-            "The events after %s, up to %s, are too few to learn from, so the model's now is the first of "
-            "those dates. If the later ones are wrong, remove them.",
-            *(time_text(now), time_text(latest)),
-        )
+def _past(data: Dataset, threads: Threads, clock: Clock | None, settings: AutoSettings) -> Dataset | None:
+    """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
+    window = _window(replace(data, item_table=ItemTable()), clock, settings)
+    return None if window is None else without_events(window.past)
+
+
+def _learned(
+    data: Dataset,
+    threads: Threads,
+    clock: Clock | None,
+    settings: AutoSettings,
+    taste: Scorer,
+    usual: Coefficients,
+) -> Coefficients:
+    """The window is cut a second time here, so that its events take no memory while ``taste`` is fitted."""
+    window = _window(data, clock, settings)
+    assert window is not None
+    return learn(usual, window, taste, settings.seed, threads)
+
+
+def _scorer(
+    data: Dataset, threads: Threads, taste: Scorer, clock: Clock | None, coefficients: Coefficients
+) -> AutoScorer:
+    snapshot = Snapshot.of(data, taste, clock, coefficients.mixture)
+    return AutoScorer(Features.fit(coefficients.signal_types, snapshot, data, threads), coefficients)

@@ -5,62 +5,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, latest_time, without_events
-from tallyrec.data.events import Events, occurring, sum_pairs
+from tallyrec.data.dataset import Dataset, latest_time
+from tallyrec.data.events import occurring, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import DAY, weighted
 from tallyrec.data.splits import select_events, split_at_random
-from tallyrec.io.interactions import Interactions
-from tallyrec.models.auto.occasions import Occasions
+from tallyrec.models.auto.clock import Clock
 
-MIN_WINDOW_EVENTS = 50  # by users and of items that have a past
-HELD_OUT_SHARE = 0.2
-_MAX_TRIED_WINDOWS = 12
+_HELD_OUT_SHARE = 0.2
 
 
 class Window(NamedTuple):
-    """A past, and what its users did next with its items."""
+    """A past, and what its users did next with its items. Every item of the past has events."""
 
-    past: Interactions  # without events
-    occasions: Occasions | None  # of the past. None if the window is a random hold-out
+    past: Dataset
+    clock: Clock | None  # at the end of the past. None if the window is a random hold-out
     taken: Pairs  # numbered as the past is
     active: np.ndarray  # bool, (users,): who had any event in the window
 
 
-def window_end(events: Events, horizon: float) -> float | None:
-    """The end of the latest window that has enough to learn from, if one of the last few does."""
-    end = float(events.times.max())
-    for _ in range(_MAX_TRIED_WINDOWS):
-        in_past = events.times <= end - horizon * DAY
-        if not in_past.any():
-            return None
-        window = events.where(~in_past & (events.times <= end))
-        known_users = occurring(events.users[in_past], int(events.users.max()) + 1)
-        known_items = occurring(events.items[in_past], int(events.items.max()) + 1)
-        if np.count_nonzero(known_users[window.users] & known_items[window.items]) >= MIN_WINDOW_EVENTS:
-            return end
-        end = float(events.times.max(where=in_past, initial=-np.inf))
-    return None
-
-
-def timed_window(data: Interactions, end: float, horizon: float, half_life: float | None) -> Window:
-    """The ``horizon`` days up to ``end``."""
+def timed_window(data: Dataset, clock: Clock, half_life: float | None) -> Window:
+    """The horizon up to the end of the clock's window."""
     assert data.events is not None
-    in_past = data.events.times <= end - horizon * DAY
+    in_past = data.events.times <= clock.window_end - clock.horizon * DAY
     past = select_events(data, in_past)
     now = latest_time(past)
-    assert past.events is not None and now is not None
-    occasions = Occasions.of(past.events, past.pairs.shape, now, horizon)
-    past = without_events(weighted(past, half_life, now))
-    later = select_events(data, ~in_past & (data.events.times <= end))
-    return Window(past, occasions, *_lined_up(later, past))
+    assert now is not None
+    later = select_events(data, ~in_past & (data.events.times <= clock.window_end))
+    return Window(weighted(past, half_life, now), Clock(clock.horizon, now, now), *_lined_up(later, past))
 
 
-def random_window(data: Interactions, seed: int) -> Window | None:
+def random_window(data: Dataset, seed: int) -> Window | None:
     """Pairs held out at random, for a log that has no window in time. None if there is only one to split."""
     if data.n_pairs < (4 if data.is_graph else 2):
         return None
-    past, held_out = split_at_random(replace(data, events=None), HELD_OUT_SHARE, seed)
+    past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, seed)
     return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool))
 
 

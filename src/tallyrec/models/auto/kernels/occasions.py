@@ -11,26 +11,6 @@ import numpy as np
 
 from tallyrec.numerics.primitives.jit import inlined, kernel
 
-USER_FEATURES = (
-    "occasions",
-    "time since the last occasion",
-    "time since the first occasion",
-    "recent occasions",
-    "recent new items",
-    "regularity",
-    "occasions to each item",
-)
-HABITS = (
-    "occasions",
-    "occasions, half-life 1/4",
-    "occasions, half-life 1",
-    "occasions, half-life 4",
-    "time since the last occasion",
-    "time passed over while the user came back",
-    "time since the first occasion",
-    "usual gap",
-    "taken only once",
-)
 TREND_HALF_LIVES = (1 / 16, 1 / 4, 1.0, 4.0)
 
 # The columns of `count_by_item` that follow one for each of TREND_HALF_LIVES.
@@ -72,7 +52,7 @@ def _decay(age: float, half_life: float) -> float:
 
 @kernel
 def describe_users(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` (users, USER_FEATURES) with the logarithm of each trait."""
+    """Fill ``out`` (users, 7) with the logarithms that `signals.activity` names."""
     for user in range(len(out)):
         start = indptr[user]
         stop = indptr[user + 1]
@@ -105,7 +85,7 @@ def describe_users(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out:
 
 @kernel
 def describe_pairs(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` (pairs, HABITS). All but the last are logarithms."""
+    """Fill ``out`` (pairs, 9) with the features that `signals.habit` names."""
     pair = 0
     for user in range(len(indptr) - 1):
         start = indptr[user]
@@ -141,15 +121,15 @@ def decayed_counts(
     items: np.ndarray,
     ages: np.ndarray,
     half_life: float,
-    own_clock: bool,
+    from_latest: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill ``out`` (pairs,). With ``own_clock``, ages count from each user's latest occasion."""
+    """Fill ``out`` (pairs,). With ``from_latest``, ages count from each user's latest occasion."""
     pair = 0
     for user in range(len(indptr) - 1):
         start = indptr[user]
         stop = indptr[user + 1]
-        origin = _latest(ages, start, stop) if own_clock else 0.0
+        origin = _latest(ages, start, stop) if from_latest else 0.0
         while start < stop:
             end = _pair_end(items, start, stop)
             count = 0.0

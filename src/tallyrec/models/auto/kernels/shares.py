@@ -1,107 +1,128 @@
-"""From taste to the probability of a new item, a row of items at a time.
+"""From the signals' scores to the probability of a new item, a row of items at a time.
 
 Arrays marked "padded" have their items rounded up to whole vectors.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.numerics.gram import Compressed
 from tallyrec.numerics.primitives import special
 from tallyrec.numerics.primitives.jit import inlined, kernel
 from tallyrec.numerics.primitives.lanes import WIDTH, larger, load, splat, store, total, where_less
 
-TASTE_FLOOR = 0.02  # of the mean score, so that an item without taste keeps a chance
-SEEN_WEIGHT = 0.01  # of a user's own items in their shares' sum, which is so never empty
+SEEN_WEIGHT = 0.01  # of a user's own items in the sum of their shares, which keeps that sum above 0
 
 
-@inlined
-def _copy_positive(source: np.ndarray, target: np.ndarray, counted: np.ndarray) -> float:
-    """Copy a row into a padded one with negative scores as 0, and return one over its ``counted`` sum."""
-    for item in range(len(source)):
-        target[item] = source[item]
-    summed = splat(0.0)
-    for at in range(0, len(target), WIDTH):
-        positive = larger(load(target, at), 0.0)
-        store(target, at, positive)
-        summed += positive * load(counted, at)
-    return 1 / (total(summed) + 1e-30)
+class Scalings(NamedTuple):
+    """Each score's `Scaling`, in float32."""
+
+    totals: np.ndarray  # (scores,)
+    floors: np.ndarray  # (scores,)
+    item_scales: np.ndarray  # (scores, padded)
+
+
+class ItemTerms(NamedTuple):
+    """What the ranking knows of the items, in float32."""
+
+    is_old: np.ndarray  # (padded,): 1 for the items that count in sums, and otherwise 0
+    base: np.ndarray  # (padded,): the item features times their coefficients
+    sloped: np.ndarray  # (features, padded): those whose slopes differ from user to user
 
 
 @kernel
 def user_terms(
-    traits: np.ndarray, limits: np.ndarray, by_trait: np.ndarray, constants: np.ndarray, out: np.ndarray
+    features: np.ndarray, ranges: np.ndarray, linear_map: np.ndarray, constants: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill ``out`` (terms, users) with a linear map of the ``traits`` (users, T).
+    """Fill ``out`` (terms, users) with a linear map of the users' ``features`` (users, F).
 
-    The traits are first clipped and centred by ``limits`` (3, T): their least, mean and greatest values. The
-    last term is a logit, and is turned into its probability.
-    ``by_trait`` is (terms, T), and ``constants`` is (terms,).
+    The features are first clipped and centred by ``ranges`` (3, F): their least, mean and greatest values.
+    The last term is a logit, and is turned into its probability.
+    ``linear_map`` is (terms, F), and ``constants`` is (terms,).
     """
-    for user in range(len(traits)):
+    for user in range(len(features)):
         for term in range(len(out)):
             value = constants[term]
-            for t in range(traits.shape[1]):
-                centred = np.float32(min(max(traits[user, t], limits[0, t]), limits[2, t]) - limits[1, t])
-                value += by_trait[term, t] * centred
+            for f in range(features.shape[1]):
+                centred = np.float32(min(max(features[user, f], ranges[0, f]), ranges[2, f]) - ranges[1, f])
+                value += linear_map[term, f] * centred
             out[term, user] = value if term < len(out) - 1 else 1 / (1 + math.exp(-value))
 
 
+@inlined
+def _scale_to(wanted_sum: float, row: np.ndarray, is_old: np.ndarray) -> np.float32:
+    """The factor that gives the positive scores of a row's old items this sum."""
+    summed = splat(0.0)
+    for at in range(0, len(row), WIDTH):
+        summed += larger(load(row, at), 0.0) * load(is_old, at)
+    return np.float32(wanted_sum * (1 / (total(summed) + 1e-30)))
+
+
 @kernel
-def log_shares(
-    taste: np.ndarray,
-    linked: np.ndarray,
-    items: np.ndarray,
-    n_items: int,
-    slopes: np.ndarray,
-    indptr: np.ndarray,
-    seen: np.ndarray,
-    out: np.ndarray,
-    scratch: np.ndarray,
+def ranking_scores(
+    scores: np.ndarray, scalings: Scalings, items: ItemTerms, slopes: np.ndarray, out: np.ndarray
 ) -> None:
-    """The logarithm of each item's share of a user's next new items: a softmax of
+    """Fill ``out`` (users, padded) with each item's score in a user's softmax:
 
-        a log(n t + TASTE_FLOOR) + b log(1/2 + l / (2 reference)) + c log_next + base
+        Σ_s slope_s log(floor_s + total_s share_s item_scale_s)  +  Σ_f slope_f sloped_f  +  base
 
-    for n items, where t and l are a row of ``taste`` and of ``linked`` (users, items), scaled to sum to 1.
-    ``slopes`` (3, users) has a, b and c. ``items`` (4, padded) has base, log_next, 1 / reference, and 1 for
-    the ``n_items`` items that count in the sums. The others get shares beside those, and have l = t.
-    ``indptr`` and ``seen`` are the users' own items. ``out`` is (users, padded), and ``scratch`` is zeros of
-    shape (3, padded).
+    share_s is a row of ``scores`` (scores, users, padded), clipped at 0 and scaled to sum to 1 over the old
+    items. A new item takes its share in the first score, taste. ``slopes`` has a column for each user, and
+    starts with a row for each score and then for each sloped item feature.
     """
-    width = out.shape[1]
-    taste_to_link = np.float32(0.5 / n_items)
-    for user in range(len(out)):
+    n_scores, n_users, width = scores.shape
+    for user in range(n_users):
         row = out[user]
-        taste_scale = np.float32(n_items * _copy_positive(taste[user], scratch[0], items[3]))
-        linked_scale = np.float32(0.5 * _copy_positive(linked[user], scratch[1], items[3]))
-        highest = splat(-1e30)
         for at in range(0, width, WIDTH):
-            counted = load(items, 3 * width + at)
-            scaled_taste = load(scratch, at) * taste_scale
-            half_link = load(scratch, width + at) * linked_scale
-            half_link = where_less(counted, 0.5, scaled_taste * taste_to_link, half_link)
-            liking = special.log(scaled_taste + TASTE_FLOOR)
-            link = special.log(half_link * load(items, 2 * width + at) + 0.5)
-            score = slopes[0, user] * liking + slopes[1, user] * link
-            score += slopes[2, user] * load(items, width + at) + load(items, at)
-            store(row, at, score)
-            highest = larger(highest, where_less(counted, 0.5, highest, score))
-        store(scratch, 2 * width, highest)
-        peak = scratch[2, 0]
-        for lane in range(1, WIDTH):
-            peak = max(peak, scratch[2, lane])
+            store(row, at, splat(0.0))
+        taste = scores[0, user]
+        taste_scale = _scale_to(scalings.totals[0], taste, items.is_old)
+        for s in range(n_scores - 1, -1, -1):
+            own = scores[s, user]
+            scale = _scale_to(scalings.totals[s], own, items.is_old) if s > 0 else taste_scale
+            from_taste = scalings.totals[s] / scalings.totals[0]
+            item_scales, floor, slope = scalings.item_scales[s], scalings.floors[s], slopes[s, user]
+            for at in range(0, width, WIDTH):
+                if_old = larger(load(own, at), 0.0) * scale
+                if_new = larger(load(taste, at), 0.0) * taste_scale * from_taste
+                scaled = where_less(load(items.is_old, at), 0.5, if_new, if_old)
+                store(row, at, slope * special.log(scaled * load(item_scales, at) + floor) + load(row, at))
+        for at in range(0, width, WIDTH):
+            by_item = load(items.base, at)
+            for f in range(len(items.sloped)):
+                by_item += slopes[n_scores + f, user] * load(items.sloped, f * width + at)
+            store(row, at, load(row, at) + by_item)
 
-        for at in range(0, width, WIDTH):
-            counted = load(items, 3 * width + at)
-            store(scratch, 2 * width + at, counted * special.exp(counted * (load(row, at) - peak)))
+
+@kernel
+def log_softmax(rows: np.ndarray, is_old: np.ndarray, histories: Compressed, scratch: np.ndarray) -> None:
+    """Turn ``rows`` (users, padded) of scores into log shares. ``scratch`` is (padded,).
+
+    The shares of the old items add up to 1, with those in a user's history counted at SEEN_WEIGHT.
+    """
+    indptr, seen, _ = histories
+    for user in range(len(rows)):
+        row = rows[user]
+        highest = splat(-1e30)
+        for at in range(0, len(row), WIDTH):
+            highest = larger(highest, where_less(load(is_old, at), 0.5, highest, load(row, at)))
+        store(scratch, 0, highest)
+        peak = scratch[0]
+        for lane in range(1, WIDTH):
+            peak = max(peak, scratch[lane])
+
+        for at in range(0, len(row), WIDTH):
+            counted = load(is_old, at)
+            store(scratch, at, counted * special.exp(counted * (load(row, at) - peak)))
         for place in range(indptr[user], indptr[user + 1]):
-            scratch[2, seen[place]] *= SEEN_WEIGHT
+            scratch[seen[place]] *= SEEN_WEIGHT
         summed = splat(0.0)
-        for at in range(0, width, WIDTH):
-            summed += load(scratch, 2 * width + at)
+        for at in range(0, len(row), WIDTH):
+            summed += load(scratch, at)
         log_sum = np.float32(peak + math.log(total(summed)))
-        for at in range(0, width, WIDTH):
+        for at in range(0, len(row), WIDTH):
             store(row, at, load(row, at) - log_sum)
 
 

@@ -1,0 +1,53 @@
+"""Explaining a probability by how it changes as the signals join, one part at a time."""
+
+import numpy as np
+
+from tallyrec.models.auto.features import Evidence, FeatureNames
+from tallyrec.models.auto.predictor import Predictor
+from tallyrec.numerics.primitives.lanes import WIDTH
+from tallyrec.query.explanations import PRIOR, TASTE
+from tallyrec.query.scorer import Explanation
+
+
+class Explainer:
+    """A part is the probability with the signals up to it, less that with the signals before it."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._features = features = predictor.features
+        types = features.types
+        up_to = {kind.part or kind.name: types[: number + 1] for number, kind in enumerate(types)}
+        self._steps = {
+            part: (FeatureNames(joined), Predictor(features, predictor.coefficients.keeping_to(joined)))
+            for part, joined in sorted(up_to.items(), key=lambda step: len(step[1]))
+        }
+
+    def explanation(self, evidence: Evidence, item: int, by_taste: Explanation) -> Explanation:
+        """For one person. Taste is split among their items as the taste model splits its own score."""
+        chances = [self._chance(*step, evidence, item) for step in self._steps.values()]
+        parts = dict(zip(self._steps, np.diff(chances, prepend=0).tolist(), strict=True))
+        taste, prior = parts.pop(TASTE), parts.pop(PRIOR)
+        sizes = np.maximum(by_taste.history, 0) + 1e-30
+        return Explanation(taste * sizes / sizes.sum(), prior, parts)
+
+    def _chance(self, names: FeatureNames, predictor: Predictor, evidence: Evidence, item: int) -> float:
+        """The item's probability, given only the features in ``names``."""
+        if names.scores:
+            return float(predictor.probabilities(evidence, with_repeats=bool(names.pairs))[0, item])
+        popularity = self._features.snapshot.popularity
+        if names.items:
+            log_shares = predictor.cold_start_log_shares()
+        else:
+            log_shares = popularity.log_of_every_item(popularity.all_time_shares)
+        unseen = popularity.is_old.copy()
+        unseen[evidence.people.histories.indices] = False
+        log_sum = np.logaddexp.reduce(log_shares[unseen]) if unseen.any() else 0.0
+        row = np.full((1, WIDTH), log_shares[item] - log_sum, np.float32)
+        return float(predictor.calibrated(row, evidence)[0, 0])
+
+
+def rescaled(by_taste: Explanation, probability: float) -> Explanation:
+    """The taste model's own parts as shares of a probability, for a fit without times."""
+    total = float(by_taste.history.sum() + by_taste.prior)
+    if total <= 0:
+        return Explanation(np.zeros(len(by_taste.history)), probability)
+    return Explanation(by_taste.history * (probability / total), by_taste.prior * (probability / total))

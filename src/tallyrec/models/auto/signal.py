@@ -1,0 +1,104 @@
+"""What a signal is. Each file of `signals` holds one."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from tallyrec.data.dataset import Dataset
+from tallyrec.models.auto.snapshot import People, Snapshot
+from tallyrec.numerics.threads import Threads
+from tallyrec.storage.arrays import State
+
+
+class Feature(NamedTuple):
+    """One input of the regressions, and the centre of its coefficient's prior in each.
+
+    Model files know a feature by its signal's name and its own, so renaming either needs a migration.
+    """
+
+    name: str
+    ranking: float = 0.0  # for the order of a user's new items
+    repeats: float = 0.0
+    cold_start: float = 0.0
+    # The ranking also gets the product of each user feature that interacts with each item feature that does,
+    # and with every score.
+    interacts: bool = False
+
+
+class Scaling(NamedTuple):
+    """How a row of scores becomes a feature: log(floor + total * share * item_scales).
+
+    An item's share is its positive score over the row's sum. An item without events takes taste's share.
+    """
+
+    total: float
+    floor: float = 0.02  # so that an item without a score keeps a chance
+    item_scales: np.ndarray | float = 1.0
+
+
+class Signal:
+    """One source of evidence on what people will take.
+
+    A subclass sets its `name`, declares features of any of the four kinds, and writes the method that gives
+    their values. If it learns anything that it cannot read off the snapshot, it also writes `fit`, `state`
+    and `restore`. Values are float32 on about the scale of a logarithm, and no person's values may depend on
+    the other people of the block.
+    """
+
+    name: ClassVar[str]
+    part: ClassVar[str | None] = None  # the part of an explanation that it joins, if not one of its own
+
+    SCORES: ClassVar[Sequence[Feature]] = ()  # rank new items, and reach repeats through that ranking
+    ITEM_FEATURES: ClassVar[Sequence[Feature]] = ()  # for new items, repeats and unknown users
+    PAIR_FEATURES: ClassVar[Sequence[Feature]] = ()  # for repeats
+    USER_FEATURES: ClassVar[Sequence[Feature]] = ()  # for new items, repeats and being active
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    @classmethod
+    def fit(cls, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:
+        """The signal for a snapshot of ``data``. Every fit and every update with events calls this."""
+        return cls(snapshot)
+
+    def carried_over(
+        self, snapshot: Snapshot, data: Dataset, item_rows: np.ndarray, threads: Threads
+    ) -> Self:
+        """The signal after users were removed or the item table changed. By default it is fitted again.
+
+        ``item_rows`` gives each item's index in the earlier snapshot, or -1.
+        """
+        return self.fit(snapshot, data, threads)
+
+    def state(self) -> State:
+        """What a model file must keep."""
+        return State({}, {})
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot, state: State) -> Self:
+        """Undo `state`, checking everything."""
+        return cls(snapshot)
+
+    def scores(self, people: People) -> Sequence[np.ndarray]:
+        """For each of SCORES, a (people, items) array in any unit. Further columns are ignored."""
+        raise NotImplementedError
+
+    def scaling(self) -> Scaling:
+        """How the scores become features. By default, the average item's is about 0."""
+        return Scaling(total=self.snapshot.popularity.n_old)
+
+    def item_features(self) -> np.ndarray:
+        """(items, ITEM_FEATURES)."""
+        raise NotImplementedError
+
+    def pair_features(self, people: People) -> np.ndarray:
+        """(pairs of the people's histories, PAIR_FEATURES)."""
+        raise NotImplementedError
+
+    def user_features(self, people: People) -> np.ndarray:
+        """(people, USER_FEATURES)."""
+        raise NotImplementedError
+
+
+SignalTypes = tuple[type[Signal], ...]
