@@ -12,7 +12,6 @@ from support.samples import pairs_of, random_counts
 from tallyrec.models.ensemble import blending, members, stack
 from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, Sampler, run_chain
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING
-from tallyrec.models.ensemble.kernels.scores import MIN_SIMILARITY
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
 from tallyrec.models.links import ItemLinks
@@ -81,38 +80,25 @@ def dense_chain_scores(chain, weights):
     return (a + loadings * (loadings >= MIN_LOADING)) @ (counts * chain.inverse_totals).T
 
 
-def dense_neighbour_scores(has, weights):
-    overlaps, degrees = has @ has.T, has.sum(axis=1)
-    similarity = ((weights / np.sqrt(np.maximum(has.sum(axis=0), 1))) @ has.T) ** 2 / np.maximum(degrees, 1)
-    similarity *= overlaps < degrees
-    similarity *= similarity >= MIN_SIMILARITY * similarity.max(axis=1, keepdims=True)
-    return (
-        similarity @ has / np.maximum((similarity * (degrees - overlaps)).sum(axis=1, keepdims=True), 1e-30)
-    )
-
-
 @given(seed=st.integers(0, 999))
 def test_scores_follow_the_equations(seed):
     dense, plan = random_counts(25, 18, seed=seed), plan_of(seed=seed)
     pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4), 0.25)
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
-    scorer, has = EnsembleScorer(plan, shares, blend, pairs, None), (dense > 0).astype(float)
+    with Threads(1) as threads:
+        links = ItemLinks.fit(members.binary(pairs), threads)
+    scorer, has = EnsembleScorer(plan, shares, blend, links, pairs, pairs), (dense > 0).astype(float)
     weights = members.damped(pairs).to_scipy().toarray()
     parts = [dense_chain_scores(chain, weights) for chain in scorer.chains]
     chains = np.tensordot([0.2, 0.25, 0.25, 0.3], parts, 1) / (plan.user_prior + has.sum(1, keepdims=True))
-    expected = (chains + 0.4 * dense_neighbour_scores(has, weights)) * (has.sum(axis=0) + 1) ** -0.25
     np.testing.assert_allclose(weights.sum(axis=1), has.sum(axis=1), rtol=1e-5)
-    np.testing.assert_allclose(scorer.all_scores(pairs), expected, rtol=1e-3, atol=1e-7)
 
-    with Threads(1) as threads:
-        links = ItemLinks.fit(members.binary(pairs), threads)
     chains *= (has.sum(axis=0) + 1) ** -0.25
     linked = np.maximum(links.scores(members.binary(pairs)), 0) * (has.sum(axis=0) + 1) ** (0.3 - 0.25)
     chain_norms, link_norms = (
         np.linalg.norm(part * (1 - has), axis=1, keepdims=True) for part in (chains, linked)
     )
     expected = chains + 0.4 * linked * chain_norms / np.where(link_norms > 0, link_norms, np.inf)
-    scorer = EnsembleScorer(plan, shares, blend, pairs, links)
     np.testing.assert_allclose(scorer.all_scores(pairs), expected, rtol=1e-3, atol=1e-7)
     np.testing.assert_allclose(scorer.term_scores(pairs).sum(axis=0), expected, rtol=1e-3, atol=1e-7)
 

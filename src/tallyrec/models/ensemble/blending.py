@@ -5,17 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.ensemble.members import LINKS_PENALTY, binary, damped, for_neighbours
+from tallyrec.models.ensemble.members import LINKS_PENALTY, damped, fit_links, for_neighbours
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.scorer import N_TERMS, Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.models.ensemble.user_knn import UserKnnMember
-from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.training.validation import held_out, held_out_edges, stream_key
 
 _DEFAULT_NEIGHBOUR_WEIGHT = 1.4
-_DEFAULT_USER_NEIGHBOUR_WEIGHT = 0.3  # for a plan without links
 
 _MAX_VALIDATION_USERS = 3000
 _MIN_VALIDATION_PAIRS = 1000  # with fewer, the default blend is the better guess
@@ -26,24 +24,15 @@ _PENALTIES = tuple(step / 20 for step in range(-2, 15))
 _WEIGHT_MULTIPLIERS = (0.25, 0.5, 2.0, 4.0)
 _N_ROUNDS = 2
 _USER_KNN_WEIGHTS = (0.25, 0.5, 1.0)
-_MIN_USER_KNN_GAIN = 1.01  # they slow every query, so they must earn their place
+_MIN_USER_KNN_GAIN = 1.01  # user kNN slows every query, so it joins only if it raises nDCG this much
 
 
 def default_blend(plan: Plan) -> Blend:
     """Equal weights for the sizes of chain, and the plan's neighbour weight and penalty where it has them."""
     size_weights = (1 / N_SIZES,) * N_SIZES
-    usual_weight = _DEFAULT_NEIGHBOUR_WEIGHT if plan.has_links else _DEFAULT_USER_NEIGHBOUR_WEIGHT
-    neighbour_weight = usual_weight if plan.neighbour_weight is None else plan.neighbour_weight
+    neighbour_weight = _DEFAULT_NEIGHBOUR_WEIGHT if plan.neighbour_weight is None else plan.neighbour_weight
     penalty = LINKS_PENALTY if plan.popularity_penalty is None else plan.popularity_penalty
     return Blend((*size_weights, neighbour_weight), penalty)
-
-
-def fit_links(plan: Plan, pairs: Pairs, threads: Threads, thorough: bool = False) -> ItemLinks | None:
-    """The links that the plan asks for. They are empty if they would get no weight."""
-    if not plan.has_links:
-        return None
-    linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else binary(pairs)
-    return ItemLinks.fit(linked_pairs, threads, thorough)
 
 
 def validation_mask(plan: Plan, pairs: Pairs, is_graph: bool = False) -> np.ndarray | None:
@@ -65,7 +54,7 @@ def best_blend(
 ) -> Blend:
     """Tune what the plan leaves open by coordinate ascent on nDCG. The ``chains`` saw only ``train``."""
     default = default_blend(plan)
-    scorer = EnsembleScorer(plan, chains, default, train, fit_links(plan, train, threads))
+    scorer = EnsembleScorer(plan, chains, default, fit_links(plan, train, threads), train, train)
     candidates = _Candidates(scorer, validation, threads)
     n_tuned_terms = N_TERMS if plan.neighbour_weight is None else N_SIZES
     best = default
@@ -77,9 +66,9 @@ def best_blend(
             best = max([best, *trials], key=candidates.total_ndcg)
     # The best weights fit the noise of few pairs and chains, so they move only halfway, in logarithms.
     best = _normalized(np.sqrt(np.multiply(default.weights, best.weights)), best.penalty)
-    if not plan.has_links or plan.neighbour_weight is not None:
+    if plan.neighbour_weight is not None:
         return best
-    trials = [replace(best, lookalike_weight=weight) for weight in _USER_KNN_WEIGHTS]
+    trials = [replace(best, user_knn_weight=weight) for weight in _USER_KNN_WEIGHTS]
     with_user_knn = max(trials, key=candidates.total_ndcg)
     is_better = candidates.total_ndcg(with_user_knn) >= _MIN_USER_KNN_GAIN * candidates.total_ndcg(best)
     return with_user_knn if is_better else best
@@ -125,7 +114,7 @@ class _Candidates:
     def total_ndcg(self, blend: Blend) -> float:
         """The sum of the users' nDCG when ``blend`` ranks their candidates."""
         ratios = np.divide(blend.weights, np.maximum(self._default.weights, 1e-30))
-        multipliers = np.append(ratios, blend.lookalike_weight).astype(np.float32)
+        multipliers = np.append(ratios, blend.user_knn_weight).astype(np.float32)
         scores = np.tensordot(multipliers, self._term_scores, 1)
         scores *= np.exp((self._default.penalty - blend.penalty) * self._log_degrees)
         hit_scores = scores[self._hit_users, self._hit_columns]

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.graph import with_own_nodes
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.kernels import scores as kernels
@@ -10,6 +11,7 @@ from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, damp_counts
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.models.links import ItemLinks
+from tallyrec.numerics.threads import Threads
 
 N_PASSES = 2  # further passes of fold-in magnify the differences between chains
 LINKS_PENALTY = 0.3  # the popularity penalty at which the links' scores stay as they are
@@ -22,12 +24,12 @@ def damped(histories: Pairs) -> Pairs:
     return histories.with_values(weights)
 
 
-def training_pairs(pairs: Pairs, is_graph: bool) -> Pairs:
+def training_pairs(data: Dataset) -> Pairs:
     """What the members learn from. A graph's nodes are linked to themselves.
 
     Without that link, two nodes would look alike only through a shared neighbour, and never through an edge.
     """
-    return with_own_nodes(pairs, np.arange(pairs.n_users)) if is_graph else pairs
+    return with_own_nodes(data.pairs, np.arange(data.n_users)) if data.is_graph else data.pairs
 
 
 class ChainMember:
@@ -84,12 +86,12 @@ class LinkMember:
     """The linear item-to-item model. It takes its scale from the chains."""
 
     def __init__(self, links: ItemLinks, degrees: np.ndarray, penalty: float) -> None:
-        self.links = links
+        self._links = links
         self._item_scales = ((degrees + 1.0) ** (LINKS_PENALTY - penalty)).astype(np.float32)
 
     def scores(self, histories: Pairs, chain_scores: np.ndarray, weight: float) -> np.ndarray:
         """(histories, items), with ``weight`` times the norm that the chains give the unseen items."""
-        scores = self.links.scores(histories)
+        scores = self._links.scores(histories)
         kernels.match_scales(
             histories.indptr, histories.indices, self._item_scales, chain_scores, scores, weight
         )
@@ -97,7 +99,7 @@ class LinkMember:
 
     def shares(self, history: Pairs, item: int) -> np.ndarray:
         """The share of an item's score that is due to each pair of one history. Links against it get none."""
-        parts = np.maximum(self.links.contributions(history, item), 0)
+        parts = np.maximum(self._links.contributions(history, item), 0)
         return np.asarray(parts / (parts.sum() or 1))
 
 
@@ -106,52 +108,12 @@ def binary(pairs: Pairs) -> Pairs:
     return pairs.with_values(np.ones(pairs.n_pairs, np.float32))
 
 
+def fit_links(plan: Plan, pairs: Pairs, threads: Threads, thorough: bool = False) -> ItemLinks:
+    """The links between the items of ``pairs``. They are empty if the plan gives them no weight."""
+    linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else binary(pairs)
+    return ItemLinks.fit(linked_pairs, threads, thorough)
+
+
 def for_neighbours(plan: Plan, histories: Pairs) -> Pairs:
     """`damped` histories as the links and user kNN take them: binary, unless old events must fade."""
     return histories if plan.has_half_life else binary(histories)
-
-
-class NeighbourMember:
-    """User-based nearest neighbours, which models of format 1 have in place of the links.
-
-    It is a chain in which every training user is a factor, with no sampling.
-    """
-
-    def __init__(self, pairs: Pairs) -> None:
-        self._by_user = pairs
-        self._by_item = pairs.transposed()
-
-    def add_scores(self, histories: Pairs, scale: float, scores: np.ndarray) -> np.ndarray:
-        """Spread ``scale`` over each row of ``scores`` (histories, items).
-
-        Returns the last history's weighted overlap, overlap and similarity with each user, (3, users).
-        """
-        scratch = np.empty((3, self._by_user.n_users), np.float32)
-        kernels.add_neighbours(
-            histories.indptr,
-            histories.indices,
-            histories.values,
-            self._by_user.indptr,
-            self._by_user.indices,
-            self._by_item.indptr,
-            self._by_item.indices,
-            np.float32(scale),
-            scores,
-            scratch,
-        )
-        return scratch
-
-    def contributions(self, history: Pairs, scale: float, item: int) -> np.ndarray:
-        """What each pair of one history adds to an item's score.
-
-        Each neighbour who has the item divides their similarity among the pairs that they have in common.
-        """
-        unused_scores = np.zeros((1, history.n_items), np.float32)
-        weighted_overlaps, _, similarities = self.add_scores(history, scale, unused_scores)
-        owners = self._by_item.block(item, item + 1).indices
-        user_worth = np.zeros(len(similarities))
-        user_worth[owners] = similarities[owners] / np.maximum(weighted_overlaps[owners], 1e-30)
-        audiences = self._by_item.take(history.indices)  # a row of users for each item of the history
-        audience_worth = np.bincount(audiences.pair_users(), user_worth[audiences.indices], history.n_pairs)
-        audience_sizes = np.maximum(audiences.user_degrees(), 1)
-        return np.asarray(history.values / np.sqrt(audience_sizes) * audience_worth)

@@ -65,7 +65,6 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
     """
 
     _name = "ensemble"
-    _min_format = 2
     _settings_type = EnsembleSettings
     _search_space: ClassVar = {
         "item_prior": (0.5, None, 4.0),
@@ -91,7 +90,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         >>> users.shape
         (6, 2)
         """
-        return self._scorer.compressed(whole(1, MAX_FACTORS)("rank", rank), fitted(self).n_threads)
+        return fitted(self).factors(whole(1, MAX_FACTORS)("rank", rank))
 
     def _trainer(
         self, settings: EnsembleSettings, backend: Backend, previous: PreviousFit[EnsembleScorer] | None
@@ -106,21 +105,25 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         return True
 
     def _restore_scorer(self, state: State, data: Interactions) -> EnsembleScorer:
-        return EnsembleScorer.restore(state, data.pairs, data.is_graph)
-
-    def _exported_factors(self, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
-        return self.dense_factors(DENSE_RANK if rank is None else rank)
+        return EnsembleScorer.restore(state, data)
 
     def _report(self) -> FamilyReport:
-        from tallyrec.models.ensemble.report import family_report  # needs the extra "report"
-
-        return family_report(self)
+        return FamilyReport(
+            curves={"entries": "Entries kept of the chain"},
+            convergence_note=(
+                "Chains are short and independent by design: more of them lower the noise in their mean."
+            ),
+            factors_note="They are the factors of the first chain.",
+            checks_note=(
+                "This model takes the length of each history as given, so user activity tests it little."
+            ),
+        )
 
 
 def _plan(data: Interactions, threads: Threads, settings: EnsembleSettings) -> Plan:
-    return Plan.make(settings, training_pairs(data.pairs, data.is_graph))
+    return Plan.make(settings, training_pairs(data))
 
 
 def _check_memory(plan: Plan, work: str, data: Interactions, threads: Threads) -> None:
-    needed = plan.memory_needed(training_pairs(data.pairs, data.is_graph), threads.count)
+    needed = plan.memory_needed(training_pairs(data), threads.count)
     require_memory(needed, work, "Use fewer chains or threads, or FastHNBF.")

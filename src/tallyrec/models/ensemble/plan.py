@@ -30,7 +30,6 @@ class Plan:
     item_prior: float  # L
     neighbour_weight: float | None  # None is chosen on validation pairs
     popularity_penalty: float | None  # likewise
-    has_links: bool = False  # a file of format 1 has none, and takes overlapping users in their place
     has_half_life: bool = False
 
     @classmethod
@@ -47,7 +46,6 @@ class Plan:
             item_prior=settings.item_prior or _DEFAULT_ITEM_PRIOR,
             neighbour_weight=settings.neighbour_weight,
             popularity_penalty=settings.popularity_penalty,
-            has_links=True,
             has_half_life=settings.half_life is not None,
         )
 

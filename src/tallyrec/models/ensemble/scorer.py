@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
@@ -15,8 +15,8 @@ from tallyrec.models.ensemble.kernels.chains import finish_scores
 from tallyrec.models.ensemble.members import (
     ChainMember,
     LinkMember,
-    NeighbourMember,
     damped,
+    fit_links,
     for_neighbours,
     training_pairs,
 )
@@ -26,13 +26,12 @@ from tallyrec.models.ensemble.stack import ChainStack
 from tallyrec.models.ensemble.user_knn import UserKnnMember
 from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.thread_limit import allowed_threads
-from tallyrec.numerics.threads import Threads, spans, stop_if_abandoned
-from tallyrec.query.compression import CompressedScorer
-from tallyrec.query.scorer import UserBatch
+from tallyrec.numerics.threads import Threads, serial_blas, spans, stop_if_abandoned
+from tallyrec.query.capabilities import HasLoadings, HasPairRates, ListsNewItems
+from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 from tallyrec.storage.arrays import State, checked
 
-# A blend has a term for each size of chain, and then one for the neighbours.
-NEIGHBOUR_TERM = N_SIZES
+# A blend has a term for each size of chain, and then one for the links.
 N_TERMS = N_SIZES + 1
 
 _ALL_SIZES = N_SIZES
@@ -49,21 +48,21 @@ _MAX_QUICK_ITEMS = 50_000
 class Blend:
     """How the members' scores are combined.
 
-    score = (Σ weights[size] · mean of that size's chains + weights[-1] · neighbours) (degree + 1)^-penalty
+    score = (Σ weights[size] · mean of that size's chains + weights[-1] · links) (degree + 1)^-penalty
 
-    User kNN's votes are added to that, scaled to ``lookalike_weight`` times its norm.
+    User kNN's votes are added to that, scaled to ``user_knn_weight`` times its norm.
     """
 
     weights: tuple[float, ...]  # (N_TERMS,)
     penalty: float
-    lookalike_weight: float = 0.0
+    user_knn_weight: float = 0.0
 
     @property
     def neighbour_weight(self) -> float:
-        return self.weights[NEIGHBOUR_TERM]
+        return self.weights[N_SIZES]
 
 
-class EnsembleScorer(CompressedScorer):
+class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
     """Scores histories by a blend of the chains, the links between items, and user kNN.
 
     Items that have features and no pairs get their scores from the blend's, through ``content``.
@@ -74,26 +73,22 @@ class EnsembleScorer(CompressedScorer):
         plan: Plan,
         shares: list[ChainShares],
         blend: Blend,
+        links: ItemLinks,
+        histories: Pairs,
         pairs: Pairs,
-        links: ItemLinks | None,
-        content: ContentMember | None = None,
-        is_graph: bool = False,
     ) -> None:
+        """The members were fitted to ``pairs``: the training users' ``histories``, with any own items."""
         self.plan = plan
         self.shares = shares
         self.blend = blend
-        self.pairs = pairs
-        self.is_graph = is_graph
-        pairs = training_pairs(pairs, is_graph)
+        self.pairs = histories
         degrees = pairs.item_degrees()
         self.chains = [ChainMember(plan, chain, degrees) for chain in shares]
         self._stack = ChainStack(self.chains)
         self.links = links
-        self.content = content
-        self.neighbours = (
-            NeighbourMember(pairs) if links is None else LinkMember(links, degrees, blend.penalty)
-        )
-        self.user_knn = UserKnnMember(pairs, blend.penalty) if blend.lookalike_weight > 0 else None
+        self.content: ContentMember | None = None
+        self._link_member = LinkMember(links, degrees, blend.penalty)
+        self.user_knn = UserKnnMember(pairs, blend.penalty) if blend.user_knn_weight > 0 else None
         self.block_users = int(np.clip(_BLOCK_SCORES // pairs.n_items, 4, 64))
         self._discounts = ((degrees + 1.0) ** -blend.penalty).astype(np.float32)
         sizes = [chain.size for chain in shares]
@@ -106,8 +101,9 @@ class EnsembleScorer(CompressedScorer):
             self._prior_scores[[chain.size, _ALL_SIZES]] += weight * plan.user_prior * chain.prior_scores()
 
     @classmethod
-    def restore(cls, state: State, pairs: Pairs, is_graph: bool = False) -> Self:
-        """Undo `state`, checking everything."""
+    def restore(cls, state: State, data: Dataset) -> Self:
+        """Undo `state`, checking everything. Links that a migration has left to be fitted are fitted here."""
+        pairs = training_pairs(data)
         plan = state.record("plan", Plan)
         if not (0 < plan.user_prior < 1e9 and 0 < plan.item_prior < 1e9):
             raise ValueError("the priors are not positive numbers")
@@ -116,29 +112,29 @@ class EnsembleScorer(CompressedScorer):
             raise ValueError("there is no chain")
         weights = checked(state.arrays, "weights", np.float64, (N_TERMS,), high=1e6)
         penalty = checked(state.arrays, "penalty", np.float64, (1,), low=-2, high=2)
-        links = ItemLinks.restore(state.arrays, pairs.n_items) if plan.has_links else None
-        content = ContentMember.restore(state.arrays, pairs.n_items)
-        blend = Blend(tuple(weights.tolist()), float(penalty[0]))
-        if "lookalike_weight" in state.arrays:
-            lookalike_weight = checked(state.arrays, "lookalike_weight", np.float64, (1,), high=1e6)
-            blend = replace(blend, lookalike_weight=float(lookalike_weight[0]))
-        return cls(plan, shares, blend, pairs, links, content, is_graph)
+        user_knn_weight = checked(state.arrays, "user_knn_weight", np.float64, (1,), high=1e6)
+        blend = Blend(tuple(weights.tolist()), float(penalty[0]), float(user_knn_weight[0]))
+        if state.header.get("links_to_fit"):
+            with Threads(allowed_threads()) as threads, serial_blas():
+                links = fit_links(plan, pairs, threads, thorough=True)
+        else:
+            links = ItemLinks.restore(state.arrays, pairs.n_items)
+        scorer = cls(plan, shares, blend, links, data.pairs, pairs)
+        scorer.content = ContentMember.restore(state.arrays, pairs.n_items)
+        return scorer
 
     def state(self) -> State:
-        arrays = shares_arrays(self.shares) | (self.links.arrays() if self.links else {})
+        arrays = shares_arrays(self.shares) | self.links.arrays()
         arrays |= self.content.arrays() if self.content else {}
         arrays["weights"] = np.array(self.blend.weights, np.float64)
         arrays["penalty"] = np.array([self.blend.penalty], np.float64)
-        if self.user_knn:
-            arrays["lookalike_weight"] = np.array([self.blend.lookalike_weight], np.float64)
+        arrays["user_knn_weight"] = np.array([self.blend.user_knn_weight], np.float64)
         return State({"plan": asdict(self.plan)}, arrays)
 
     @property
     def ranks_quickly(self) -> bool:
-        """Judged by the entries that a list may read. Neighbours without links cost a pass over the users."""
+        """Judged by the chains' entries that a list may read."""
         n_entries = sum(chain.n_entries for chain in self.chains)
-        if self.links is None:
-            n_entries += self.pairs.n_pairs
         return n_entries <= _MAX_QUICK_ENTRIES and self.pairs.n_items <= _MAX_QUICK_ITEMS
 
     def with_content(self, data: Dataset, threads: Threads) -> Self:
@@ -149,9 +145,9 @@ class EnsembleScorer(CompressedScorer):
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         shares = [chain.with_items(item_rows) for chain in self.shares]
-        links = self.links.with_items(item_rows) if self.links else None
+        links = self.links.with_items(item_rows)
         with Threads(allowed_threads()) as threads:
-            scorer = type(self)(self.plan, shares, self.blend, data.pairs, links, is_graph=data.is_graph)
+            scorer = type(self)(self.plan, shares, self.blend, links, data.pairs, training_pairs(data))
             return scorer.with_content(data, threads)
 
     def all_scores(self, histories: Pairs) -> np.ndarray:
@@ -166,40 +162,39 @@ class EnsembleScorer(CompressedScorer):
     def warm_scores(self, histories: Pairs) -> np.ndarray:
         """(histories, items), from events alone."""
         histories = damped(histories)
-        scores = self._chain_and_neighbour_scores(histories)
+        scores = self._chain_and_link_scores(histories)
         if self.user_knn:
             histories = for_neighbours(self.plan, histories)
-            scores += self.user_knn.scores(histories, scores, self.blend.lookalike_weight)
+            scores += self.user_knn.scores(histories, scores, self.blend.user_knn_weight)
         return scores
 
     def term_scores(self, histories: Pairs) -> np.ndarray:
         """(N_TERMS, histories, items), which add up to `warm_scores` without user kNN."""
         histories = damped(histories)
         by_size = [self._chain_scores(histories, size) for size in range(N_SIZES)]
-        return np.array([*by_size, self._neighbour_scores(histories, np.sum(by_size, axis=0))])
+        return np.array([*by_size, self._link_scores(histories, np.sum(by_size, axis=0))])
 
     def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
         return lambda block: self.all_scores(batch.histories.block(block.start, block.stop))
 
-    def contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
-        if self.content:
-            return self.content.contributions(history, item, self.warm_scores, self._warm_contributions)
-        return self._warm_contributions(history, item)
+    def explanation(self, batch: UserBatch, item: int) -> Explanation:
+        history = batch.histories
+        if self.content is None:
+            return Explanation(*self._warm_contributions(history, item))
+        return Explanation(
+            *self.content.contributions(history, item, self.warm_scores, self._warm_contributions)
+        )
 
     def _warm_contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
         history = damped(history)
         linked = for_neighbours(self.plan, history)
-        discount = self._discounts[item]
-        if isinstance(self.neighbours, LinkMember):
-            score = self._neighbour_scores(history, self._chain_scores(history))[0, item]
-            parts = score * self.neighbours.shares(linked, item)
-        else:
-            parts = discount * self.neighbours.contributions(history, self.blend.neighbour_weight, item)
+        score = self._link_scores(history, self._chain_scores(history))[0, item]
+        parts = score * self._link_member.shares(linked, item)
         if self.user_knn:
-            others = self._chain_and_neighbour_scores(history)
-            score = self.user_knn.scores(linked, others, self.blend.lookalike_weight)[0, item]
+            others = self._chain_and_link_scores(history)
+            score = self.user_knn.scores(linked, others, self.blend.user_knn_weight)[0, item]
             parts += score * self.user_knn.shares(linked, item)
-        scale = discount / (self.plan.user_prior + history.n_pairs)
+        scale = self._discounts[item] / (self.plan.user_prior + history.n_pairs)
         weights = self._chain_weights[_ALL_SIZES]
         for chain, weight, folded_in in zip(
             self.chains, weights, self._stack.folded_in(history), strict=True
@@ -244,12 +239,14 @@ class EnsembleScorer(CompressedScorer):
         return self.chains[0].n_factors
 
     def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        return type(self)(self.plan, self.shares, self.blend, data.pairs, self.links, self.content)
+        scorer = type(self)(self.plan, self.shares, self.blend, self.links, data.pairs, training_pairs(data))
+        scorer.content = self.content
+        return scorer
 
-    def _chain_and_neighbour_scores(self, histories: Pairs) -> np.ndarray:
+    def _chain_and_link_scores(self, histories: Pairs) -> np.ndarray:
         scores = self._chain_scores(histories)
         if self.blend.neighbour_weight > 0:
-            scores += self._neighbour_scores(histories, scores)
+            scores += self._link_scores(histories, scores)
         return scores
 
     def _chain_scores(self, histories: Pairs, size: int = _ALL_SIZES) -> np.ndarray:
@@ -261,13 +258,9 @@ class EnsembleScorer(CompressedScorer):
         finish_scores(histories.indptr, user_prior, self._prior_scores[size], self._discounts, scores)
         return scores
 
-    def _neighbour_scores(self, histories: Pairs, chain_scores: np.ndarray) -> np.ndarray:
-        if isinstance(self.neighbours, LinkMember):
-            histories = for_neighbours(self.plan, histories)
-            return self.neighbours.scores(histories, chain_scores, self.blend.neighbour_weight)
-        scores = np.zeros_like(chain_scores)
-        self.neighbours.add_scores(histories, self.blend.neighbour_weight, scores)
-        return np.asarray(scores * self._discounts)
+    def _link_scores(self, histories: Pairs, chain_scores: np.ndarray) -> np.ndarray:
+        histories = for_neighbours(self.plan, histories)
+        return self._link_member.scores(histories, chain_scores, self.blend.neighbour_weight)
 
     def _chains_for_loadings(self, entries_per_chain: int) -> list[ChainMember]:
         """As many of the first chains as the loadings have room for."""

@@ -9,8 +9,6 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.storage.arrays import Arrays, checked
 
-SIZES_KEY = "rungs"  # what files call the list of the chains' sizes
-
 
 class ChainShares(NamedTuple):
     """The share of each item's pairs that each factor has, as a sparse matrix of items by factors."""
@@ -39,15 +37,15 @@ def shares_arrays(chains: Sequence[ChainShares]) -> Arrays:
         arrays[f"{number}.lengths"] = chain.lengths
         arrays[f"{number}.factors"] = chain.factors
         arrays[f"{number}.shares"] = chain.shares
-    arrays[SIZES_KEY] = np.array([chain.size for chain in chains], np.int64)
+    arrays["sizes"] = np.array([chain.size for chain in chains], np.int64)
     return arrays
 
 
 def checked_shares(arrays: Mapping[str, np.ndarray], plan: Plan, n_items: int) -> list[ChainShares]:
     """Undo `shares_arrays`, or raise ValueError."""
-    sizes = checked(arrays, SIZES_KEY, np.int64, (None,), high=N_SIZES - 1)
+    sizes = checked(arrays, "sizes", np.int64, (None,), high=N_SIZES - 1)
     if f"{len(sizes)}.lengths" in arrays:
-        raise ValueError(f"{SIZES_KEY} does not list every chain")
+        raise ValueError("sizes does not list every chain")
     chains = []
     for number, size in enumerate(sizes.tolist()):
         lengths = checked(arrays, f"{number}.lengths", np.uint16, (n_items,))

@@ -13,7 +13,7 @@ from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, WarmStart, r
 from tallyrec.models.ensemble.members import training_pairs
 from tallyrec.models.ensemble.plan import N_SIZES, SIZE_RATIOS, Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
-from tallyrec.models.ensemble.shares import SIZES_KEY, ChainShares, checked_shares, shares_arrays
+from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend, Tasks
@@ -79,22 +79,21 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         header = {
             "plan": asdict(self.plan),
             "blend": asdict(self.blend),
-            SIZES_KEY: self.sizes,
+            "sizes": self.sizes,
             "n_reported": self.n_reported,
         }
         return State(header, shares_arrays(self.shares))
 
     def resume(self, state: State) -> None:
-        if (plan := state.record("plan", Plan)) != self.plan:  # an earlier release had other defaults
+        if (plan := state.record("plan", Plan)) != self.plan:  # the defaults may have changed since
             self._begin(plan)
         self.shares = checked_shares(state.arrays, self.plan, self.backend.gather().n_items)
         self.n_reported = state.entry("n_reported", int)
-        sizes = state.entry(SIZES_KEY, list)
+        sizes = state.entry("sizes", list)
         if len(sizes) > len(self.sizes):  # the blend had been chosen
-            blend = state.part("blend")
+            blend = state.child("blend")
             weights = tuple(blend.entry("weights", list))
-            lookalike_weight = blend.number("lookalike_weight") if self.plan.has_links else 0.0
-            self._end_tuning(Blend(weights, blend.number("penalty"), lookalike_weight), sizes)
+            self._end_tuning(Blend(weights, blend.number("penalty"), blend.number("user_knn_weight")), sizes)
 
     def _run_batch(self) -> None:
         """Run as many of the next chains as the backend can at once."""
@@ -125,20 +124,20 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
 
 
 def _can_validate(data: Interactions, threads: Threads, plan: Plan) -> bool:
-    pairs = training_pairs(data.pairs, data.is_graph)
+    pairs = training_pairs(data)
     return blending.validation_mask(plan, pairs, data.is_graph) is not None
 
 
 def _split(data: Interactions, plan: Plan) -> tuple[Pairs, Pairs]:
     """The pairs that the tuning chains see, and the validation pairs."""
-    pairs = training_pairs(data.pairs, data.is_graph)
+    pairs = training_pairs(data)
     is_validation = blending.validation_mask(plan, pairs, data.is_graph)
     assert is_validation is not None
     return pairs.where(~is_validation), pairs.where(is_validation)
 
 
 def _indexed_pairs(plan: Plan, is_tuning: bool, data: Interactions) -> IndexedPairs:
-    return IndexedPairs(_split(data, plan)[0] if is_tuning else training_pairs(data.pairs, data.is_graph))
+    return IndexedPairs(_split(data, plan)[0] if is_tuning else training_pairs(data))
 
 
 def _best_blend(data: Interactions, threads: Threads, plan: Plan, chains: list[ChainShares]) -> Blend:
@@ -148,8 +147,8 @@ def _best_blend(data: Interactions, threads: Threads, plan: Plan, chains: list[C
 def _scorer(
     data: Interactions, threads: Threads, plan: Plan, shares: list[ChainShares], blend: Blend
 ) -> EnsembleScorer:
-    links = blending.fit_links(plan, training_pairs(data.pairs, data.is_graph), threads, thorough=True)
-    scorer = EnsembleScorer(plan, shares, blend, data.pairs, links, is_graph=data.is_graph)
+    links = blending.fit_links(plan, training_pairs(data), threads, thorough=True)
+    scorer = EnsembleScorer(plan, shares, blend, links, data.pairs, training_pairs(data))
     return scorer.with_content(data, threads)
 
 

@@ -1,1 +1,1 @@
-"""Kernels of the ensemble. ``docs/ensemble.md`` gives the equations."""
+"""Kernels of the ensemble. ``docs/auto.md`` gives the equations."""
