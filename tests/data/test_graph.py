@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from support.graphs import edge_frame, edges_of
 
 import tallyrec
-from tallyrec.data.graph import with_own_nodes
 from tallyrec.data.pairs import Pairs
-from tallyrec.training.validation import held_out_edges
+from tallyrec.training.validation import validation_split
 
 NODES = st.integers(0, 4)
 ROWS = st.lists(st.tuples(NODES, NODES, st.integers(1, 3), st.integers(1, 2)), max_size=30)
@@ -39,7 +38,7 @@ def test_rows_add_up_in_one_direction_and_restate_the_other(rows, timed):
 def test_own_nodes_are_added_once_and_in_order(rows):
     dense = 3.0 * np.array([row for row, _ in rows])
     pairs = Pairs.from_triples(*np.nonzero(dense), dense[dense > 0], dense.shape)
-    joined = with_own_nodes(pairs, np.array([node for _, node in rows])).to_scipy()
+    joined = pairs.with_items(np.array([node for _, node in rows])).to_scipy()
     for row, (_, node) in zip(dense, rows, strict=True):
         if node >= 0:
             row[node] = row.max() or 1
@@ -69,9 +68,10 @@ def test_what_a_graph_cannot_be_split_by_is_refused():
 
 
 def test_validation_edges_go_both_ways_however_the_nodes_are_shared_out():
-    pairs = tallyrec.Interactions.from_edges(edge_frame()).pairs
-    marks = held_out_edges(pairs, np.arange(40), 0.3, key=5)
+    graph = tallyrec.Interactions.from_edges(edge_frame())
+    pairs, split = graph.pairs, validation_split(graph, 1, 0.3, key=5)
+    marks = split.held_out(pairs, np.arange(40))
     held = pairs.where(marks).to_scipy().toarray()
     assert np.array_equal(held, held.T) and 0.2 < marks.mean() < 0.4
-    parts = [held_out_edges(pairs.block(*span), np.arange(*span), 0.3, key=5) for span in [(0, 7), (7, 40)]]
+    parts = [split.held_out(pairs.block(*span), np.arange(*span)) for span in [(0, 7), (7, 40)]]
     assert np.array_equal(np.concatenate(parts), marks)

@@ -1,19 +1,24 @@
 """The one object that carries data from the reader, through the fit, into the fitted model."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from tallyrec.data.batches import NO_BATCHES, Batches
-from tallyrec.data.contexts import Contexts
+from tallyrec.data.contexts import CONTEXT, Contexts
+from tallyrec.data.event_rows import EventColumn, EventRows
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import Events
-from tallyrec.data.item_table import NAME, ItemTable
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.renumbering import Renumbering, moved_pairs
+from tallyrec.data.side_table import SideTable
 from tallyrec.data.source import Source
+from tallyrec.data.summary import Summary, iso_time, summary_of_counts
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
+from tallyrec.messages import counted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,9 +26,17 @@ if TYPE_CHECKING:
 DatasetT = TypeVar("DatasetT", bound="Dataset")
 
 
+class LaterReading(NamedTuple):
+    """The options with which more of a data set is read."""
+
+    weights: EventWeights | None
+    edges: bool
+    columns: Mapping[str, str]  # the log's column for each of the event columns
+
+
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Dataset:
-    """Ids, summed pairs, timed events and the item table. It never changes.
+    """Ids, summed pairs, a table for each side, and events with named columns. It never changes.
 
     Users hold the subclass `tallyrec.Interactions`, which adds the constructors that read frames and files.
     """
@@ -31,15 +44,16 @@ class Dataset:
     users: Vocabulary
     items: Vocabulary
     pairs: Pairs
-    item_table: ItemTable
+    user_table: SideTable
+    item_table: SideTable
     events: Events | None = None
+    untimed_rows: EventRows | None = None  # the distinct rows, if there are event columns but no events
     source: Source | None = None
     last_time: float | None = None  # the latest time, kept when events are dropped
     event_weights: EventWeights | None = None  # that the counts include, kept for reading later logs
     batches: Batches = NO_BATCHES  # of a fitted model's data: what it was made from
     unweighted: Pairs | None = None  # of the same, if it has no events: the counts before a half-life
     is_graph: bool = False  # the users and the items are the same nodes; see `data.graph`
-    contexts: Contexts | None = None  # of each row, if a column of them was read
 
     def __init__(
         self,
@@ -50,7 +64,9 @@ class Dataset:
         events: Events | None = None,
         source: Source | None = None,
         *,
-        item_table: ItemTable | None = None,
+        user_table: SideTable | None = None,
+        item_table: SideTable | None = None,
+        untimed_rows: EventRows | None = None,
         last_time: float | None = None,
         event_weights: EventWeights | None = None,
         batches: Batches = NO_BATCHES,
@@ -58,33 +74,34 @@ class Dataset:
         is_graph: bool = False,
         contexts: Contexts | None = None,
     ) -> None:
-        item_table = item_table or ItemTable()
+        item_table = item_table or SideTable()
         if names is not None:
-            item_table = item_table.with_column(NAME, names)
+            item_table = replace(item_table, names=names)
         if pairs.shape != (len(users), len(items)):
             raise DataError(f"A matrix of shape {pairs.shape} needs as many user and item ids.")
-        for name, cells in item_table.columns.items():
-            if len(cells) != len(items):
-                raise DataError(f"There are {len(cells):,} {name}s for {len(items):,} items.")
+        if item_table.names is not None and len(item_table.names) != len(items):
+            raise DataError(f"There are {len(item_table.names):,} names for {len(items):,} items.")
+        if contexts is not None:
+            columns = {CONTEXT: EventColumn(contexts.vocabulary, contexts.indices, contexts.column)}
+            if events is None:
+                untimed_rows = EventRows(contexts.users, contexts.items, columns=columns).distinct()
+            else:
+                events = replace(events, columns={**events.columns, **columns})
         vars(self).update(
             users=users,
             items=items,
             pairs=pairs,
+            user_table=user_table or SideTable(),
             item_table=item_table,
             events=events,
+            untimed_rows=untimed_rows,
             source=source,
             last_time=last_time,
             event_weights=event_weights,
             batches=batches,
             unweighted=unweighted,
-            contexts=contexts,
             is_graph=is_graph,
         )
-
-    @property
-    def names(self) -> np.ndarray | None:
-        """Each item's name, or its id as text where it has none. None if no names were given."""
-        return self.item_table.names
 
     @property
     def n_users(self) -> int:
@@ -101,6 +118,28 @@ class Dataset:
         """The number of distinct pairs of a user and an item."""
         return self.pairs.n_pairs
 
+    @property
+    def names(self) -> np.ndarray | None:
+        """Each item's name, or its id as text where it has none. None if no names were given."""
+        return self.item_table.names
+
+    @property
+    def rows(self) -> EventRows | None:
+        """The events, or else the untimed rows. Their users and items are exactly the pairs."""
+        return self.untimed_rows if self.events is None else self.events
+
+    @property
+    def event_columns(self) -> Mapping[str, EventColumn]:
+        """The named columns of `rows`."""
+        return {} if self.rows is None else self.rows.columns
+
+    @property
+    def contexts(self) -> Contexts | None:
+        """The context of each row, or None if none were read."""
+        if self.rows is None or (column := self.rows.columns.get(CONTEXT)) is None:
+            return None
+        return Contexts(column.vocabulary, self.rows.users, self.rows.items, column.indices, column.source)
+
     def to_scipy(self) -> "csr_array":
         """A copy of the counts, whose rows follow ``users.ids`` and whose columns follow ``items.ids``.
 
@@ -111,6 +150,108 @@ class Dataset:
         """
         return self.pairs.to_scipy()
 
+    def summary(self) -> Summary:
+        """Size, shape and origin, as a dict that is ready for JSON.
+
+        ``overdispersion`` is the variance of the pairs' counts over their mean; Poisson counts stay below 1.
+
+        Examples
+        --------
+        >>> summary = log.summary()
+        >>> summary["pairs"], summary["total"], summary["last_time"]
+        (14, 36, '2024-01-21T00:00:00+00:00')
+        """
+        summary = summary_of_counts(self.pairs)
+        if self.is_graph:
+            summary["edges"] = n_edges(self)
+        if self.rows is not None and CONTEXT in self.rows.columns:
+            summary["contexts"] = len(self.rows.columns[CONTEXT].vocabulary)
+            summary["triples"] = len(self.rows.with_only([CONTEXT]).distinct())
+        if self.names is not None:
+            summary["named_items"] = int(np.count_nonzero(self.names != self.items.texts()))
+        if (features := self.item_table.features) is not None:
+            summary["featured_items"] = len(features.vocabulary)
+            summary["item_features"] = {name: column.kind.value for name, column in features.columns.items()}
+        if self.events:
+            summary["first_time"] = iso_time(self.events.times.min())
+            summary["last_time"] = iso_time(self.events.times.max())
+        return {**summary, **self.source.summary()} if self.source else summary
+
+    def __repr__(self) -> str:
+        counts = sizes(self) | {name: len(column.vocabulary) for name, column in self.event_columns.items()}
+        phrases = [counted(size, noun) for noun, size in counts.items()]
+        extras = {
+            "names": self.names,
+            "times": self.events,
+            "item features": self.item_table.features,
+            "user features": self.user_table.features,
+        }
+        phrases += [f"with {name}" for name, extra in extras.items() if extra is not None]
+        return f"{type(self).__name__}({', '.join(phrases)})"
+
+
+def n_edges(data: Dataset) -> int:
+    """The number of pairs, counting the two directions of a graph's edge once."""
+    return data.n_pairs // 2 if data.is_graph else data.n_pairs
+
+
+def sizes(data: Dataset) -> dict[str, int]:
+    """The numbers of users, items and pairs, or of a graph's nodes and edges, by their singular nouns."""
+    if data.is_graph:
+        return {"node": data.n_users, "edge": n_edges(data)}
+    return {"user": data.n_users, "item": data.n_items, "pair": data.n_pairs}
+
+
+def later_reading(data: Dataset) -> LaterReading:
+    """How new events must be read to be of a kind with these."""
+    columns = {name: column.source for name, column in data.event_columns.items()}
+    return LaterReading(data.event_weights, data.is_graph, columns)
+
+
+def own_items(data: Dataset, users: np.ndarray) -> np.ndarray | None:
+    """The index of the item that each of these users is, or None if users are not items. -1 stays -1."""
+    return users if data.is_graph else None
+
+
+def left_out(data: Dataset, users: np.ndarray, seen: Pairs | None = None) -> Pairs:
+    """The pairs that these users' lists must leave out: their rows of any ``seen``, and `own_items`."""
+    seen = Pairs.empty(len(users), data.n_items) if seen is None else seen
+    own = own_items(data, users)
+    return seen if own is None else seen.with_items(own)
+
+
+def pairs_with_own_items(data: Dataset) -> Pairs:
+    """All the pairs, and one of each user with any item that the user is."""
+    return left_out(data, np.arange(data.n_users), data.pairs)
+
+
+def with_rows(data: DatasetT, rows: EventRows | None) -> DatasetT:
+    """The data with other rows for the same pairs. Untimed ones are kept only for their columns."""
+    if isinstance(rows, Events):
+        return replace(data, events=rows, untimed_rows=None)
+    return replace(data, events=None, untimed_rows=rows.distinct() if rows and rows.columns else None)
+
+
+def with_only_columns(data: DatasetT, names: Collection[str]) -> DatasetT:
+    """The data without the event columns that are not named."""
+    if data.rows is None or all(name in names for name in data.rows.columns):
+        return data
+    return with_rows(data, data.rows.with_only(names))
+
+
+def with_ids(data: DatasetT, users: Renumbering, items: Renumbering) -> DatasetT:
+    """The data with other ids. A dropped id takes its pairs and events along, and a new one has none."""
+    result = replace(
+        data,
+        users=users.new,
+        items=items.new,
+        pairs=moved_pairs(data.pairs, users, items),
+        unweighted=data.unweighted and moved_pairs(data.unweighted, users, items),
+        user_table=data.user_table.moved(users),
+        item_table=data.item_table.moved(items),
+    )
+    return result if data.rows is None else with_rows(result, data.rows.moved(users, items))
+
 
 def latest_time(data: Dataset) -> float | None:
     """The time of the latest event, in seconds since 1970, or None if the data had no times."""
@@ -120,5 +261,25 @@ def latest_time(data: Dataset) -> float | None:
 
 
 def without_events(data: DatasetT) -> DatasetT:
-    """The data with only the latest of its times, for a model that needs no more."""
-    return replace(data, events=None, last_time=latest_time(data))
+    """The data with only the latest of its times, for a model that needs no more. Event columns stay."""
+    if data.events is None:
+        return data
+    return with_rows(replace(data, last_time=latest_time(data)), data.events.without_times())
+
+
+def with_every_featured_item(data: DatasetT) -> DatasetT:
+    """The data with the items that have only features, as items without pairs.
+
+    A graph gains none, since each of its items must be a user.
+    """
+    features = None if data.is_graph else data.item_table.features
+    if features is None or np.count_nonzero(featured(data)) == len(features.vocabulary):
+        return data
+    items = Renumbering.between(data.items, data.items.joined(features.vocabulary))
+    return with_ids(data, Renumbering.unchanged(data.users), items)
+
+
+def featured(data: Dataset) -> np.ndarray:
+    """Mark the items that have a row of features."""
+    table = data.item_table
+    return np.zeros(data.n_items, bool) if table.features is None else table.feature_rows >= 0

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tallyrec.data.event_rows import EventRows
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import LimitError
 from tallyrec.messages import shown
@@ -19,20 +20,14 @@ _MAX_BLOCKS_AT_ONCE = 2  # each holds its own copies
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class Events(EventRows):
     """Timed rows before summing, in the order they were read."""
 
-    users: np.ndarray  # int32 indices
-    items: np.ndarray  # int32 indices
     values: np.ndarray  # float32, positive
     times: np.ndarray  # float64 seconds since 1970, UTC
 
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def where(self, keep: np.ndarray) -> "Events":
-        """The events marked in ``keep``."""
-        return Events(self.users[keep], self.items[keep], self.values[keep], self.times[keep])
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"users": self.users, "items": self.items, "values": self.values, "times": self.times}
 
     def take(self, users: np.ndarray) -> "Events":
         """The events of the given users, who are numbered by their places in ``users``."""
@@ -42,16 +37,8 @@ class Events:
         lengths = indptr[np.minimum(users + 1, last)] - starts
         rows = np.repeat(np.arange(len(users), dtype=np.int32), lengths)
         places = order[(starts + lengths - np.cumsum(lengths))[rows] + np.arange(len(rows))]
-        return Events(rows, self.items[places], self.values[places], self.times[places])
-
-    def followed_by(self, other: "Events") -> "Events":
-        """These events and then the ``other``."""
-        return Events(
-            np.concatenate([self.users, other.users]),
-            np.concatenate([self.items, other.items]),
-            np.concatenate([self.values, other.values]),
-            np.concatenate([self.times, other.times]),
-        )
+        columns = {name: column.where(places) for name, column in self.columns.items()}
+        return Events(rows, self.items[places], self.values[places], self.times[places], columns=columns)
 
     @cached_property
     def _by_user(self) -> tuple[np.ndarray, np.ndarray]:
@@ -102,6 +89,12 @@ def _block_edges(users: np.ndarray, n_users: int) -> np.ndarray:
     np.cumsum(rows_before, out=rows_before)
     first_rows = np.arange(0, len(users), max(_BLOCK_ROWS, len(users) // _MAX_BLOCKS))
     return np.unique([*np.searchsorted(rows_before, first_rows), n_users])
+
+
+def places_in(pairs: Pairs, rows: EventRows) -> np.ndarray:
+    """The place in ``pairs`` to which each row was added."""
+    keys = pairs.pair_users().astype(np.int64) * pairs.n_items + pairs.indices
+    return np.searchsorted(keys, rows.users.astype(np.int64) * pairs.n_items + rows.items)
 
 
 def check_sums(pairs: Pairs, user_ids: np.ndarray, item_ids: np.ndarray, origin: str) -> None:

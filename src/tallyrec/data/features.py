@@ -1,4 +1,4 @@
-"""The table of item features: the user's own cells, by item id, whether or not the item has events."""
+"""A table of features: the caller's own cells by user or item id, whether or not the id has events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class FeatureKind(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class FeatureColumn:
-    """One feature of every item.
+    """One feature of every id.
 
     The cells of numbers, and of dates as seconds since 1970, are float64 with NaN for a blank. Those of a
     list are tuples of strings. Any others are strings, with "" for a blank.
@@ -55,50 +55,64 @@ class FeatureColumn:
 
 
 @dataclass(frozen=True, eq=False)
-class ItemFeatures:
-    """Named columns with a row for each of ``items``."""
+class Features:
+    """Named columns with a row for each id."""
 
-    items: Vocabulary
+    vocabulary: Vocabulary
     columns: Mapping[str, FeatureColumn]
-    name_column: str | None = None  # the column that can also name the items
+    name_column: str | None = None  # the column that can also name the ids
+    side: str = "item"  # or "user"
+
+    @property
+    def items(self) -> Vocabulary:
+        return self.vocabulary
+
+    def where(self, keep: np.ndarray) -> "Features":
+        """The rows marked in ``keep``."""
+        columns = {name: column.take(np.flatnonzero(keep)) for name, column in self.columns.items()}
+        return replace(self, vocabulary=self.vocabulary.take(keep), columns=columns)
 
     def names(self, rows: np.ndarray) -> np.ndarray | None:
         """The names at these rows, with "" for -1, or None if no column gives names."""
         return None if self.name_column is None else self.columns[self.name_column].take(rows).cells
 
-    def differs_only_in_status(self, other: "ItemFeatures | None") -> bool:
+    def differs_only_in_status(self, other: "Features | None") -> bool:
         """Whether both have the same rows and columns, and the same cells in all but `is_status` columns."""
-        if other is None or self.items != other.items or self.columns.keys() != other.columns.keys():
+        if (
+            other is None
+            or self.vocabulary != other.vocabulary
+            or self.columns.keys() != other.columns.keys()
+        ):
             return False
         return all(
             column.is_status or np.array_equal(column.cells, other.columns[name].cells)
             for name, column in self.columns.items()
         )
 
-    def updated(self, new: "ItemFeatures") -> "ItemFeatures":
+    def updated(self, new: "Features") -> "Features":
         """This table with the rows of ``new`` added or put in place. Other columns keep their cells."""
-        items = joined_ids(self.items, new.items)
-        old_rows = self.items.indices(items.ids)
-        new_rows = new.items.indices(items.ids)
+        ids = self.vocabulary.joined(new.vocabulary)
+        old_rows = self.vocabulary.indices(ids.ids)
+        new_rows = new.vocabulary.indices(ids.ids)
         columns = {name: column.take(old_rows) for name, column in self.columns.items()}
         for name, column in new.columns.items():
             taken = column.take(new_rows)
             if name in columns:
-                taken = _overlaid(name, columns[name], taken, new_rows >= 0)
+                taken = self._overlaid(name, columns[name], taken, new_rows >= 0)
             columns[name] = taken
-        return ItemFeatures(items, columns, self.name_column or new.name_column)
+        return Features(ids, columns, self.name_column or new.name_column, self.side)
+
+    def _overlaid(
+        self, name: str, old: FeatureColumn, new: FeatureColumn, is_new: np.ndarray
+    ) -> FeatureColumn:
+        """The old column with the new one's cells in the marked rows."""
+        if old.kind != new.kind and {old.kind, new.kind} != {FeatureKind.CATEGORY, FeatureKind.TEXT}:
+            raise DataError(
+                f"The {self.side} feature {shown(name)} was taken as a {old.kind}, and the new rows have it "
+                f"as a {new.kind}. Pass their table as {self.side}_features, which reads it as the earlier "
+                "one was read."
+            )
+        return replace(old, cells=np.where(is_new, new.cells, old.cells))
 
 
-def joined_ids(old: Vocabulary, new: Vocabulary) -> Vocabulary:
-    """The ids of both. Integer ids stay integers when the new ones are such numbers, read as text."""
-    return old.union(Vocabulary.of(old.spelled(new.ids, old.indices(new.ids, warn=True))))
-
-
-def _overlaid(name: str, old: FeatureColumn, new: FeatureColumn, is_new: np.ndarray) -> FeatureColumn:
-    """The old column with the new one's cells in the marked rows."""
-    if old.kind != new.kind and {old.kind, new.kind} != {FeatureKind.CATEGORY, FeatureKind.TEXT}:
-        raise DataError(
-            f"The item feature {shown(name)} was taken as a {old.kind}, and the new rows have it as a "
-            f"{new.kind}. Pass their table as item_features, which reads it as the earlier one was read."
-        )
-    return replace(old, cells=np.where(is_new, new.cells, old.cells))
+ItemFeatures = Features

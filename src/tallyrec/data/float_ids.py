@@ -31,13 +31,11 @@ def with_zero_fraction(texts: Iterable[str]) -> list[str]:
     return _ZERO_FRACTION.findall(lines) if "." in lines or "," in lines else []
 
 
-def warn_of_two_spellings(one: str, other: str) -> None:
-    """Say that two ids differ only in how they spell a number."""
-    logger.warning(
-        "%s and %s are different ids. If they should be one, write the ids without decimals: "
-        "a program adds them when it holds ids as floating-point numbers.",
-        shown(one),
-        shown(other),
+def two_spellings(one: str, other: str) -> str:
+    """The notice that two ids differ only in how they spell a number."""
+    return (
+        f"{shown(one)} and {shown(other)} are different ids. If they should be one, write the ids without "
+        "decimals: a program adds them when it holds ids as floating-point numbers."
     )
 
 

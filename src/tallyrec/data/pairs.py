@@ -100,6 +100,22 @@ class Pairs:
         """The same pairs with other values."""
         return Pairs(self.indptr, self.indices, values.astype(np.float32, copy=False), self.n_items)
 
+    def with_items(self, items: np.ndarray) -> "Pairs":
+        """Each row with its one of ``items`` added, at the row's mean value or else 1. -1 adds nothing."""
+        owners = self.pair_users()
+        degrees = self.user_degrees()
+        lacks = items >= 0
+        lacks[owners[self.indices == items[owners]]] = False
+        totals = np.bincount(owners, self.values, self.n_users)
+        means = np.where(degrees > 0, totals / np.maximum(degrees, 1), 1)
+        places = self.indptr[:-1] + np.bincount(owners[self.indices < items[owners]], minlength=self.n_users)
+        return Pairs(
+            self.indptr + np.append(0, np.cumsum(lacks)),
+            np.insert(self.indices, places[lacks], items[lacks]),
+            np.insert(self.values, places[lacks], means[lacks]),
+            self.n_items,
+        )
+
     def transposed(self) -> "Pairs":
         """Items by users."""
         columns = self.to_scipy().tocsc()

@@ -7,6 +7,7 @@ import numpy as np
 from tallyrec.data.batches import Batches, day_numbers
 from tallyrec.data.dataset import Dataset, DatasetT, latest_time
 from tallyrec.data.events import Events
+from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.splits import select_events, time_text
 from tallyrec.messages import counted, option
 
@@ -25,7 +26,7 @@ def not_yet_taken(old: Dataset, new: DatasetT) -> DatasetT | None:
 
     What may be a replay but may also be a true repeat stays, with a warning.
     """
-    if _has_new_triples(old, new):  # the digests cannot tell, and a model with contexts ignores counts
+    if _has_new_rows(old, new):  # which the digests cannot tell, since they ignore event columns
         return new
     batch = digests(new)
     is_known = batch.wholes[0] in old.batches.wholes
@@ -48,15 +49,15 @@ def not_yet_taken(old: Dataset, new: DatasetT) -> DatasetT | None:
     return new
 
 
-def _has_new_triples(old: Dataset, new: Dataset) -> bool:
-    """Whether both have contexts, and ``new`` has a user, item and context that ``old`` lacks."""
-    if old.contexts is None or new.contexts is None:
+def _has_new_rows(old: Dataset, new: Dataset) -> bool:
+    """Whether ``old`` keeps distinct rows, and ``new`` has one that is not among them."""
+    known = old.untimed_rows
+    if known is None or new.rows is None or not known.columns.keys() <= new.rows.columns.keys():
         return False
-    users = old.users.indices(new.users.ids)
-    items = old.items.indices(new.items.ids)
-    if (users < 0).any() or (items < 0).any():
+    users, items = Renumbering.between(new.users, old.users), Renumbering.between(new.items, old.items)
+    if not (users.kept.all() and items.kept.all()):
         return True
-    return len(old.contexts.joined(new.contexts.moved(users, items))) > len(old.contexts)
+    return len(known.followed_by(new.rows.moved(users, items)).distinct()) > len(known)
 
 
 def _on_taken_days(old: Dataset, new: Dataset, events: Events, batch: Batches) -> np.ndarray:

@@ -1,13 +1,16 @@
-"""Parts of one data set: its training and test sides, or some of its users."""
+"""Subsets of one data set: its training and test sets, or some of its users or events."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, DatasetT, latest_time
-from tallyrec.data.events import Events, occurring, renumbered, sum_pairs
+from tallyrec.data.batches import NO_BATCHES
+from tallyrec.data.dataset import Dataset, DatasetT, latest_time, n_edges, with_ids, with_rows
+from tallyrec.data.event_rows import EventRows
+from tallyrec.data.events import Events, occurring, places_in, sum_pairs
 from tallyrec.data.graph import both_ways
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.renumbering import Renumbering
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, option
 
@@ -15,7 +18,7 @@ from tallyrec.messages import counted, option
 def split_at_random(data: DatasetT, share: float, seed: int) -> tuple[DatasetT, DatasetT]:
     """Hold out a share of the pairs, each with all of its events. A graph's edge goes as one."""
     if data.is_graph:
-        return _split_pairs(data, both_ways(data.pairs, _draw(data.n_pairs // 2, share, seed, "edge")))
+        return _split_pairs(data, both_ways(data.pairs, _draw(n_edges(data), share, seed, "edge")))
     return _split_pairs(data, _draw(data.n_pairs, share, seed, "pair"))
 
 
@@ -53,7 +56,7 @@ def split_by_time(data: DatasetT, cut: float, end: float, repeats: bool) -> tupl
             f"{time_text(events.times.max())}. Move the cut with {option('at')} or {option('horizon')}."
         )
     if not repeats:
-        places = _places_in(data.pairs, events)
+        places = places_in(data.pairs, events)
         held &= ~occurring(places[early], data.n_pairs)[places]
     if not held.any():
         raise DataError(
@@ -89,27 +92,25 @@ def select_events(data: DatasetT, keep: np.ndarray) -> DatasetT:
     """The events marked in ``keep``, with only their own users and items."""
     assert data.events is not None
     events = data.events.where(keep)
-    if data.contexts is not None:
-        data = replace(data, contexts=data.contexts.where(keep))
     return _compacted(data, sum_pairs(events.users, events.items, events.values, data.pairs.shape), events)
 
 
-def select_users(data: DatasetT, users: np.ndarray) -> DatasetT:
-    """The users at these ascending indices. Every item stays, and so does the latest time."""
-    events = data.events
-    if events is not None:
-        kept = occurring(users, data.n_users)
-        events = events.where(kept[events.users])
-        events = replace(events, users=renumbered(events.users, kept))
-    return replace(
-        data,
-        users=data.users.take(users),
-        pairs=data.pairs.take(users),
-        events=events,
-        last_time=latest_time(data),
-        unweighted=None if data.unweighted is None else data.unweighted.take(users),
-        contexts=None if data.contexts is None else data.contexts.of_users(occurring(users, data.n_users)),
+def without_users(data: DatasetT, removed: np.ndarray) -> DatasetT:
+    """The data without the users at these indices, and without their features. The latest time stays.
+
+    So does every item, except in a graph, where a user is an item too.
+    """
+    is_removed = occurring(removed, data.n_users)
+    users = Renumbering.keeping(data.users, ~is_removed)
+    data = replace(
+        data, user_table=data.user_table.without_features_of(is_removed), last_time=latest_time(data)
     )
+    data = with_ids(data, users, users if data.is_graph else Renumbering.unchanged(data.items))
+    if data.n_pairs == 0:
+        raise DataError(
+            f"That would remove every {'edge' if data.is_graph else 'user'}. Delete the model instead."
+        )
+    return data
 
 
 def _draw(size: int, share: float, seed: int, noun: str) -> np.ndarray:
@@ -123,36 +124,18 @@ def _draw(size: int, share: float, seed: int, noun: str) -> np.ndarray:
 
 
 def _split_pairs(data: DatasetT, held: np.ndarray) -> tuple[DatasetT, DatasetT]:
-    train_events = test_events = None
-    if data.events is not None:
-        held_events = held[_places_in(data.pairs, data.events)]
-        train_events = data.events.where(~held_events)
-        test_events = data.events.where(held_events)
-    train = _compacted(data, data.pairs.where(~held), train_events)
-    test = _compacted(data, data.pairs.where(held), test_events)
+    train_rows = test_rows = None
+    if data.rows is not None:
+        held_rows = held[places_in(data.pairs, data.rows)]
+        train_rows, test_rows = data.rows.where(~held_rows), data.rows.where(held_rows)
+    train = _compacted(data, data.pairs.where(~held), train_rows)
+    test = _compacted(data, data.pairs.where(held), test_rows)
     return train, test
 
 
-def _places_in(pairs: Pairs, events: Events) -> np.ndarray:
-    """The place in ``pairs`` to which each event was added."""
-    keys = pairs.pair_users().astype(np.int64) * pairs.n_items + pairs.indices
-    return np.searchsorted(keys, events.users.astype(np.int64) * pairs.n_items + events.items)
-
-
-def _compacted(data: DatasetT, pairs: Pairs, events: Events | None) -> DatasetT:
-    """Part of the data, without the users and items that it has no pair of."""
-    users = pairs.user_degrees() > 0
-    items = occurring(pairs.indices, pairs.n_items)
-    indptr = pairs.indptr[np.concatenate([[True], users])]
-    if events is not None:
-        events = replace(events, users=renumbered(events.users, users), items=renumbered(events.items, items))
-    return type(data)(
-        data.users.take(users),
-        data.items.take(items),
-        Pairs(indptr, renumbered(pairs.indices, items), pairs.values, int(items.sum())),
-        events=events,
-        item_table=data.item_table.take(items),
-        event_weights=data.event_weights,
-        contexts=None if data.contexts is None else data.contexts.of_pairs(pairs),
-        is_graph=data.is_graph,
-    )
+def _compacted(data: DatasetT, pairs: Pairs, rows: EventRows | None) -> DatasetT:
+    """Some of the data's pairs and their rows as a log of its own, without the ids that it does not use."""
+    log = replace(data, pairs=pairs, source=None, last_time=None, batches=NO_BATCHES, unweighted=None)
+    users = Renumbering.keeping(data.users, pairs.user_degrees() > 0)
+    items = Renumbering.keeping(data.items, occurring(pairs.indices, pairs.n_items))
+    return with_ids(with_rows(log, None if rows is None else rows.compacted()), users, items)

@@ -1,5 +1,6 @@
 """The link between the user's own ids and the indices of a matrix."""
 
+import logging
 import math
 import operator
 import re
@@ -16,6 +17,8 @@ import numpy as np
 from tallyrec.data import float_ids
 from tallyrec.errors import DataError, LimitError
 from tallyrec.messages import shown
+
+logger = logging.getLogger(__name__)
 
 Id: TypeAlias = str | int | float | bytes | np.generic
 Ids: TypeAlias = Id | Iterable[Id]
@@ -137,8 +140,8 @@ class Vocabulary:
         """
         raw = _as_array(ids)
         indices = self._indices(raw)
-        if warn and (self.is_text or raw.dtype.kind not in "iu"):
-            self._warn_of_other_spellings(list(map(id_text, raw[indices < 0].tolist())))
+        if warn:
+            self._warn_of_other_spellings(raw[indices < 0])
         return indices
 
     def warn_of_float_ids(self) -> None:
@@ -148,14 +151,19 @@ class Vocabulary:
             self._warn_of_other_spellings(float_ids.with_zero_fraction(texts))
             float_ids.warn_of_shortened(texts)
 
-    def _warn_of_other_spellings(self, texts: list[str]) -> None:
-        """Warn of the first of these ids that is here with a ".0" more or less."""
-        if not texts:
-            return
+    def spelling_notice(self, unknown: RawIds) -> str | None:
+        """A notice of the first of these ids that is here with a ".0" more or less, if any is."""
+        raw = _as_array(unknown)
+        if len(raw) == 0 or (not self.is_text and raw.dtype.kind in "iu"):
+            return None
+        texts = list(map(id_text, raw.tolist()))
         others = text_array(map(float_ids.other_spelling, texts))
         found = np.flatnonzero(self._indices(others) >= 0)
-        if len(found):
-            float_ids.warn_of_two_spellings(texts[found[0]], others[found[0]])
+        return float_ids.two_spellings(texts[found[0]], others[found[0]]) if len(found) else None
+
+    def _warn_of_other_spellings(self, unknown: RawIds) -> None:
+        if notice := self.spelling_notice(unknown):
+            logger.warning("%s", notice)
 
     def _indices(self, raw: np.ndarray) -> np.ndarray:
         if len(self) == 0:
@@ -214,6 +222,10 @@ class Vocabulary:
         if len({part.dtype for part in parts}) > 1:
             parts = [part.astype(object) for part in parts]
         return Vocabulary.of(np.concatenate(parts))
+
+    def joined(self, new: "Vocabulary") -> "Vocabulary":
+        """These ids and ``new`` ones. Integers stay integers when the new ones are numbers read as text."""
+        return self.union(Vocabulary.of(self.spelled(new.ids, self.indices(new.ids, warn=True))))
 
     def take(self, indices: np.ndarray) -> "Vocabulary":
         """The ids at ``indices``, or under a boolean mask, as a vocabulary and so in ascending order."""

@@ -4,15 +4,11 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
-from typing import Any, Required, Self, TypeAlias, cast
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 
-from tallyrec.data.catalogue import with_features
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.item_table import NAME
-from tallyrec.data.source import SourceSummary
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.edges import sum_edges
@@ -22,34 +18,12 @@ from tallyrec.io.lists import read_names
 from tallyrec.io.options import CellFormat, ColumnChoice
 from tallyrec.io.rows import sum_rows
 from tallyrec.io.types import Frame, SparseMatrix
-from tallyrec.messages import counted, listed
+from tallyrec.messages import listed
 
 logger = logging.getLogger(__name__)
 
 NamesLike: TypeAlias = Mapping[Any, object] | str | os.PathLike[str] | Frame
 """Item names: a mapping or pandas Series of id to name, or a file or table with a column of each."""
-
-
-class Summary(SourceSummary, total=False):
-    """What `Interactions.summary` returns."""
-
-    users: Required[int]
-    items: Required[int]
-    pairs: Required[int]
-    total: Required[float]
-    density: Required[float]
-    overdispersion: Required[float]
-    mean_count: Required[float]
-    median_count: Required[float]
-    max_count: Required[float]
-    edges: int
-    contexts: int
-    triples: int
-    named_items: int
-    featured_items: int
-    item_features: dict[str, str]
-    first_time: str
-    last_time: str
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -238,7 +212,7 @@ class Interactions(Dataset):
             if index >= 0:
                 column[index] = text
         column.flags.writeable = False
-        return replace(self, item_table=self.item_table.with_column(NAME, column))
+        return replace(self, item_table=replace(self.item_table, names=column))
 
     def with_item_features(
         self,
@@ -266,64 +240,8 @@ class Interactions(Dataset):
         """
         if isinstance(item_features, str | os.PathLike):
             item_features = FeatureFile(item_features, encoding, CellFormat(decimal, date_order))
-        return with_features(self, read_features(item_features, self))
-
-    def summary(self) -> Summary:
-        """Size, shape and origin, as a dict that is ready for JSON.
-
-        ``overdispersion`` is the variance of the pairs' counts over their mean; Poisson counts stay below 1.
-
-        Examples
-        --------
-        >>> summary = log.summary()
-        >>> summary["pairs"], summary["total"], summary["last_time"]
-        (14, 36, '2024-01-21T00:00:00+00:00')
-        """
-        values = self.pairs.values if self.n_pairs else np.zeros(1, np.float32)
-        total = float(values.sum(dtype=np.float64))
-        mean = total / len(values)
-        variance = float(np.einsum("i,i->", values, values, dtype=np.float64)) / len(values) - mean**2
-        summary: Summary = {
-            "users": self.n_users,
-            "items": self.n_items,
-            "pairs": self.n_pairs,
-            "total": _rounded(total),
-            "density": self.n_pairs / max(self.n_users * self.n_items, 1),
-            "overdispersion": max(variance, 0.0) / mean if mean else 0.0,
-            "mean_count": mean,
-            "median_count": _rounded(float(np.median(values))),
-            "max_count": _rounded(float(values.max())),
-        }
-        if self.is_graph:
-            summary["edges"] = self.n_pairs // 2
-        if self.contexts is not None:
-            summary["contexts"] = len(self.contexts.vocabulary)
-            summary["triples"] = len(self.contexts.distinct())
-        if self.names is not None:
-            summary["named_items"] = int(np.count_nonzero(self.names != self.items.texts()))
-        if (features := self.item_table.features) is not None:
-            summary["featured_items"] = len(features.items)
-            summary["item_features"] = {name: column.kind.value for name, column in features.columns.items()}
-        if self.events:
-            summary["first_time"] = _iso_time(self.events.times.min())
-            summary["last_time"] = _iso_time(self.events.times.max())
-        if self.source:
-            return {**summary, **self.source.summary()}
-        return summary
-
-    def __repr__(self) -> str:
-        facts = [counted(self.n_users, "user"), counted(self.n_items, "item"), counted(self.n_pairs, "pair")]
-        if self.is_graph:
-            facts = [counted(self.n_users, "node"), counted(self.n_pairs // 2, "edge")]
-        if self.contexts is not None:
-            facts.append(counted(len(self.contexts.vocabulary), "context"))
-        if self.names is not None:
-            facts.append("with names")
-        if self.events is not None:
-            facts.append("with times")
-        if self.item_table.features is not None:
-            facts.append("with item features")
-        return f"Interactions({', '.join(facts)})"
+        features = read_features(item_features, self)
+        return replace(self, item_table=self.item_table.with_features(self.items, features))
 
 
 def _name_entries(names: NamesLike) -> list[tuple[object, object]]:
@@ -336,15 +254,3 @@ def _name_entries(names: NamesLike) -> list[tuple[object, object]]:
     from tallyrec.io.frames import frame_names
 
     return frame_names(names)
-
-
-def _rounded(count: float) -> int | float:
-    """A count to the precision that float32 gave it."""
-    if count == int(count):
-        return int(count)
-    return float(f"{count:.7g}" if count < 1e6 else f"{count:.1f}")
-
-
-def _iso_time(seconds: float) -> str:
-    clipped = min(max(float(seconds), -6.2e10), 2.5e11)  # the years that datetime holds
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=clipped)).isoformat(timespec="seconds")

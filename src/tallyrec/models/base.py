@@ -16,21 +16,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 
-from tallyrec.data.catalogue import with_every_featured_item
-from tallyrec.data.graph import select_nodes
-from tallyrec.data.merging import merged, with_new_table
-from tallyrec.data.replays import not_yet_taken
-from tallyrec.data.splits import select_users
+from tallyrec.data.dataset import Dataset, with_every_featured_item, with_only_columns
+from tallyrec.data.merging import merged, new_events, with_tables_of
+from tallyrec.data.splits import without_users
 from tallyrec.data.vocabulary import Ids
-from tallyrec.errors import DataError, SettingsError
+from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
-from tallyrec.io.inputs import DataLike, as_more_of
-from tallyrec.io.interactions import Interactions
+from tallyrec.io.inputs import DataLike, as_interactions, as_more_of
 from tallyrec.messages import option
 from tallyrec.models.params import ParamMethods
 from tallyrec.models.results import ResultMethods
 from tallyrec.models.sections import FamilyReport
 from tallyrec.numerics.thread_limit import limited_threads
+from tallyrec.query.capabilities import with_items
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.query.ids import known_indices
 from tallyrec.query.inspection import InspectionMethods
@@ -72,7 +70,8 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
     _runs_on_clusters: ClassVar[bool] = True
     _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
-    _uses_contexts: ClassVar[bool] = False  # whether they get the contexts
+    _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
+    _uses_contexts: ClassVar[bool] = False
 
     def fit(
         self,
@@ -182,35 +181,29 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         with limited_threads(state.n_threads):
             joined, new = state.data, None
             if data is not None:
-                context = None if state.data.contexts is None else state.data.contexts.column
-                batch = as_more_of(state.data, data, context)
-                if batch.contexts is not None and context is None:
-                    logger.warning("The model was fitted without contexts, so it ignores the new data's.")
-                if batch.is_graph and not state.data.is_graph:
-                    raise DataError("The new data is a graph, and the model was not fitted on one.")
-                new = batch if allow_replay else not_yet_taken(state.data, batch)
+                batch = as_more_of(state.data, data, with_columns=True)
+                new = new_events(state.data, batch, allow_replay)
                 half_life = state.settings.half_life
-                joined = with_new_table(joined, batch) if new is None else merged(joined, new, half_life)
+                joined = with_tables_of(joined, batch) if new is None else merged(joined, new, half_life)
             joined = self._unfitted_copy()._with_catalogue(joined, item_features)
             return self._with_table(joined) if new is None else self._with_events(joined, progress)
 
-    def _with_catalogue(self, data: Interactions, item_features: FeaturesLike | None) -> Interactions:
-        """The data with any more features, and with the items without events if the family lists them."""
-        data = self._with_usable_contexts(data)
+    def _with_catalogue(self, data: Dataset, item_features: FeaturesLike | None) -> Dataset:
+        """The data with any more features, and with the event columns and the items that the family takes."""
+        taken = ("context",) if self._uses_contexts else self._event_columns
+        for name in data.event_columns:
+            if name not in taken:
+                logger.warning(
+                    "%s ignores the %ss. To learn from them, choose a model that takes them.",
+                    type(self).__name__,
+                    name,
+                )
+        data = with_only_columns(data, taken)
         if item_features is not None:
-            data = data.with_item_features(item_features)
+            data = as_interactions(data).with_item_features(item_features)
         return with_every_featured_item(data) if self._lists_new_items() else data
 
-    def _with_usable_contexts(self, data: Interactions) -> Interactions:
-        """The data with each of its triples once, or without contexts if the family has no use for them."""
-        if data.contexts is None:
-            return data
-        if self._uses_contexts:
-            return replace(data, contexts=data.contexts.distinct())
-        logger.warning("%s ignores the contexts. PowerLawMF learns from them.", type(self).__name__)
-        return replace(data, contexts=None)
-
-    def _with_table(self, data: Interactions) -> Self:
+    def _with_table(self, data: Dataset) -> Self:
         """A new model with this fit, for data that has the same events."""
         state = fitted(self)
         scorer = state.scorer
@@ -220,12 +213,12 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
             and new is not old
             and not (data.items == state.data.items and new.differs_only_in_status(old))
         ):
-            scorer = scorer.with_items(data, state.data.items.indices(data.items.ids))
+            scorer = with_items(scorer, data, state.data.items.indices(data.items.ids))
         model = self._unfitted_copy()
         model._fitted = replace(state, data=data, scorer=scorer)
         return model
 
-    def _with_events(self, joined: Interactions, progress: bool) -> Self:
+    def _with_events(self, joined: Dataset, progress: bool) -> Self:
         """A new model that is fitted to this one's data joined with more events."""
         old = fitted(self).data
         settings = self._fitted_settings
@@ -256,28 +249,17 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         ['cy', 'di', 'ed', 'flo']
         """
         state = fitted(self)
-        kept = np.setdiff1d(np.arange(state.data.n_users), known_indices(state.data.users, users, "user"))
-        if state.data.is_graph:
-            return self._with_nodes(kept)
-        data = select_users(state.data, kept)
-        if data.n_pairs == 0:
-            raise DataError("That would remove every user. Delete the model instead.")
+        removed = known_indices(state.data.users, users, "user")
+        data = without_users(state.data, removed)
         model = self._unfitted_copy()
-        model._fitted = replace(state, data=data, scorer=state.scorer.select_users(kept, data))
-        return model
-
-    def _with_nodes(self, kept: np.ndarray) -> Self:
-        """A new model of the graph among the nodes at these indices."""
-        state = fitted(self)
-        model = self._unfitted_copy()
-        if len(kept) == state.data.n_users:
+        if data.n_items < state.data.n_items:  # a scorer can drop users, but not items
+            with limited_threads(state.n_threads), local_backend(data, state.settings) as backend:
+                model._train(self._fitted_settings, backend, Monitors())
+        elif len(removed):
+            kept = np.setdiff1d(np.arange(state.data.n_users), removed)
+            model._fitted = replace(state, data=data, scorer=state.scorer.select_users(kept, data))
+        else:
             model._fitted = state
-            return model
-        graph = select_nodes(state.data, kept)
-        if graph.n_pairs == 0:
-            raise DataError("That would remove every edge. Delete the model instead.")
-        with limited_threads(state.n_threads), local_backend(graph, state.settings) as backend:
-            model._train(self._fitted_settings, backend, Monitors(False))
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -302,7 +284,7 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         """Begin a fit, afresh or from a ``previous`` one, or refuse one that cannot be done."""
 
     @abstractmethod
-    def _restore_scorer(self, state: State, data: Interactions) -> ScorerT:
+    def _restore_scorer(self, state: State, data: Dataset) -> ScorerT:
         """Undo the scorer's ``state``, checking everything."""
 
     def _settings_for_fit(self) -> SettingsT:
@@ -348,8 +330,8 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         monitors: Monitors,
         previous: PreviousFit[ScorerT] | None = None,
     ) -> None:
-        scorer, history = train(partial(self._trainer, settings, backend, previous), backend, monitors)
-        self._fitted = Fitted(backend.gather(), scorer, settings, history, time.time())
+        scorer, trace = train(partial(self._trainer, settings, backend, previous), backend, monitors)
+        self._fitted = Fitted(backend.gather(), scorer, settings, trace, time.time())
 
     def _as_saved(self) -> SavedModel:
         state = fitted(self)
@@ -370,7 +352,7 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         as_fitted = copy(self)
         vars(as_fitted).update(vars(settings))  # its own settings may have changed since
         scorer = as_fitted._restore_scorer(saved.scorer, saved.data)
-        self._fitted = Fitted(saved.data, scorer, settings, saved.history, saved.fit_time)
+        self._fitted = Fitted(saved.data, scorer, settings, saved.trace, saved.fit_time)
 
     def __copy__(self) -> Self:
         """A fit never changes, so a shallow copy shares it."""

@@ -185,7 +185,7 @@ def _refusing_foreign(origin: object, kind: str) -> Iterator[None]:
 def _check_kind(origin: object, kind: str, metadata: Mapping[str, str]) -> None:
     if metadata.get("tallyrec") != kind:
         raise ModelFileError(f"{origin} is not a tallyrec {kind} file.")
-    if metadata.get("format") not in map(str, range(1, FORMAT_VERSION + 1)):
+    if metadata.get("format") not in [str(version) for version in range(1, FORMAT_VERSION + 1)]:
         raise ModelFileError(
             f"{origin} has format {metadata.get('format')!r}, and this release reads formats up to "
             f"{FORMAT_VERSION}. It comes from a newer release: upgrade tallyrec."

@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.storage.spool import in_pieces
 
@@ -16,7 +15,6 @@ Header = Mapping[str, object]  # fit for JSON
 Kind = TypeVar("Kind")
 
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)
-_MAX_SECONDS = 1e15  # beyond any time that a reader gives
 
 
 @dataclass(frozen=True)
@@ -97,29 +95,6 @@ def checked_pairs(arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int,
     if not np.isin(descents, indptr).all():
         raise ValueError(f"a row of {name} is not in ascending order")
     return Pairs(indptr, indices, values, n_items)
-
-
-def events_arrays(name: str, events: Events) -> Arrays:
-    """The four arrays of timed events, under the prefix ``name``."""
-    columns = {"users": events.users, "items": events.items, "values": events.values, "times": events.times}
-    return prefixed(name, columns)
-
-
-def checked_events(arrays: Mapping[str, np.ndarray], name: str, pairs: Pairs) -> Events:
-    """Undo `events_arrays`. The events must be those of exactly these ``pairs``."""
-    users = checked(arrays, f"{name}.users", np.int32, (None,), high=pairs.n_users - 1)
-    items = checked(arrays, f"{name}.items", np.int32, users.shape, high=pairs.n_items - 1)
-    values = checked(arrays, f"{name}.values", np.float32, users.shape, low=1e-45, high=MAX_VALUE)
-    times = checked(arrays, f"{name}.times", np.float64, users.shape, low=-_MAX_SECONDS, high=_MAX_SECONDS)
-    check_rows_of(pairs, users, items, name)
-    return Events(users, items, values, times)
-
-
-def check_rows_of(pairs: Pairs, users: np.ndarray, items: np.ndarray, name: str) -> None:
-    """Raise ValueError unless these rows make exactly the ``pairs``."""
-    summed = sum_pairs(users, items, np.ones(len(users), np.float32), pairs.shape)
-    if not (np.array_equal(summed.indptr, pairs.indptr) and np.array_equal(summed.indices, pairs.indices)):
-        raise ValueError(f"the {name} are not those of the pairs")
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:

@@ -1,19 +1,10 @@
 """What a model file holds. ``docs/model-file.md`` describes it."""
 
-import math
 import os
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
-from tallyrec.data.batches import Batches
-from tallyrec.data.event_weights import EventWeights
-from tallyrec.data.graph import is_undirected
-from tallyrec.data.item_table import NAME, ItemTable
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Vocabulary, pack_text, unpack_text
-from tallyrec.errors import SettingsError
-from tallyrec.io.interactions import Interactions
 from tallyrec.storage.archive import (
     archive_bytes,
     file_bytes,
@@ -21,29 +12,11 @@ from tallyrec.storage.archive import (
     refusing_inconsistent,
     write_archive,
 )
-from tallyrec.storage.arrays import (
-    Arrays,
-    State,
-    checked,
-    checked_events,
-    checked_pairs,
-    events_arrays,
-    pairs_arrays,
-    prefixed,
-    unprefixed,
-)
-from tallyrec.storage.contexts import checked_contexts, contexts_state
-from tallyrec.storage.features import checked_features, features_state
+from tallyrec.storage.arrays import Header, State, prefixed
+from tallyrec.storage.dataset import checked_dataset, dataset_state
 from tallyrec.storage.migrations import migrated_model
-from tallyrec.storage.spool import in_pieces
 
 _KIND = "model"
-_CONTEXTS = "contexts"
-_EVENTS = "events"
-_FEATURES = "features"
-_UNWEIGHTED = "pairs.unweighted"
-_GRAPH = "graph"
-_FIT_TIME = "fit_time"
 _LAST_TIME = 253_402_300_799  # the end of the year 9999
 _PICKLE = "The pickled model"
 
@@ -52,9 +25,9 @@ class SavedModel(NamedTuple):
     """A fitted model as data, whatever its family."""
 
     name: str  # in the registry
-    settings: Mapping[str, object]
-    data: Interactions
-    history: Table
+    settings: Header
+    data: Dataset
+    trace: Table  # a row for each step of the fit
     scorer: State
     fit_time: float | None  # seconds since 1970, if it is known
 
@@ -83,118 +56,27 @@ def from_bytes(content: bytes, origin: object = _PICKLE) -> SavedModel:
 
 
 def _packed(saved: SavedModel) -> State:
+    data = dataset_state(saved.data)
+    trace = {name: saved.trace[name] for name in saved.trace.columns}
     header = {
         "model": saved.name,
         "settings": saved.settings,
-        "history": saved.history.columns,
-        "posterior": saved.scorer.header,
-        "latest_time": _latest_time(saved.data),
-        "batches": saved.data.batches.to_header(),
-        _FIT_TIME: saved.fit_time,
+        "history": list(trace),
+        "fit_time": saved.fit_time,
     }
-    if (weights := saved.data.event_weights) is not None:
-        header["event_types"] = {"column": weights.column, "weights": dict(weights)}
-    history = prefixed("history", {name: saved.history[name] for name in saved.history.columns})
-    arrays = _data_arrays(saved.data) | history | prefixed("posterior", saved.scorer.arrays)
-    if (features := saved.data.item_table.features) is not None:
-        state = features_state(features)
-        header[_FEATURES] = state.header
-        arrays |= prefixed(_FEATURES, state.arrays)
-    if saved.data.contexts is not None:
-        state = contexts_state(saved.data.contexts)
-        header[_CONTEXTS] = state.header
-        arrays |= prefixed(_CONTEXTS, state.arrays)
-    if saved.data.is_graph:
-        header[_GRAPH] = True
-    return State(header, arrays)
-
-
-def _latest_time(data: Interactions) -> float | None:
-    """As `data.dataset.latest_time`, without taking spooled events into memory."""
-    if data.last_time is None and data.events:
-        return max(float(piece.view("float64").max()) for piece in in_pieces(data.events.times))
-    return data.last_time
+    state = State({**header, **data.header}, data.arrays | prefixed("history", trace))
+    return state.with_child("posterior", saved.scorer)
 
 
 def _unpacked(content: State) -> SavedModel:
+    fit_time = None if content.header["fit_time"] is None else content.number("fit_time")
+    if fit_time is not None and not 0 <= fit_time <= _LAST_TIME:
+        raise ValueError("fit_time is not a time")
     return SavedModel(
         name=content.entry("model", str),
         settings=content.entry("settings", dict),
-        data=_with_past(_as_declared(_checked_data(content), content), content),
-        history=Table({name: content.arrays[f"history.{name}"] for name in content.entry("history", list)}),
+        data=checked_dataset(content),
+        trace=Table({name: content.arrays[f"history.{name}"] for name in content.entry("history", list)}),
         scorer=content.child("posterior"),
-        fit_time=_checked_fit_time(content),
+        fit_time=fit_time,
     )
-
-
-def _checked_fit_time(content: State) -> float | None:
-    if content.header[_FIT_TIME] is None:
-        return None
-    fit_time = content.number(_FIT_TIME)
-    if not 0 <= fit_time <= _LAST_TIME:
-        raise ValueError("fit_time is not a time")
-    return fit_time
-
-
-def _data_arrays(data: Interactions) -> Arrays:
-    arrays = prefixed("users", data.users.to_arrays()) | prefixed("items", data.items.to_arrays())
-    arrays |= pairs_arrays("pairs", data.pairs)
-    if data.names is not None:
-        arrays |= prefixed("names", pack_text(data.names))
-    if data.unweighted is not None:
-        arrays[_UNWEIGHTED] = data.unweighted.values
-    if data.events is not None:
-        arrays |= events_arrays(_EVENTS, data.events)
-    return arrays
-
-
-def _as_declared(data: Interactions, content: State) -> Interactions:
-    """The data as a graph, if the file says that it is one."""
-    if _GRAPH not in content.header:
-        return data
-    if content.header[_GRAPH] is not True or not is_undirected(data):
-        raise ValueError("the pairs are not those of a graph")
-    return replace(data, items=data.users, is_graph=True)
-
-
-def _with_past(data: Interactions, content: State) -> Interactions:
-    """The data with what updates need to know of its past."""
-    batches = Batches.from_header(content.entry("batches", dict))
-    unweighted = None
-    if _UNWEIGHTED in content.arrays:
-        unweighted = data.pairs.with_values(
-            checked(content.arrays, _UNWEIGHTED, "float32", (data.n_pairs,), low=1e-45)
-        )
-    if _CONTEXTS in content.header:
-        data = replace(data, contexts=checked_contexts(content.child(_CONTEXTS), data.pairs))
-    return replace(data, batches=batches, unweighted=unweighted)
-
-
-def _checked_data(content: State) -> Interactions:
-    arrays = content.arrays
-    users = Vocabulary.from_arrays(unprefixed("users", arrays))
-    items = Vocabulary.from_arrays(unprefixed("items", arrays))
-    pairs = checked_pairs(arrays, "pairs", (len(users), len(items)))
-    names = unprefixed("names", arrays)
-    item_table = ItemTable({NAME: unpack_text(names)} if names else {})
-    if _FEATURES in content.header:
-        features = checked_features(content.child(_FEATURES))
-        item_table = ItemTable(item_table.columns, features, features.items.indices(items.ids))
-    last_time = None if content.header["latest_time"] is None else content.number("latest_time")
-    events = checked_events(arrays, _EVENTS, pairs) if unprefixed(_EVENTS, arrays) else None
-    if events and not (last_time is not None and events.times.max() <= last_time < math.inf):
-        raise ValueError("latest_time is not a time at or after the last event")
-    weights = _checked_weights(content)
-    return Interactions(
-        users, items, pairs, events=events, item_table=item_table, last_time=last_time, event_weights=weights
-    )
-
-
-def _checked_weights(content: State) -> EventWeights | None:
-    if "event_types" not in content.header:
-        return None
-    event_types = State(content.entry("event_types", dict), {})
-    try:
-        return EventWeights(event_types.entry("weights", dict), event_types.entry("column", str))
-    except SettingsError:
-        raise ValueError("an event type's weight is not valid") from None

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Concatenate, Generic, Protocol, TypeVar
 
+import numpy as np
+
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.vocabulary import pack_text
-from tallyrec.io.interactions import Interactions
 from tallyrec.numerics.pair_hashes import events_hash, pairs_hash
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.archive import digest
-from tallyrec.storage.arrays import prefixed
-from tallyrec.storage.contexts import contexts_state
-from tallyrec.storage.features import features_state
+from tallyrec.storage.dataset import dataset_digest
 from tallyrec.training.parts import PartFactory, Parts, PartT, SinglePart
 from tallyrec.training.shards import Arguments
+from tallyrec.training.validation import ValidationSplit, validation_split
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -49,7 +49,7 @@ class Backend:
 
     is_local = True
 
-    def __init__(self, data: Interactions, threads: Threads) -> None:
+    def __init__(self, data: Dataset, threads: Threads) -> None:
         self._data = data
         self.threads = threads  # of this process
 
@@ -62,7 +62,11 @@ class Backend:
     def is_graph(self) -> bool:
         return self._data.is_graph
 
-    def gather(self) -> Interactions:
+    def validation_split(self, user_share: float, pair_share: float, key: int) -> ValidationSplit:
+        """`validation.validation_split` for the training data, without gathering it."""
+        return validation_split(self._data, user_share, pair_share, key)
+
+    def gather(self) -> Dataset:
         """The whole training data. A cluster's pairs are mapped from a file, and take memory once read."""
         return self._data
 
@@ -74,24 +78,24 @@ class Backend:
         """Make a part of the fit in each process, from its block of users."""
         return SinglePart(factory, self._data.pairs, self.threads)
 
-    def tasks(self, prepare: Callable[[Interactions], Shared]) -> Tasks[Shared]:
+    def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         """Get ready for tasks that share ``prepare(data)``, which each process works out once."""
         return ThreadTasks(prepare(self._data), self.threads)
 
     def run(
         self,
-        function: Callable[Concatenate[Interactions, Threads, Arguments], Result],
+        function: Callable[Concatenate[Dataset, Threads, Arguments], Result],
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
         """Call ``function(data, threads, ...)`` in one process that has the whole training data."""
         return function(self._data, self.threads, *arguments, **keywords)
 
-    def run_everywhere(self, function: Callable[[Interactions, Threads], None]) -> None:
+    def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
         """The same in every process that runs `tasks`."""
         function(self._data, self.threads)
 
-    def over(self, data: Interactions) -> "Backend":
+    def over(self, data: Dataset) -> "Backend":
         """A back end for other data, in the same place. It lasts until it or this one is closed."""
         return Backend(data, self.threads)
 
@@ -102,26 +106,25 @@ class Backend:
         """Get ready to start again after a `WorkerLostError`, which one machine never raises."""
 
     def digest(self) -> str:
-        """A checksum of the ids, pairs, events, features and contexts, whichever way they are shared out."""
-        checksums = str(sum(self.map_blocks(_block_hash)) % 2**64)
+        """A checksum of the training data, whichever way it is shared out."""
+        hashes = [str(sum(self.map_blocks(_block_hash)) % 2**64)]
         if self._data.events is not None:
-            checksums += f" {self.run(_events_hash)}"
-        if (features := self._data.item_table.features) is not None:
-            state = features_state(features)
-            checksums += f" {digest(str(state.header), state.arrays)}"
-        if self.is_graph:
-            checksums += " graph"
-        if (contexts := self._data.contexts) is not None:
-            checksums += f" {digest('contexts', contexts_state(contexts).arrays)}"
-        users = prefixed("users", pack_text(self._data.users.texts()))
-        items = prefixed("items", pack_text(self._data.items.texts()))
-        return digest(checksums, users | items)
+            hashes += self.run(_event_hashes)
+        return dataset_digest(self._data, hashes)
 
 
-def _events_hash(data: Interactions, threads: Threads) -> int:
+def _event_hashes(data: Dataset, threads: Threads) -> list[str]:
+    """Checksums of the events and of each of their columns, which do not depend on the order of the rows."""
     events = data.events
     assert events is not None
-    return int(events_hash(events.users, events.items, events.values.view("u4"), events.times.view("i8")))
+
+    def with_each_event(cells: np.ndarray) -> str:
+        return str(events_hash(events.users, events.items, cells.view("u4"), events.times.view("i8")))
+
+    hashes = [with_each_event(events.values)]
+    for name, column in sorted(events.columns.items()):
+        hashes += [digest(name, column.vocabulary.to_arrays()), with_each_event(column.indices)]
+    return hashes
 
 
 def _block_hash(pairs: Pairs, first_user: int) -> int:

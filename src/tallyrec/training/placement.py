@@ -7,11 +7,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tallyrec.data import recency
-from tallyrec.data.dataset import latest_time, without_events
+from tallyrec.data.dataset import Dataset, latest_time, without_events
 from tallyrec.data.replays import digests
 from tallyrec.errors import DataError, needing_extra
 from tallyrec.io.inputs import DataLike, as_interactions
-from tallyrec.io.interactions import Interactions
 from tallyrec.io.scan import Scan
 from tallyrec.numerics.threads import Threads
 from tallyrec.settings import Settings, thread_count
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def local_backend(data: Interactions, settings: Settings) -> Iterator[Backend]:
+def local_backend(data: Dataset, settings: Settings) -> Iterator[Backend]:
     """Data that is ready for the fit, on this machine's threads."""
     with Threads(thread_count(settings)) as threads:
         yield Backend(data, threads)
@@ -35,7 +34,7 @@ def open_backend(
     settings: Settings,
     client: "Client | None",
     keep_events: bool,
-    with_catalogue: Callable[[Interactions], Interactions],
+    with_catalogue: Callable[[Dataset], Dataset],
     spool: Spool,
 ) -> Iterator[Backend]:
     """The caller's data, weighted by any half-life, on this machine or on a Dask ``client``'s workers.
@@ -65,7 +64,7 @@ def open_backend(
         yield backend
 
 
-def _prepared(data: DataLike, half_life: float | None, keep_events: bool) -> Interactions:
+def _prepared(data: DataLike, half_life: float | None, keep_events: bool) -> Dataset:
     log = as_interactions(data)
     if log.n_pairs == 0:
         raise DataError("There is nothing to fit: the data has no pair with a count above zero.")

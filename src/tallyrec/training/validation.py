@@ -1,7 +1,10 @@
 """Setting training pairs aside for validation, in a way that does not depend on how users are shared out."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.numerics.pair_hashes import pair_uniforms
 
@@ -25,21 +28,45 @@ def row_uniforms(users: np.ndarray, width: int, key: int) -> np.ndarray:
     return uniforms(grid, users, key).reshape(len(users), width)
 
 
+@dataclass(frozen=True)
+class ValidationSplit:
+    """Holds out about ``pair_share`` of the pairs of ``user_share`` of the users; never all of a user's."""
+
+    user_share: float
+    pair_share: float
+    key: int
+
+    def held_out(self, pairs: Pairs, users: np.ndarray) -> np.ndarray:
+        """Mark the pairs to hold out. ``users`` has each row's index in the whole data."""
+        chosen = np.flatnonzero(row_uniforms(users, 1, self.key)[:, 0] < self.user_share)
+        sample = pairs.take(chosen)
+        rows = sample.pair_users()
+        held = uniforms(sample, users[chosen], self.key + 1) < self.pair_share
+        held &= (np.bincount(rows[held], minlength=len(chosen)) < sample.user_degrees())[rows]
+        marks = np.zeros(pairs.n_pairs, bool)
+        marks[np.flatnonzero(held) + (pairs.indptr[chosen] - sample.indptr[:-1])[rows[held]]] = True
+        return marks
+
+
+class _EdgeSplit(ValidationSplit):
+    """Holds out as large a share of a graph's edges, in both directions; never a node's pair with itself."""
+
+    def held_out(self, pairs: Pairs, users: np.ndarray) -> np.ndarray:
+        sources = users[pairs.pair_users()]
+        higher_ends = np.maximum(sources, pairs.indices).astype(np.int32)
+        one_a_row = Pairs(np.arange(pairs.n_pairs + 1), higher_ends, pairs.values, pairs.n_items)
+        draws = uniforms(one_a_row, np.minimum(sources, pairs.indices), self.key)
+        return np.asarray((draws < self.user_share * self.pair_share) & (sources != pairs.indices))
+
+
+def validation_split(data: Dataset, user_share: float, pair_share: float, key: int) -> ValidationSplit:
+    """The split that suits the data. It is small, so it can be sent to each block of users."""
+    return (_EdgeSplit if data.is_graph else ValidationSplit)(user_share, pair_share, key)
+
+
 def held_out(pairs: Pairs, users: np.ndarray, user_share: float, pair_share: float, key: int) -> np.ndarray:
-    """Mark about ``pair_share`` of the pairs of ``user_share`` of the users; never all of a user's."""
-    chosen = np.flatnonzero(row_uniforms(users, 1, key)[:, 0] < user_share)
-    sample = pairs.take(chosen)
-    rows = sample.pair_users()
-    held = uniforms(sample, users[chosen], key + 1) < pair_share
-    held &= (np.bincount(rows[held], minlength=len(chosen)) < sample.user_degrees())[rows]
-    marks = np.zeros(pairs.n_pairs, bool)
-    marks[np.flatnonzero(held) + (pairs.indptr[chosen] - sample.indptr[:-1])[rows[held]]] = True
-    return marks
+    return ValidationSplit(user_share, pair_share, key).held_out(pairs, users)
 
 
 def held_out_edges(pairs: Pairs, nodes: np.ndarray, share: float, key: int) -> np.ndarray:
-    """Mark about that share of a graph's edges, in both directions. ``nodes`` has each row's index."""
-    sources = nodes[pairs.pair_users()]
-    higher_ends = np.maximum(sources, pairs.indices).astype(np.int32)
-    one_a_row = Pairs(np.arange(pairs.n_pairs + 1), higher_ends, pairs.values, pairs.n_items)
-    return uniforms(one_a_row, np.minimum(sources, pairs.indices), key) < share
+    return _EdgeSplit(1, share, key).held_out(pairs, nodes)

@@ -1,0 +1,105 @@
+"""Rows of a log with their named columns, such as each row's context."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from tallyrec.data.renumbering import Renumbering
+from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.numerics.sorting import lexsort
+
+
+@dataclass(frozen=True, eq=False)
+class EventColumn:
+    """An id for each row."""
+
+    vocabulary: Vocabulary
+    indices: np.ndarray  # int32, into the vocabulary
+    source: str  # the log's column that it was read from, kept for reading later logs
+
+    def where(self, keep: np.ndarray) -> "EventColumn":
+        """The rows marked in ``keep``, or at its indices. Every id stays in the vocabulary."""
+        return EventColumn(self.vocabulary, self.indices[keep], self.source)
+
+    def compacted(self) -> "EventColumn":
+        """The same rows, without the ids that none of them has."""
+        is_used = np.bincount(self.indices, minlength=len(self.vocabulary)) > 0
+        change = Renumbering.keeping(self.vocabulary, is_used)
+        return EventColumn(change.new, change.of(self.indices), self.source)
+
+    def followed_by(self, other: "EventColumn") -> "EventColumn":
+        """These rows and then the ``other``, with the ids of both."""
+        vocabulary = self.vocabulary.joined(other.vocabulary)
+        indices = [
+            Renumbering.between(each.vocabulary, vocabulary).of(each.indices) for each in (self, other)
+        ]
+        return EventColumn(vocabulary, np.concatenate(indices), self.source)
+
+
+@dataclass(frozen=True, eq=False)
+class EventRows:
+    """Rows of a user, an item and any named columns. The subclass `Events` adds counts and times.
+
+    A column's name is the option that reads it, such as "context".
+    """
+
+    users: np.ndarray  # int32 indices
+    items: np.ndarray  # int32 indices
+    columns: Mapping[str, EventColumn] = field(default_factory=dict, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every field but the columns."""
+        return {"users": self.users, "items": self.items}
+
+    def where(self, keep: np.ndarray) -> Self:
+        """The rows marked in ``keep``, or at its indices."""
+        arrays = {name: array[keep] for name, array in self.arrays().items()}
+        columns = {name: column.where(keep) for name, column in self.columns.items()}
+        return type(self)(**arrays, columns=columns)
+
+    def moved(self, users: Renumbering, items: Renumbering) -> Self:
+        """The rows with their new indices, without those of a dropped user or item."""
+        rows = replace(self, users=users.of(self.users), items=items.of(self.items))
+        if min(rows.users.min(initial=0), rows.items.min(initial=0)) >= 0:
+            return rows
+        return rows.where((rows.users >= 0) & (rows.items >= 0))
+
+    def followed_by(self, other: Self) -> Self:
+        """These rows and then the ``other``, with the columns that both have."""
+        later = other.arrays()
+        arrays = {name: np.concatenate([array, later[name]]) for name, array in self.arrays().items()}
+        shared = self.with_only(other.columns).columns
+        columns = {name: column.followed_by(other.columns[name]) for name, column in shared.items()}
+        return type(self)(**arrays, columns=columns)
+
+    def with_only(self, names: Collection[str]) -> Self:
+        """The same rows without the columns that are not named."""
+        return replace(self, columns={name: column for name, column in self.columns.items() if name in names})
+
+    def compacted(self) -> Self:
+        """The same rows, with only the ids that they use in each column."""
+        return replace(self, columns={name: column.compacted() for name, column in self.columns.items()})
+
+    def without_times(self) -> "EventRows":
+        """The users, the items and the columns alone."""
+        return EventRows(self.users, self.items, columns=self.columns)
+
+    def distinct(self) -> "EventRows":
+        """Each combination of a user, the columns and an item once, sorted by those in that order."""
+        keys = [self.users, *(self.columns[name].indices for name in sorted(self.columns)), self.items]
+        order = lexsort(keys[::-1])
+        return self.without_times().where(order[run_starts(*(key[order] for key in keys))])
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """Mark the first row, and the rows at which any of the keys changes."""
+    marks = np.zeros(len(keys[0]), bool)
+    marks[:1] = True
+    for key in keys:
+        marks[1:] |= key[1:] != key[:-1]
+    return marks

@@ -1,0 +1,106 @@
+"""A data set as a model file holds it, and its digest for a checkpoint."""
+
+import math
+from dataclasses import replace
+
+from tallyrec.data.batches import Batches
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.event_weights import EventWeights
+from tallyrec.data.events import Events
+from tallyrec.data.graph import is_undirected
+from tallyrec.data.vocabulary import Vocabulary, pack_text
+from tallyrec.errors import SettingsError
+from tallyrec.storage.archive import digest
+from tallyrec.storage.arrays import State, checked, checked_pairs, pairs_arrays, prefixed, unprefixed
+from tallyrec.storage.events import checked_rows, column_arrays, rows_state
+from tallyrec.storage.spool import in_pieces
+from tallyrec.storage.tables import checked_table, features_state, table_state
+
+_UNWEIGHTED = "pairs.unweighted"
+
+
+def dataset_state(data: Dataset) -> State:
+    """All of the data but its `Source`."""
+    weights = data.event_weights
+    header = {
+        "latest_time": _latest_time(data),
+        "batches": data.batches.to_header(),
+        "event_types": None if weights is None else {"column": weights.column, "weights": dict(weights)},
+        "graph": data.is_graph,
+        "events": None,
+    }
+    arrays = prefixed("users", data.users.to_arrays()) | prefixed("items", data.items.to_arrays())
+    arrays |= pairs_arrays("pairs", data.pairs)
+    if data.unweighted is not None:
+        arrays[_UNWEIGHTED] = data.unweighted.values
+    state = State(header, arrays).with_child("user_table", table_state(data.user_table))
+    state = state.with_child("item_table", table_state(data.item_table))
+    return state if data.rows is None else state.with_child("events", rows_state(data.rows))
+
+
+def checked_dataset(state: State) -> Dataset:
+    """Undo `dataset_state`."""
+    arrays = state.arrays
+    users = Vocabulary.from_arrays(unprefixed("users", arrays))
+    items = Vocabulary.from_arrays(unprefixed("items", arrays))
+    pairs = checked_pairs(arrays, "pairs", (len(users), len(items)))
+    rows = None if state.header["events"] is None else checked_rows(state.child("events"), pairs)
+    events = rows if isinstance(rows, Events) else None
+    last_time = None if state.header["latest_time"] is None else state.number("latest_time")
+    if events and not (last_time is not None and events.times.max() <= last_time < math.inf):
+        raise ValueError("latest_time is not a time at or after the last event")
+    unweighted = None
+    if _UNWEIGHTED in arrays:
+        unweighted = pairs.with_values(checked(arrays, _UNWEIGHTED, "float32", (pairs.n_pairs,), low=1e-45))
+    data = Dataset(
+        users,
+        items,
+        pairs,
+        user_table=checked_table(state.child("user_table"), users, "user"),
+        item_table=checked_table(state.child("item_table"), items, "item"),
+        events=events,
+        untimed_rows=rows if events is None else None,
+        last_time=last_time,
+        event_weights=None if state.header["event_types"] is None else _checked_weights(state),
+        batches=Batches.from_header(state.entry("batches", dict)),
+        unweighted=unweighted,
+    )
+    if not state.entry("graph", bool):
+        return data
+    if not is_undirected(data):
+        raise ValueError("the pairs are not those of a graph")
+    return replace(data, items=users, is_graph=True)
+
+
+def dataset_digest(data: Dataset, bulk_hashes: list[str]) -> str:
+    """A checksum of all that a fit learns from. Checkpoints hold it, so for the same data it never changes.
+
+    ``bulk_hashes`` stand for the pairs and the events, which may lie in other processes.
+    """
+    checksums = list(bulk_hashes)
+    for table in (data.user_table, data.item_table):
+        if table.features is not None:
+            state = features_state(table.features)
+            checksums.append(digest(str(state.header), state.arrays))
+    if data.is_graph:
+        checksums.append("graph")
+    if (rows := data.untimed_rows) is not None:
+        for name, column in sorted(rows.columns.items()):
+            checksums.append(digest(f"{name}s", rows.arrays() | column_arrays(column)))
+    ids = prefixed("users", pack_text(data.users.texts())) | prefixed("items", pack_text(data.items.texts()))
+    return digest(" ".join(checksums), ids)
+
+
+def _latest_time(data: Dataset) -> float | None:
+    """As `data.dataset.latest_time`, without taking spooled events into memory."""
+    if data.last_time is None and data.events:
+        return max(float(piece.view("float64").max()) for piece in in_pieces(data.events.times))
+    return data.last_time
+
+
+def _checked_weights(state: State) -> EventWeights:
+    event_types = state.child("event_types")
+    try:
+        return EventWeights(event_types.entry("weights", dict), event_types.entry("column", str))
+    except SettingsError:
+        raise ValueError("an event type's weight is not valid") from None
