@@ -83,9 +83,9 @@ def epoch_seconds(model):
     return np.median(history["seconds"][np.isnan(history["validation"])])
 
 
-def seconds_per_sweep(model_class, data):
+def seconds_per_sweep(model_class, data, **settings):
     """The median processor time of a sweep of one chain."""
     clock = []
-    model = model_class(n_chains=1, n_sweeps=12, em_passes=10, n_threads=1)
+    model = model_class(n_chains=1, n_sweeps=12, em_passes=10, n_threads=1, **settings)
     model.fit(data, callback=lambda _: clock.append(time.process_time()))
     return np.median(np.diff(clock))

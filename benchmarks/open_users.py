@@ -2,10 +2,9 @@
 
 import argparse
 import logging
-import time
 
 import numpy as np
-from common import matrix_of, print_table
+from common import matrix_of, print_table, seconds_per_sweep
 from scipy.stats import ks_2samp
 
 import tallyrec
@@ -52,19 +51,11 @@ def degrees(settings):
     print("The users' exponent:", with_interval(1 + model.posterior["user_sigma"]))
 
 
-def seconds_per_sweep(data):
-    """The median processor time of a sweep of one chain."""
-    clock = []
-    model = tallyrec.PowerLawMF(open_users=True, n_chains=1, n_sweeps=12, em_passes=10, n_threads=1)
-    model.fit(data, callback=lambda _: clock.append(time.process_time()))
-    return np.median(np.diff(clock))
-
-
 def scaling(_):
     rows = []
     for alpha in (250, 850):
         data = tallyrec.simulate_open_users(alpha=alpha, user_alpha=alpha)
-        seconds = seconds_per_sweep(data)
+        seconds = seconds_per_sweep(tallyrec.PowerLawMF, data, open_users=True)
         sizes = [f"{size:,}" for size in (data.n_users, data.n_items, data.n_pairs)]
         rows.append([*sizes, f"{1e3 * seconds:.0f}", f"{1e9 * seconds / data.n_pairs:.0f}"])
     print_table(["Users", "Items", "Pairs", "ms a sweep", "ns a pair"], rows)
