@@ -4,7 +4,7 @@ import logging
 import math
 from contextlib import suppress
 from datetime import date
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -25,7 +25,7 @@ from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.io.interactions import Interactions
 from tallyrec.io.times import parse_times
 from tallyrec.messages import option, shown
-from tallyrec.settings import between, flag
+from tallyrec.settings import between, flag, seed_number
 
 logger = logging.getLogger(__name__)
 
@@ -89,8 +89,7 @@ def split(
         raise SettingsError(f"{option('by')} must be random, time, user or item, not {by!r}.")
     if not isinstance(test, Real) or not 0 < test < 1:
         raise SettingsError(f"{option('test')} must be a share between 0 and 1, such as 0.2, not {test!r}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise SettingsError(f"{option('seed')} must be a whole number from 0 up, not {seed!r}.")
+    seed = seed_number(option("seed"), seed)
     repeats = bool(flag("repeats", repeats))
     given = {"at": at is not None, "horizon": horizon is not None, "repeats": repeats}
     for name in filter(given.get, given):
