@@ -15,11 +15,11 @@ from support.samples import same_table, tastes
 import tallyrec
 from tallyrec.errors import ModelFileError, SettingsError
 from tallyrec.models.auto import trainer as auto_trainer
-from tallyrec.models.auto.visits import Visits
+from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.ensemble import blending, chain
+from tallyrec.models.links import ItemLinks
 from tallyrec.storage import archive, spool
 from tallyrec.training.cluster import connecting, loading, transfers
-from tallyrec.training.links import ItemLinks
 
 QUICK = {
     "fasthnbf": {"warm_sweeps": 2, "max_epochs": 4},
@@ -94,7 +94,7 @@ def forbid_heavy_work(monkeypatch):
         (blending, "validation_mask"),
         (blending, "best_blend"),
         (ItemLinks, "fit"),
-        (Visits, "of"),
+        (Occasions, "of"),
         (auto_trainer, "learn"),
     ]:
         monkeypatch.setattr(owner, name, refuse)

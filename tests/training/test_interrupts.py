@@ -96,7 +96,7 @@ def test_an_interrupt_while_a_cluster_starts_is_not_lost_and_leaves_no_worker(mo
 
 
 def test_a_chain_tallied_in_short_calls_has_the_same_shares(data, monkeypatch):
-    tokens = chain.Tokens(data.pairs)
+    tokens = chain.IndexedPairs(data.pairs)
     plan = fitted(tallyrec.EnsemblePF(3, n_chains=1, n_sweeps=4).fit(data)).scorer.plan
     task = chain.ChainTask(plan, number=0, size=0)
     samples = chain._draw_samples(tokens, task)

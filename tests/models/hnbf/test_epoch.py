@@ -106,20 +106,6 @@ def test_the_zero_model_matters_at_a_small_exposure_and_idles_by_default(threads
     assert oracle.items.zero_factors.min() > 1 - 1e-5
 
 
-def test_a_checkpoint_goes_on_under_the_prior_that_it_began_with(threads):
-    x = random_counts(30, 40)
-    settings = {"preset": "paper-counts", "zero_exposure": 100.0}
-    earlier = started("fasthnbf", x, threads, zero_shape=2.0, **settings)  # K g0 = 10, as in 0.1.0
-    earlier.advance()
-    resumed = started("fasthnbf", x, threads, **settings)
-    resumed.resume(earlier.state())
-    for _ in range(3):
-        earlier.advance()
-        resumed.advance()
-    np.testing.assert_array_equal(resumed.result().user_posterior, earlier.result().user_posterior)
-    assert resumed.result().plan.zero_shape == 10
-
-
 @pytest.mark.parametrize("n_factors", [20, 30])
 def test_a_catalogue_large_enough_to_be_prefetched_matches_the_oracle(n_factors, threads):
     x = random_counts(6, 6000, 0.02)

@@ -70,9 +70,9 @@ def test_replicas_have_as_many_users_with_one_item_as_the_data(fit):
     assert table["low"][row] < table["observed"][row] < table["high"][row] < 3 * table["low"][row]
 
 
-def test_the_file_is_of_format_2_and_gives_the_same_forecast(fit, tmp_path):
+def test_the_file_is_of_the_present_format_and_gives_the_same_forecast(fit, tmp_path):
     fit.save(tmp_path / "m.tally")
-    assert archive.read_archive(tmp_path / "m.tally", "model").header["format"] == 2
+    assert archive.read_archive(tmp_path / "m.tally", "model").header["format"] == archive.FORMAT_VERSION
     found = tallyrec.load(tmp_path / "m.tally").forecast_new_users(50, method="full")
     np.testing.assert_array_equal(found, fit.forecast_new_users(50, method="full"))
 

@@ -43,12 +43,5 @@ class Counts:
         return {"counts": self.counts, "weights": self.weights}
 
     def resume(self, arrays: Arrays) -> None:
-        """Take up a saved `state`, or the state of format 1's sampler, which gave each pair one label."""
-        if "label_counts" in arrays:  # of users
-            copy_into({"label_counts": self.counts}, arrays)
-            self.start_from(self.counts)
-        elif "summed_weights" in arrays:  # of items
-            copy_into({"weights": self.weights}, arrays)
-            self.start_from(np.maximum(self.weights - self.prior, 0))
-        else:
-            copy_into(self.state(), arrays)
+        """Take up a saved `state`."""
+        copy_into(self.state(), arrays)

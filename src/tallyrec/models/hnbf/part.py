@@ -169,13 +169,6 @@ class Part:
         header = {"exposure_mean": self.items.exposure_mean}
         return State(header, prefixed("items", self.items.state()) | users)
 
-    def follow(self, plan: Plan) -> None:
-        """Go on under a checkpoint's prior, which an earlier release may have chosen differently."""
-        self.plan = plan
-        self.shards.map(Shard.follow, plan)
-        if self._warm_start is not None:
-            self._warm_start.plan = plan
-
     def resume(self, state: State) -> None:
         """Take up a saved `state`."""
         item_arrays = unprefixed("items", state.arrays)

@@ -17,7 +17,7 @@ _MAX_VALUE = 1e12  # in the plan's units
 
 @dataclass(frozen=True)
 class Plan:
-    """The settings with every default filled in. The fields' names are keys in model files, so they stay."""
+    """The settings with every default filled in. Model files store the fields by name."""
 
     family: Family
     n_factors: int
@@ -35,7 +35,7 @@ class Plan:
     max_epochs: int
     stopping: Stopping
     fold_in_steps: int
-    least_peak: float = 0.0  # fold-in scales a history up until its largest value is at least this
+    least_peak: float  # fold-in scales a history up until its largest value is at least this
 
     @property
     def is_dense(self) -> bool:

@@ -21,6 +21,7 @@ from tallyrec.storage.arrays import Arrays, copy_into
 from tallyrec.training.validation import held_out, held_out_edges, row_uniforms
 
 _COLD_EXPOSURE = 1e-4
+_NOISE = np.float32(8)  # a user's first counts differ by factors of up to e to this power
 _USERS_PER_SWEEP_BLOCK = 2**11  # few enough for their new counts to stay in the cache
 
 
@@ -105,10 +106,10 @@ class Shard:
 
     # The warm start
 
-    def start_counts(self, prior: float, noise: float, key: int) -> None:
-        """Spread each user's pairs over the factors at random, the more unevenly the larger ``noise`` is."""
+    def start_counts(self, prior: float, key: int) -> None:
+        """Spread each user's pairs over the factors at random."""
         n_factors = self.plan.n_factors
-        parts = np.exp(np.float32(noise) * row_uniforms(self.user_indices, n_factors, key))
+        parts = np.exp(_NOISE * row_uniforms(self.user_indices, n_factors, key))
         parts *= (self.pairs.user_degrees() / parts.sum(axis=1))[:, None]
         self._counts = Counts(self.pairs.n_users, n_factors, prior).start_from(parts)
 
@@ -192,10 +193,6 @@ class Shard:
     def state(self) -> Arrays:
         """The arrays that change. Those under "pair" have a row a pair, and the others a row a user."""
         return self.counts.state() if self._users is None else self.users.state()
-
-    def follow(self, plan: Plan) -> None:
-        """Take the plan that `resume` is to use. It must have the same units and factors."""
-        self.plan = plan
 
     def resume(self, arrays: Arrays) -> None:
         """Take up a saved `state`."""

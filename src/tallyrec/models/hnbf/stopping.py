@@ -18,7 +18,7 @@ _NDCG_DEPTH = 20
 class StoppingRule:
     """Stop after ``patience`` checks in a row that beat the best by no more than ``margin``, relatively.
 
-    The fields' names are keys in checkpoints, so they stay.
+    Checkpoints store the fields by name.
     """
 
     interval: int  # epochs between checks

@@ -1,7 +1,7 @@
 """A variational fit from start to finish: which step comes next, and when to stop."""
 
 import math
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 
@@ -93,7 +93,6 @@ class VariationalTrainer(Trainer[VariationalScorer]):
 
     def state(self) -> State:
         header: dict[str, object] = {
-            "plan": asdict(self.plan),
             "rule": asdict(self.rule),
             "n_held": self.n_held_out,
             "epoch": self.epoch,
@@ -105,15 +104,12 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         return State(header | dict(states[0].header), joined([state.arrays for state in states]))
 
     def resume(self, state: State) -> None:
-        self.plan = replace(self.plan, zero_shape=state.record("plan", Plan).zero_shape)
-        self.parts.run(Part.follow, self.plan)
         self.epoch = state.entry("epoch", int)
         self.last_epoch = state.entry("last_epoch", int)
         self.rule = state.record("rule", StoppingRule)
         self.is_warming = self.is_warming and "sweeps" in state.header
         if self.is_warming:
-            # Format 1 took more sweeps by default.
-            self.sweeps_done = min(state.entry("sweeps", int), self.plan.warm_sweeps)
+            self.sweeps_done = state.entry("sweeps", int)
             if not self.sweeps_done:  # nothing had been done
                 return
         if not state.entry("n_held", int):

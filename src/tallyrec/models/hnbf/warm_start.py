@@ -20,7 +20,6 @@ from tallyrec.training.trainer import PreviousFit
 from tallyrec.training.validation import stream_key
 
 _NOISE_STREAM = 1  # the trainer draws from the other random streams
-_NOISE = 8.0  # a user's first counts differ by factors of up to e to this power
 _MOMENTUM = 0.9
 _SMOOTHING = 0.5  # how far a previous fit's counts are moved towards equal ones
 _ITEMS_PER_TASK = 2**13
@@ -55,7 +54,7 @@ class WarmStart:
             self.items.start_from(first_counts)
             self.share()
         self.totals = peers.all_sum(self.items.weights.sum(axis=0, dtype=np.float64))
-        shards.map(Shard.start_counts, float(user_prior), _NOISE, stream_key(plan.seed, _NOISE_STREAM))
+        shards.map(Shard.start_counts, float(user_prior), stream_key(plan.seed, _NOISE_STREAM))
 
     def state(self) -> Arrays:
         """The arrays that a checkpoint keeps. All but the totals have a row for each own item."""

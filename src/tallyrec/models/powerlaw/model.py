@@ -43,7 +43,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
     Every pair counts as 1. Besides recommending, it measures the long tail and forecasts new items.
     A pair's score is its mean rate x, and its probability is the mean of 1 - exp(-x). That is its chance in
     data as dense as the training data: after holding out a share h of the pairs, divide it by 1 - h.
-    Given data with contexts, it fits the tensor of users, items and contexts; see docs/contexts.md.
+    Given data with contexts, it fits the tensor of users, items and contexts; see docs/powerlaw.md.
 
     Parameters
     ----------
@@ -73,7 +73,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         Give each factor its own lambda and a, as Todeschini and Caron do. This can unsettle sigma.
     open_users
         Make the users a process like the items, with a power law of their own and `forecast_new_users`. See
-        docs/open-users.md.
+        docs/powerlaw.md.
 
     Examples
     --------

@@ -22,7 +22,7 @@ class PowerLawSettings(Settings):
     tau: float = setting(1.0, check_tau)
     learn_tau: bool = setting(False, flag)
     per_factor: bool = setting(False, flag)
-    open_users: bool = setting(False, flag, since=2)
+    open_users: bool = setting(False, flag)
 
     def _check_combination(self) -> None:
         allows_negative_sigma = self.closed_catalogue if self.sigma is None else self.sigma < 0

@@ -12,7 +12,6 @@ from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.variant import ChainT, ScorerT, SumsT, Variant
 from tallyrec.numerics.layout import round_up
 from tallyrec.numerics.threads import Threads
-from tallyrec.settings import saved_values
 from tallyrec.storage.arrays import Arrays, State, copy_into, prefixed
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
 
@@ -75,16 +74,13 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
         return scorer
 
     def state(self) -> State:
-        plan = self._plan()
         chains = [{"rng": chain.rng.bit_generator.state, **chain.scalars()} for chain in self.chains]
         arrays = self._chain_arrays()
         if self.draws:
             arrays["draws"] = np.array(self.draws)
-        return State({"plan": plan, "passes": self.passes, "sweeps": self.sweeps, "chains": chains}, arrays)
+        return State({"passes": self.passes, "sweeps": self.sweeps, "chains": chains}, arrays)
 
     def resume(self, state: State) -> None:
-        if unused := self._plan().keys() - state.entry("plan", dict).keys():
-            raise ValueError(f"it was made without {', '.join(sorted(unused))}")
         self.passes = state.entry("passes", int)
         self.sweeps = state.entry("sweeps", int)
         for index, saved in zip(range(len(self.chains)), state.entry("chains", list), strict=True):
@@ -100,12 +96,6 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
     @property
     def _is_past_burn_in(self) -> bool:
         return self.sweeps > self.settings.n_sweeps // 2
-
-    def _plan(self) -> dict[str, object]:
-        """The settings that shape the fit. Those of later formats are there only if they are used."""
-        plan = saved_values(self.settings)
-        del plan["n_threads"], plan["half_life"]
-        return plan
 
     def _chain_arrays(self) -> Arrays:
         """The chains' own arrays, not copies, under the names that a checkpoint gives them."""

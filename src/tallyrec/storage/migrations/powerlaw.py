@@ -10,10 +10,10 @@ def settings(old: OldFit) -> Header:
 
 
 def scorer(state: State, old: OldFit) -> State:
-    """Today's form of the scorer's state."""
+    """The scorers' states have not changed."""
     return state
 
 
 def trainer(state: State, old: OldFit) -> State:
-    """The plan has the settings too."""
-    return state.with_entries(plan={"open_users": False, **state.entry("plan", dict)})
+    """The trainer's state has only lost a copy of the settings, which nothing reads."""
+    return state

@@ -169,8 +169,8 @@ def test_a_file_keeps_the_contexts_and_refuses_inconsistent_ones(model, tmp_path
     for copy in (tallyrec.load(path), pickle.loads(pickle.dumps(model))):
         assert same_table(copy.recommend(context="jazz"), model.recommend(context="jazz"))
     content = archive.read_archive(path, "model")
-    assert content.header["format"] == 2
-    for name in ["contexts.users", "contexts.items", "contexts.indices", "posterior.y"]:
+    assert content.header["format"] == archive.FORMAT_VERSION
+    for name in ["events.users", "events.items", "events.columns.context.indices", "posterior.y"]:
         for wrong in (content.arrays[name][:-1], content.arrays[name] + 2):
             archive.write_archive(path, "model", State(content.header, content.arrays | {name: wrong}))
             with pytest.raises(ModelFileError, match="consistent"):
@@ -188,7 +188,7 @@ def test_resuming_after_any_step_equals_never_stopping(kind, data, tmp_path, mon
     short = {"em_passes": 3, "n_sweeps": 4}
     whole = make(kind, **short)
     for path in every_checkpoint(whole, data, tmp_path, monkeypatch):
-        assert archive.read_archive(Path(path), "checkpoint").header["format"] == 2
+        assert archive.read_archive(Path(path), "checkpoint").header["format"] == archive.FORMAT_VERSION
         resumed = make(kind, **short).fit(data, checkpoint=path, resume=True)
         assert_same_fit(resumed, whole)
         assert same_table(resumed.recommend(context="jazz"), whole.recommend(context="jazz"))

@@ -1,4 +1,4 @@
-"""The power-law model for a binary tensor of users, items and contexts. ``docs/contexts.md`` explains it.
+"""The power-law model for a binary tensor of users, items and contexts. ``docs/powerlaw.md`` explains it.
 
 User u has item i in context c with probability 1 - exp(-x), where x = Σ_k gamma_uk w_ik y_ck. Each factor's
 y adds up to 1 over the C contexts, so the masses G, and with them every formula for the items, are those of

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 from tallyrec.data.contexts import Contexts
 from tallyrec.data.events import sum_pairs
 from tallyrec.data.pairs import Pairs
-from tallyrec.query.scorer import dot_products
+from tallyrec.query.factor_scorer import dot_products
 
 KAPPA_RANGE = (1e-2, 1e7)
 _MIN_SHARE = 1e-12

@@ -1,4 +1,4 @@
-"""The nonparametric model of an undirected graph without self-links. ``docs/graphs.md`` gives the equations.
+"""The nonparametric model of an undirected graph without self-links. ``docs/powerlaw.md`` has the equations.
 
 Nodes i and j are linked with probability 1 - exp(-2 w_i . w_j). Each node's weights w = r beta come from the
 process that gives `PowerLawMF` its items, and the code keeps that package's symbols. Shapes are in N nodes

@@ -1,4 +1,4 @@
-"""The nonparametric model for undirected graphs. ``docs/graphs.md`` explains it."""
+"""The nonparametric model for undirected graphs. ``docs/powerlaw.md`` explains it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -64,7 +64,6 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
     _toy_settings: ClassVar[Mapping[str, object]] = {"n_factors": 2, "n_sweeps": 2, "em_passes": 2}
     _runs_on_clusters = False
     _needs_graph = True
-    _min_format = 2
 
     @property
     def posterior(self) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The variant whose users are a compound process too. ``docs/open-users.md`` gives the equations.
+"""The variant whose users are a compound process too. ``docs/powerlaw.md`` gives the equations.
 
 User u has item i with probability 1 - exp(-x), where x = Σ_k d_k v_uk w_ik. Each side is a `Side`:
 
