@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from tallyrec.compat._arguments import UserItems, allowed_indices, checked_indices, checked_rows
 from tallyrec.compat._rankings import LOWEST_SCORE, Ranking, as_ranking, completed, neighbours
-from tallyrec.data.graph import barred
+from tallyrec.data.dataset import own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.io.inputs import DataLike
 from tallyrec.models.base import AnyModel
@@ -127,9 +127,10 @@ class Recommender:
             batch = state.batch(checked_indices(userid, state.data.n_users, "user"))
         length = list_length(N, n_users, n_items)
         allowed = allowed_indices(items, filter_items, n_items, "item")
-        own = np.ravel(userid) if state.data.is_graph else np.full(n_users, -1)
-        own = np.where(own < n_items, own, -1)  # a user who is folded in may have any number
-        excluded = barred(state.data, own, excluded)
+        own = own_items(state.data, np.ravel(userid))
+        if own is not None:
+            own = np.where(own < n_items, own, -1)  # a user who is folded in may have any number
+            excluded = excluded.with_items(own)
         with_seen = not (recalculate_user and filter_already_liked_items)
         lists = state.scorer.top(batch, length, excluded, allowed, state.n_threads, with_seen)
         if items is None:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.graph import as_graph
 from tallyrec.data.recency import DAY
@@ -15,7 +16,6 @@ from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import SettingsError
 from tallyrec.evaluation.als import ALS
 from tallyrec.evaluation.rankers import POPULARITY
-from tallyrec.io.interactions import Interactions
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.models.registry import model_class
 
@@ -92,14 +92,14 @@ def warm_up(model: Estimator) -> None:
         model_logger.setLevel(level)
 
 
-def _toy_log() -> Interactions:
+def _toy_log() -> Dataset:
     """A few months of events among a few dozen users and items. Every week has new pairs and repeats."""
     n_ids = 40
     n_events = 1200
     users, items = np.random.default_rng(0).integers(n_ids, size=(2, n_events), dtype=np.int32)
     events = Events(users, items, np.ones(n_events, np.float32), np.linspace(0, 120 * DAY, n_events))
     ids = Vocabulary(np.arange(n_ids))
-    return Interactions(ids, ids, sum_pairs(users, items, events.values, (n_ids, n_ids)), events=events)
+    return Dataset(ids, ids, sum_pairs(users, items, events.values, (n_ids, n_ids)), events=events)
 
 
 def _by_default_label(models: list[Estimator]) -> dict[str, Estimator]:

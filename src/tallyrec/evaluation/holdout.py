@@ -186,7 +186,7 @@ def _new_items(train: Dataset, test: Dataset) -> Vocabulary | None:
         return None
     items = test.items.take(test.pairs.item_degrees() > 0)
     is_trained = _has_pairs(train.items.indices(items.ids), train.pairs.item_degrees())
-    return None if is_trained.any() or features.items.indices(items.ids).max() < 0 else items
+    return None if is_trained.any() or features.vocabulary.indices(items.ids).max() < 0 else items
 
 
 def _one_item_each(data: Dataset) -> bool:

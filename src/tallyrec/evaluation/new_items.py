@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from tallyrec.data.catalogue import with_every_featured_item
-from tallyrec.data.dataset import Dataset
+from tallyrec.data.dataset import Dataset, with_every_featured_item
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.evaluation.rankers import Ranker

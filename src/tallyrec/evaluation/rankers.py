@@ -4,8 +4,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset
-from tallyrec.data.graph import barred
+from tallyrec.data.dataset import Dataset, left_out
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.popularity import top_by_item_score, user_shares
@@ -70,6 +69,6 @@ class Popularity(FixedOrder):
 
 
 def excluded_pairs(data: Dataset, batch: UserBatch, seen: Seen) -> Pairs:
-    """What the batch's lists must leave out, when items that its users have not seen may be listed."""
+    """What each list of the batch must leave out, unless ``seen`` is ONLY."""
     excluded = Pairs.empty(*batch.histories.shape) if seen is Seen.KEEP else batch.histories
-    return excluded if batch.users is None else barred(data, batch.users, excluded)
+    return excluded if batch.users is None else left_out(data, batch.users, excluded)
