@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import tallyrec
-from tallyrec.cli import output
 
 
 def test_inspect_says_how_it_read_and_what_it_found(run, plays_file):
@@ -77,7 +76,7 @@ def test_recommend_gives_the_librarys_list(run, model_file):
 
 def test_recommend_for_all_is_the_same_in_blocks(run, model_file, monkeypatch):
     whole = run("recommend", model_file, "--all", "-n", 3)
-    monkeypatch.setattr(output, "_BLOCK_ROWS", 20)
+    monkeypatch.setattr("tallyrec.cli.queries._BLOCK_ROWS", 20)
     assert run("recommend", model_file, "--all", "-n", 3).column("item") == whole.column("item")
     assert len(whole.rows) == 120
 

@@ -121,7 +121,7 @@ def test_audience(run, model_file, monkeypatch):
         run("audience", model_file, "i4", "--allow", written("a.txt", "")).out
         == "item,user,rank,score,name\n"
     )
-    monkeypatch.setattr("tallyrec.cli.output._BLOCK_ROWS", 2)
+    monkeypatch.setattr("tallyrec.cli.queries._BLOCK_ROWS", 2)
     assert run("audience", model_file, "--all", "-n", 3).column("item") == model.item_ids.repeat(3).tolist()
     assert run("audience", model_file).refused("--all")
     assert run("audience", model_file, "Bend 4").refused("Did you mean")

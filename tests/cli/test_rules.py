@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import tallyrec
-from tallyrec.cli import output
 
 ITEMS = {f"i{item}": {"brand": "abc"[item % 3], "price": item, "live": item < 20} for item in range(30)}
 
@@ -83,10 +82,12 @@ def test_a_bad_rule_is_refused(run, shop_file, flags, phrase):
 
 
 def test_rules_do_not_go_with_similar_users(run, shop_file):
-    assert run("similar", shop_file, "u0", "--users", "--where", "brand=a").refused("apply to items")
+    assert run("similar", shop_file, "u0", "--users", "--where", "brand=a").refused(
+        "--where does not go with --users"
+    )
 
 
 def test_a_notice_is_given_once_for_all_blocks(run, shop_file, monkeypatch):
-    monkeypatch.setattr(output, "_BLOCK_ROWS", 50)
+    monkeypatch.setattr("tallyrec.cli.queries._BLOCK_ROWS", 50)
     outcome = run("recommend", shop_file, "--all", "--where", "brand=a", "--where", "brand=z")
     assert outcome.err.count("No item has 'z'") == 1

@@ -43,7 +43,7 @@ def test_a_replayed_log_is_skipped_unless_allowed(run, model_file, plays_file):
 
 
 def test_every_command_takes_threads():
-    for name, command in typer.main.get_group(cli.app).commands.items():
+    for name, command in typer.main.get_group(cli.make_app()).commands.items():
         assert any("--threads" in parameter.opts for parameter in command.params), name
 
 
@@ -89,6 +89,6 @@ def test_the_flag_overrides_a_saved_setting_for_one_run(run, plays_file, pools):
 
 def test_click_is_told_to_leave_patterns_alone_on_windows(monkeypatch):
     given = {}
-    monkeypatch.setattr(cli, "app", lambda arguments, **keywords: given.update(keywords))
+    monkeypatch.setattr(cli, "make_app", lambda: lambda arguments, **keywords: given.update(keywords))
     cli.main(["inspect", "*.csv"])
     assert given["windows_expand_args"] is False

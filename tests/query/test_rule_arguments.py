@@ -111,7 +111,7 @@ def test_rules_on_columns_need_a_table():
         ({"boost": {99: 2, 10: 10**400}}, "1 item that the model does not have: '99'"),
         ({"deny": {"nobody": [10], 5: [10]}}, "1 list for no known user"),
         *[({"deny": [joined]}, "one by one") for joined in ("28,27", "28 27", "[28]", "28;27")],
-        ({"deny": {0: 12}}, "put its value in a list: [12]"),
+        ({"deny": {"tea": None}}, "1 list for no known user"),
     ],
 )
 def test_a_rule_that_may_not_do_what_was_meant_gets_a_warning(shop, rules, phrase, caplog):
@@ -120,26 +120,23 @@ def test_a_rule_that_may_not_do_what_was_meant_gets_a_warning(shop, rules, phras
     assert phrase in message
 
 
-def test_a_history_as_a_filter_stands_for_its_items(shop, caplog):
-    for history in ({10: 3, 12: 1.5}, {"10": 2, 12: 1}):
-        assert items_of(shop, allow=history) == [10, 12]
-        assert items_of(shop, deny=history) == items_of(shop, deny=[10, 12])
+@pytest.mark.parametrize("value", [3, 1.5, True, datetime.date(2024, 1, 1)])
+@pytest.mark.parametrize("keyword", ["allow", "deny"])
+def test_a_mapping_to_anything_but_ids_is_refused_with_the_way_to_use_its_keys(shop, keyword, value):
+    with pytest.raises(DataError, match=r"pass list\(mapping\)"):
+        shop.recommend(0, **{keyword: {10: value}})
+
+
+def test_an_empty_mapping_allows_nothing(shop, caplog):
     assert items_of(shop, allow={}) == []
     assert not caplog.messages
 
 
-@pytest.mark.parametrize("note", [None, True, "Green tea", datetime.date(2024, 1, 1), {"price": 4.5}])
-def test_a_catalogue_as_a_filter_stands_for_its_items_though_users_share_their_ids(shop, note):
-    catalogue = dict.fromkeys([10, 12], note)
-    for user in (0, 10):
-        assert items_of(shop, user, allow=catalogue) == [10, 12]
-        assert items_of(shop, user, deny=catalogue) == items_of(shop, user, deny=[10, 12])
-
-
-def test_items_with_their_tags_stand_for_the_items_unless_they_could_be_users(shop):
-    model = make("fasthnbf").fit(pd.DataFrame({"user": ["ana", "bo"], "item": ["tea", "pot"]}))
-    assert items_of(model, "ana", deny={"tea": ["hot", "green"]}) == ["pot"]
+def test_a_mapping_is_of_users_whatever_its_ids_are(shop, caplog):
     assert items_of(shop, 10, allow={10: ["discontinued"]}) == []
+    model = make("fasthnbf").fit(pd.DataFrame({"user": ["ana", "bo"], "item": ["tea", "pot"]}))
+    assert items_of(model, "ana", deny={"tea": ["hot", "green"]}) == ["pot", "tea"]
+    assert "1 list for no known user" in caplog.text
 
 
 @pytest.mark.parametrize("own", ["13", ["13"], {13: 2}, np.array([13])])

@@ -18,7 +18,7 @@ from support.samples import labelled, tastes
 
 import tallyrec
 from tallyrec.errors import LimitError
-from tallyrec.server import handlers, limits
+from tallyrec.server import limits, queries
 from tallyrec.server.encoding import json_pieces
 from tallyrec.server.processes import Service
 
@@ -118,7 +118,7 @@ def test_what_changed_nothing_is_in_the_answer_and_not_in_the_log(ask, caplog):
 
 @pytest.mark.parametrize("n_copies", [1, 400], ids=["whole", "streamed"])
 def test_a_batch_is_each_users_own_list_in_order(ask, model, monkeypatch, n_copies):
-    monkeypatch.setattr(handlers, "_ROWS_AT_A_TIME", 500)
+    monkeypatch.setattr(queries, "_ROWS_AT_A_TIME", 500)
     users = ["u07", "stranger", "u01", "u07", "u02"]
     options = {"n": 5, "cold_start": True, "allow": {"u01": []}, "deny": {"u07": ["i04"]}} | RULES
     response = ask("/recommend/batch", {"users": users * n_copies} | options)
@@ -240,24 +240,35 @@ def test_checking_stops_at_the_first_faulty_entry(ask, fields):
     assert len(ask("/recommend", {"user": "u00"} | fields).json()["detail"]) < 5
 
 
-@pytest.mark.parametrize(
-    ("body", "fault"),
-    [
-        (b"", {"loc": ["body"], "msg": "Field required", "type": "missing"}),
-        (b"{", {"loc": ["body", 1], "msg": "JSON decode error", "type": "json_invalid"}),
-        (b"{}", {"loc": ["body", "item"], "msg": "Field required", "type": "missing"}),
-    ],
-)
-def test_a_malformed_body_gets_its_released_error(ask, body, fault):
-    assert ask("/explain", body).json() == {"detail": [fault]}
+@pytest.mark.parametrize("body", [b"", b"{"])
+def test_a_body_that_is_no_json_gets_a_sentence(ask, body):
+    assert ask("/explain", body).json()["detail"].startswith("The body is not valid JSON: ")
 
 
-def test_generated_clients_keep_their_released_names(ask):
+def test_a_wrong_shape_gets_the_path_to_each_fault(ask):
+    fault = {"loc": ["item"], "msg": "Field required", "type": "missing"}
+    assert ask("/explain", b"{}").json() == ask("/explain?user=u00").json() == {"detail": [fault]}
+
+
+def test_the_schema_names_each_operation_and_its_refusals(ask):
     document = ask("/openapi.json").json()
-    assert {"HTTPValidationError", "ValidationError", "Ranked"} <= set(document["components"]["schemas"])
+    assert {"Refusal", "Fault", "RankedItem"} <= set(document["components"]["schemas"])
     operation = document["paths"]["/recommend"]["post"]
-    assert operation["operationId"] == "recommend_for_recommend_post"
-    assert "HTTPValidationError" in str(operation["responses"]["422"])
+    assert operation["operationId"] == "post_recommend"
+    assert "Refusal" in str(operation["responses"]["422"])
+
+
+def test_lists_come_with_intervals(ask, model):
+    expected = model.recommend("u00", 2, interval=0.8)
+    bounds = model.predict_interval("u00", expected["item"], interval=0.8)
+    rows = ask("/recommend?user=u00&n=2&interval=0.8").json()["items"]
+    for end in ("low", "high"):
+        assert [row[end] for row in rows] == expected[end].tolist() == bounds[end].tolist()
+
+
+def test_a_history_takes_the_flag_that_it_implies(ask):
+    asked = {"history": ["i01"]}
+    assert ask("/recommend", asked | {"cold_start": True}).json() == ask("/recommend", asked).json()
 
 
 def test_large_requests_within_the_limits_are_answered(ask):

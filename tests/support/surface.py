@@ -10,7 +10,7 @@ import typer.main
 
 import tallyrec
 import tallyrec.cli
-from tallyrec.server.routes import create_app
+from tallyrec.server.routes import App
 
 
 def parameters(call):
@@ -40,7 +40,7 @@ def library():
 def commands():
     """Each command's flags with their defaults, and its arguments by place."""
     found = {}
-    for name, command in typer.main.get_command(tallyrec.cli.app).commands.items():
+    for name, command in typer.main.get_command(tallyrec.cli.make_app()).commands.items():
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         for place, argument in enumerate(arguments, 1):
             found[f"{name} argument {place}"] = [argument.required, argument.nargs]
@@ -52,7 +52,7 @@ def commands():
 
 def routes():
     """Each route, and each field of its query, body and answer with whether a request must give it."""
-    schema = create_app(None, False).openapi()
+    schema = App(None, False).openapi()
 
     def fields(content):
         name = content["content"]["application/json"]["schema"].get("$ref", "").split("/")[-1]

@@ -6,14 +6,14 @@ Commands import the library inside their functions, so that ``--help`` loads no 
 import sys
 from functools import partial
 
-from tallyrec.cli.commands import app
+from tallyrec.cli.commands import make_app
 from tallyrec.cli.console import notice, showing_notices
 from tallyrec.cli.spelling import as_flag
 from tallyrec.errors import TallyrecError
 from tallyrec.messages import spelling_options
 from tallyrec.numerics.interrupts import repeating_lost_interrupts
 
-__all__ = ["app", "main"]
+__all__ = ["main", "make_app"]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -22,7 +22,9 @@ def main(arguments: list[str] | None = None) -> None:
     spelling = partial(as_flag, command=next((word for word in words if not word.startswith("-")), "fit"))
     try:
         with repeating_lost_interrupts(), showing_notices(), spelling_options(spelling):
-            app(arguments, prog_name="tallyrec", windows_expand_args=False)  # the reader expands patterns
+            make_app()(
+                arguments, prog_name="tallyrec", windows_expand_args=False
+            )  # the reader expands patterns
     except KeyboardInterrupt:
         sys.exit(130)
     except (TallyrecError, OSError) as error:

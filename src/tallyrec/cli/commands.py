@@ -1,10 +1,10 @@
 """The Typer app, with every command in the order that ``--help`` lists them."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from tallyrec.cli.audience import audience
 from tallyrec.cli.backtest import backtest
 from tallyrec.cli.compare import compare
 from tallyrec.cli.demo import demo
@@ -15,38 +15,31 @@ from tallyrec.cli.forecast import forecast
 from tallyrec.cli.inspect import inspect
 from tallyrec.cli.options import with_option_groups
 from tallyrec.cli.publish import export, report, serve
-from tallyrec.cli.recommend import recommend
-from tallyrec.cli.similar import similar
+from tallyrec.cli.queries import query_command
 from tallyrec.cli.threads import with_threads
 from tallyrec.cli.update import update
+from tallyrec.query.methods import requests_by
 
-_COMMANDS = (
-    demo,
-    inspect,
-    fit,
-    recommend,
-    audience,
-    similar,
-    explain,
-    update,
-    backtest,
-    evaluate,
-    compare,
-    forecast,
-    report,
-    export,
-    serve,
-)
+_BEFORE_QUERIES = (demo, inspect, fit)
+_AFTER_QUERIES = (explain, update, backtest, evaluate, compare, forecast, report, export, serve)
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for _command in _COMMANDS:
-    app.command()(with_threads(with_option_groups(_command)))
+
+def make_app() -> typer.Typer:
+    """The app, with a command for each that the table of queries names."""
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    commands: dict[str, Callable[..., None]] = {command.__name__: command for command in _BEFORE_QUERIES}
+    commands |= {name: query_command(requests) for name, requests in requests_by("command").items()}
+    commands |= {command.__name__: command for command in _AFTER_QUERIES}
+    for name, command in commands.items():
+        app.command(name)(with_threads(with_option_groups(command)))
+    return app
 
 
 def _show_version(requested: bool) -> None:
@@ -57,7 +50,6 @@ def _show_version(requested: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")

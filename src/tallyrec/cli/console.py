@@ -25,20 +25,16 @@ def notice(message: str) -> None:
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
 
 
-class _NoticeHandler(logging.Handler):
-    """Shows each log record as a notice. A query runs for each block of lists, so its own are shown once."""
+def warn(message: str) -> None:
+    """Tell the user that something may be wrong."""
+    notice(f"Warning: {message}")
 
-    def __init__(self, level: int) -> None:
-        super().__init__(level)
-        self._shown: set[str] = set()
+
+class _NoticeHandler(logging.Handler):
+    """Shows each log record as a notice."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name.startswith("tallyrec.query."):
-            if record.getMessage() in self._shown:
-                return
-            self._shown.add(record.getMessage())
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        notice(prefix + record.getMessage())
+        (warn if record.levelno >= logging.WARNING else notice)(record.getMessage())
 
 
 @contextmanager

@@ -76,7 +76,7 @@ def _show_prediction(log: "Interactions", listener: int) -> None:
 
 def _show_taste(log: "Interactions", listener: int) -> None:
     """The models of taste alone, on a random split that ignores the times."""
-    from tallyrec.evaluation.accuracy import as_ranker, judge
+    from tallyrec.evaluation.accuracy import judge
     from tallyrec.evaluation.holdout import line_up
     from tallyrec.evaluation.rankers import Popularity
     from tallyrec.evaluation.splitting import split
@@ -90,7 +90,7 @@ def _show_taste(log: "Interactions", listener: int) -> None:
     _show("\nFastHNBF recommends:", _marked(ranking, listener, test, "a held-out band of theirs"))
 
     hold_out = line_up(train, test)
-    rankers = {name: as_ranker(model) for name, model in models.items()} | {"popularity": Popularity(train)}
+    rankers = {**models, "popularity": Popularity(train)}
     results = {name: judge(ranker, hold_out, [_LIST_LENGTH]).overall for name, ranker in rankers.items()}
     _show("\nAccuracy on the held-out pairs of all listeners:", side_by_side(results))
 

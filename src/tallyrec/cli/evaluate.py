@@ -15,9 +15,8 @@ from tallyrec.cli.reading import FeaturesFile, ReadOptions, feature_file, side_f
 from tallyrec.errors import SettingsError
 
 if TYPE_CHECKING:
+    from tallyrec.data.dataset import Dataset
     from tallyrec.data.table import Table
-    from tallyrec.evaluation.holdout import HoldOut
-    from tallyrec.io.interactions import Interactions
     from tallyrec.models.base import AnyModel
 
 At = Annotated[str | None, typer.Option(metavar="DATE", help="With --by time, the last moment to train on.")]
@@ -82,8 +81,9 @@ def evaluate(
         )
     output.check(file, test_log, lists, item_features)
 
-    from tallyrec.evaluation.accuracy import as_ranker, counts, judge, judge_lists, list_lengths
-    from tallyrec.evaluation.given_lists import line_up_lists
+    from tallyrec.evaluation.accuracy import judge, list_lengths
+    from tallyrec.evaluation.baselines import TimeBaselines, baselines_for
+    from tallyrec.evaluation.given_lists import GivenLists
     from tallyrec.evaluation.holdout import line_up
     from tallyrec.evaluation.splitting import split
     from tallyrec.io.ranked_lists import read_ranked_lists
@@ -111,29 +111,35 @@ def evaluate(
     days = horizon or _days_of_future(train, test_data)
 
     lengths = list_lengths(k or 10)
-    facts = counts(hold_out)
+    counts = hold_out.counts()
     if entries is not None:
         name = "lists"
-        given = line_up_lists(entries, train, hold_out, lengths[-1])
-        scores = judge_lists(given, hold_out, lengths, graded).overall
-        facts |= given.faults
+        given = GivenLists(entries, hold_out, lengths[-1])
+        scores = judge(given, hold_out, lengths, graded).overall
+        counts |= given.faults
     else:
         name = type(model).__name__.lower()
         if not is_fitted:
             if model.get_params().get("horizon", 0) is None:
                 model.set_params(horizon=days)
             fit_and_report(model, train)
-        scores = judge(as_ranker(model), hold_out, lengths, graded).overall
-    baselines = _baseline_scores(train, hold_out, days, lengths, graded, options.seed)
+        scores = judge(model, hold_out, lengths, graded).overall
+    timed = None if days is None else TimeBaselines(train, days, lengths[-1])
+    baselines = {
+        label: judge(ranker, hold_out, lengths, graded).overall
+        for label, ranker in baselines_for(hold_out, timed, options.seed).items()
+    }
     notice(hold_out.describe())
     if as_json:
-        write_json({"model": name, **scores, **facts, **baselines})
+        write_json({"model": name, **scores, **counts, **baselines})
     else:
         output.write([side_by_side({name: scores, **baselines})])
 
 
 def _check_lists_new_items(model: "AnyModel", item_features: Path | None) -> None:
     """Refuse a split by item on which the model could only score 0."""
+    from tallyrec.evaluation.new_items import models_for_new_items
+
     if item_features is None:
         raise SettingsError(
             "--by item holds out items whole, and only features can rank them. Add --item-features."
@@ -141,43 +147,17 @@ def _check_lists_new_items(model: "AnyModel", item_features: Path | None) -> Non
     if not model._lists_new_items():
         raise SettingsError(
             f"{type(model).__name__} cannot list the items that --by item holds out. "
-            "Use --model ensemble or --model auto."
+            f"Use --model {' or --model '.join(models_for_new_items())}."
         )
 
 
-def _days_of_future(train: "Interactions", test: "Interactions") -> float | None:
+def _days_of_future(train: "Dataset", test: "Dataset") -> float | None:
     """How far the test set reaches past the training data, if both have times and all of it is later."""
     from tallyrec.evaluation.splitting import days_ahead
 
     if train.events and test.events and test.events.times.min() > train.events.times.max():
         return days_ahead(train, test)
     return None
-
-
-def _baseline_scores(
-    train: "Interactions",
-    hold_out: "HoldOut",
-    days: float | None,
-    lengths: list[int],
-    graded: bool,
-    seed: int,
-) -> dict[str, dict[str, float]]:
-    """The metrics of popularity and, if the test set is the next so many ``days``, of trend and habit.
-
-    Items without events have no popularity, so they get the baselines that use features.
-    """
-    from tallyrec.evaluation.accuracy import judge
-    from tallyrec.evaluation.baselines import Baselines
-    from tallyrec.evaluation.new_items import new_item_baselines
-    from tallyrec.evaluation.rankers import POPULARITY, Popularity
-
-    if hold_out.new_items is not None:
-        rankers = new_item_baselines(train, hold_out.new_items, seed)
-    elif days is None:
-        rankers = {POPULARITY: Popularity(train)}
-    else:
-        rankers = Baselines(train, days, lengths[-1]).rankers(hold_out.target)
-    return {name: judge(ranker, hold_out, lengths, graded).overall for name, ranker in rankers.items()}
 
 
 def side_by_side(results: Mapping[str, Mapping[str, float]]) -> "Table":

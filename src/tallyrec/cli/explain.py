@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 import typer
 
 from tallyrec.cli.console import notice
-from tallyrec.cli.items import read_history_file, resolve_items
+from tallyrec.cli.items import SideFiles, resolve_items
 from tallyrec.cli.options import ModelFile
 from tallyrec.cli.output import Output
 from tallyrec.cli.reading import Decimal, Encoding, HistoryFile
@@ -60,7 +60,7 @@ def explain(
         output.write([model.discounted(n, users=subjects or None)])
     else:
         data = fitted(model).data
-        user = read_history_file(history, encoding, decimal, data) if history else subjects[0]
+        user = SideFiles(data, encoding, decimal).history(history) if history else subjects[0]
         table = model.explain(user, resolve_items(subjects[-1:], data))
         output.write([table])
         notice(_totals(table))

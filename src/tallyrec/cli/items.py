@@ -1,7 +1,7 @@
 """Items, and lists of users, as people give them on the command line: typed or in a file."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 from itertools import compress
@@ -16,10 +16,11 @@ from tallyrec.messages import counted, listed, shown
 if TYPE_CHECKING:
     import numpy as np
 
+    from tallyrec.data.dataset import Dataset
     from tallyrec.io.interactions import Interactions
 
 
-def resolve_items(labels: list[str], data: "Interactions") -> list[str]:
+def resolve_items(labels: list[str], data: "Dataset") -> list[str]:
     """The ids of items given by id or by name. An unknown item is refused, with the names nearest to it."""
     ids = resolve_names(labels, data)
     for label, index in zip(labels, data.items.indices(ids, warn=True), strict=True):
@@ -30,83 +31,85 @@ def resolve_items(labels: list[str], data: "Interactions") -> list[str]:
     return ids
 
 
-def read_filter(
-    path: Path | None, encoding: str | None, data: "Interactions", owner: str
-) -> "np.ndarray | dict[str, np.ndarray] | None":
-    """The known ids that a file lists: for all lists, or for each ``owner`` if it has that column.
+@dataclass(frozen=True)
+class SideFiles:
+    """Reads the files that come with a query. They may give the items of a model's ``data`` by name."""
 
-    The ids are users if the owner is ``"item"``, and otherwise items. A notice counts the unknown ones.
-    """
-    import numpy as np
+    data: "Dataset"
+    encoding: str | None
+    decimal: str | None
 
-    from tallyrec.io.lists import read_own_ids
+    def filter(self, path: Path, owner: str, noun: str) -> "np.ndarray | dict[str, np.ndarray]":
+        """The known ids that a file lists: for all lists, or for each ``owner`` if it has that column.
 
-    if path is None:
-        return None
-    noun, known = ("user", data.users) if owner == "item" else ("item", data.items)
-    remedy = f"Give the list one {noun} on each line, under the header {noun}."
-    with side_file(remedy):
-        is_id = known.has if noun == "user" else partial(_is_item, data)
-        owners, labels = read_own_ids(path, owner, encoding=encoding, is_id=is_id)
-    indices = known.indices(labels if noun == "user" else resolve_names(labels, data), warn=True)
-    unknown = list(dict.fromkeys(filter(None, compress(labels, indices < 0))))
-    ignored = f"; ignoring {len(unknown):,} not in the model: {listed(unknown, 5)}" if unknown else ""
-    if owners is None:
-        notice(f"Read {path} as a list of {counted(len(labels), noun)}{ignored}.")
-        return known.ids[indices[indices >= 0]]
-    own: dict[str, list[int]] = defaultdict(list)
-    for id_, index in zip(
-        owners if owner == "user" else resolve_names(owners, data), indices.tolist(), strict=True
-    ):
-        own[id_] += [index] if index >= 0 else []
-    notice(f"Read {path} as {counted(len(own), 'list')} of {noun}s, one for each {owner}{ignored}.")
-    return {id_: known.ids[np.array(rows, np.int64)] for id_, rows in own.items()}
+        ``noun`` says whether they are items or users. A notice counts the unknown ones.
+        """
+        import numpy as np
+
+        from tallyrec.io.lists import read_own_ids
+
+        data = self.data
+        known = data.users if noun == "user" else data.items
+        remedy = f"Give the list one {noun} on each line, under the header {noun}."
+        with side_file(remedy):
+            is_id = known.has if noun == "user" else partial(_is_item, data)
+            owners, labels = read_own_ids(path, owner, encoding=self.encoding, is_id=is_id)
+        indices = known.indices(labels if noun == "user" else resolve_names(labels, data), warn=True)
+        unknown = list(dict.fromkeys(filter(None, compress(labels, indices < 0))))
+        ignored = f"; ignoring {len(unknown):,} not in the model: {listed(unknown, 5)}" if unknown else ""
+        if owners is None:
+            notice(f"Read {path} as a list of {counted(len(labels), noun)}{ignored}.")
+            return known.ids[indices[indices >= 0]]
+        own: dict[str, list[int]] = defaultdict(list)
+        for id_, index in zip(
+            owners if owner == "user" else resolve_names(owners, data), indices.tolist(), strict=True
+        ):
+            own[id_] += [index] if index >= 0 else []
+        notice(f"Read {path} as {counted(len(own), 'list')} of {noun}s, one for each {owner}{ignored}.")
+        return {id_: known.ids[np.array(rows, np.int64)] for id_, rows in own.items()}
+
+    def history(self, path: Path) -> "Interactions | dict[str, float]":
+        """The histories in a file, with item names turned into ids. No rows give an empty mapping."""
+        from tallyrec.io.reading import read_history
+
+        data = self.data
+        with_times = data.events is not None
+        remedy = "Give the file the header item, or item,count, or user,item,count."
+        if with_times:
+            remedy += " A column time may follow, with dates such as 2024-01-31."
+        with side_file(remedy, "decimal"):
+            log = read_history(
+                path,
+                encoding=self.encoding,
+                decimal=self.decimal,
+                with_times=with_times,
+                weights=data.event_weights,
+                is_id=partial(_is_item, data),
+            )
+        return {} if log is None else _with_item_ids(log, data)
+
+    def candidates(self, path: Path) -> "Interactions":
+        """The users and items of a table, with item names turned into ids."""
+        from tallyrec.io.reading import read
+
+        with side_file("Give the file the header user,item."):
+            log = read(path, value="none", time="none", event="none", encoding=self.encoding)
+        return _with_item_ids(log, self.data)
 
 
-def read_history_file(
-    path: Path, encoding: str | None, decimal: str | None, data: "Interactions"
-) -> "Interactions | dict[str, float]":
-    """The histories in a file, with item names turned into ids. A file without rows is an empty mapping."""
-    from tallyrec.io.reading import read_history
-
-    with_times = data.events is not None
-    remedy = "Give the file the header item, or item,count, or user,item,count."
-    if with_times:
-        remedy += " A column time may follow, with dates such as 2024-01-31."
-    with side_file(remedy, "decimal"):
-        log = read_history(
-            path,
-            encoding=encoding,
-            decimal=decimal,
-            with_times=with_times,
-            weights=data.event_weights,
-            is_id=partial(_is_item, data),
-        )
-    return {} if log is None else _with_item_ids(log, data)
-
-
-def read_candidates(path: Path, encoding: str | None, data: "Interactions") -> "Interactions":
-    """The users and items of a table, with item names turned into ids."""
-    from tallyrec.io.reading import read
-
-    with side_file("Give the file the header user,item."):
-        log = read(path, value="none", time="none", event="none", encoding=encoding)
-    return _with_item_ids(log, data)
-
-
-def _is_item(data: "Interactions", label: str) -> bool:
+def _is_item(data: "Dataset", label: str) -> bool:
     """Whether a label is an item's id or, exactly, its name."""
     return data.items.has(label) or (data.names is not None and label in data.names)
 
 
-def _close_names(label: str, data: "Interactions") -> list[str]:
+def _close_names(label: str, data: "Dataset") -> list[str]:
     """The item names that contain ``label``, or failing that, those spelt much like it."""
     names = [] if data.names is None else data.names.tolist()
     containing = [name for name in names if label.casefold() in name.casefold()]
     return containing or get_close_matches(label, names)
 
 
-def _with_item_ids(log: "Interactions", data: "Interactions") -> "Interactions":
+def _with_item_ids(log: "Interactions", data: "Dataset") -> "Interactions":
     """``log`` with the names of ``data``'s items replaced by ids. An item given both ways is summed."""
     from tallyrec.data.events import sum_pairs
     from tallyrec.data.vocabulary import Vocabulary
@@ -118,7 +121,7 @@ def _with_item_ids(log: "Interactions", data: "Interactions") -> "Interactions":
     return replace(log, items=items, pairs=pairs, events=events, contexts=None)
 
 
-def resolve_names(labels: list[str], data: "Interactions") -> list[str]:
+def resolve_names(labels: list[str], data: "Dataset") -> list[str]:
     """Replace each label that is no id but one item's name, exactly or else in another letter case."""
     from tallyrec.data.vocabulary import id_text
 

@@ -23,10 +23,6 @@ if TYPE_CHECKING:
 SettingValue = int | float | bool | str | None
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by tallyrec fit.")]
-Context = Annotated[
-    str | None, typer.Option(metavar="ID", help="Rank within this context, if the model has contexts.")
-]
-ListLength = Annotated[int, typer.Option("-n", min=1, metavar="N", help="Length of each list.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="S", help="Seed of every random choice.")]
 ThreadCount = Annotated[
     int | None,
@@ -46,6 +42,13 @@ def flag_for(keyword: str) -> str:
 def has_setting(model: str, name: str) -> bool:
     """Whether the model of that name has this setting."""
     return any(setting.name == name for setting in dataclasses.fields(model_class(model)))
+
+
+def with_parameters(command: Callable[..., None], parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    """The command, which now shows Typer these parameters in place of its own."""
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -68,9 +71,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(**arguments, **filled)
 
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_parameters(run, parameters)
 
 
 def _model_choices() -> str:

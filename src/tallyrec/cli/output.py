@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
     from tallyrec.data.table import Table
 
-_BLOCK_ROWS = 2**17
 _SUFFIXES = (".csv", ".jsonl", ".parquet")
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # a negative number is no formula
 _PARQUET_TYPES = {"b": "BOOLEAN", "i": "BIGINT", "u": "UBIGINT", "f": "DOUBLE"}
@@ -34,12 +33,6 @@ def check_output(path: Path, *inputs: str | Path | None) -> None:
     if path.exists() and any(file.exists() and path.samefile(file) for file in input_files(*inputs)):
         raise SettingsError(f"{path} is an input of this command. Write to another path.")
     check_writable(path)
-
-
-def id_blocks(ids: "np.ndarray", rows_per_id: float) -> Iterator["np.ndarray"]:
-    """Cut ids into blocks whose result tables are small enough to hold in memory."""
-    step = max(1, int(_BLOCK_ROWS / rows_per_id))
-    return (ids[first : first + step] for first in range(0, len(ids), step))
 
 
 def write_json(record: Mapping[str, object]) -> None:

@@ -4,7 +4,7 @@ from functools import cache
 
 import typer.main
 
-from tallyrec.cli.commands import app
+from tallyrec.cli.commands import make_app
 from tallyrec.cli.options import flag_for, has_setting
 from tallyrec.models.registry import MODELS
 
@@ -25,7 +25,7 @@ def as_flag(name: str, example: object, command: str = "fit") -> str:
 @cache
 def _flags_of(command: str) -> frozenset[str]:
     """The flags of one command. Another's may share a setting's name, and mean something else."""
-    parameters = typer.main.get_group(app).commands[command].params
+    parameters = typer.main.get_group(make_app()).commands[command].params
     return frozenset(flag for parameter in parameters for flag in parameter.opts)
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tallyrec.cli.options import ThreadCount
+from tallyrec.cli.options import ThreadCount, with_parameters
 
 # Libraries read these as they load, and start a thread for each core if they are not set.
 _BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -29,9 +29,7 @@ def with_threads(command: Callable[..., None]) -> Callable[..., None]:
         with _kept_to(threads):
             command(**arguments)
 
-    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
-    return run
+    return with_parameters(run, list(parameters.values()))
 
 
 @contextmanager

@@ -10,7 +10,14 @@ import numpy as np
 from tallyrec.data.pairs import Pairs
 from tallyrec.numerics import top
 from tallyrec.numerics.threads import Threads, serial_blas, spans
+from tallyrec.query.contexts import in_context
+from tallyrec.query.declarations import Audience
 from tallyrec.query.fitted import Fitted
+from tallyrec.query.ids import known_or_all
+from tallyrec.query.notes import Notes
+from tallyrec.query.rankings import list_length, user_ranking
+from tallyrec.query.request import Result
+from tallyrec.query.rule_arguments import ListIds, rules_of
 from tallyrec.query.rules import Rules, Seen
 from tallyrec.query.top import Lists
 
@@ -23,14 +30,28 @@ _Block = tuple[np.ndarray, np.ndarray]
 """Some ascending users, and their scores as (items, users)."""
 
 
-def best_users(state: Fitted, items: np.ndarray, n: int, rules: Rules) -> Lists:
+def audience(request: Audience, whole_fit: Fitted) -> Result:
+    """Each item's best users."""
+    fit = in_context(whole_fit, request.context)
+    data = fit.data
+    notes = Notes()
+    items = known_or_all(data.items, request.items, "item")
+    owners = data.items.ids[items]
+    n = list_length(request.n, len(items), data.n_users)
+    rules = rules_of(request, data, ListIds("item", owners, data.items, data.users), notes)
+    lists = best_users(fit, items, n, rules)
+    names = None if data.names is None else data.names[items]
+    return notes.result(user_ranking(data, "item", owners, lists, names, fit.scorer.scores_are_probabilities))
+
+
+def best_users(fit: Fitted, items: np.ndarray, n: int, rules: Rules) -> Lists:
     """Each item's best n users under rules without caps. A tie goes to the earlier user."""
-    users = np.arange(state.data.n_users) if rules.passes is None else np.flatnonzero(rules.passes)
+    users = np.arange(fit.data.n_users) if rules.passes is None else np.flatnonzero(rules.passes)
     if len(items) == 0 or len(users) == 0:
         return Lists.empty(len(items), n)
     distinct, firsts, places = np.unique(items, return_index=True, return_inverse=True)
-    with Threads(state.n_threads) as threads, serial_blas():
-        audiences = _Audiences(state, distinct, rules.take(firsts), threads)
+    with Threads(fit.n_threads) as threads, serial_blas():
+        audiences = _Audiences(fit, distinct, rules.take(firsts), threads)
         lists = audiences.among_seen(users, n) if rules.seen is Seen.ONLY else audiences.among_all(users, n)
     return Lists(lists.items[places], lists.scores[places])
 
@@ -38,12 +59,12 @@ def best_users(state: Fitted, items: np.ndarray, n: int, rules: Rules) -> Lists:
 class _Audiences:
     """Ranks users for some ascending, distinct items."""
 
-    def __init__(self, state: Fitted, items: np.ndarray, rules: Rules, threads: Threads) -> None:
-        self._state = state
+    def __init__(self, fit: Fitted, items: np.ndarray, rules: Rules, threads: Threads) -> None:
+        self._fit = fit
         self._items = items
         self._rules = rules
         self._threads = threads
-        self._row_of_item = np.full(state.data.n_items, -1, np.int32)  # -1 for an item not asked about
+        self._row_of_item = np.full(fit.data.n_items, -1, np.int32)  # -1 for an item not asked about
         self._row_of_item[items] = np.arange(len(items))
 
     def among_all(self, users: np.ndarray, n: int) -> Lists:
@@ -68,7 +89,7 @@ class _Audiences:
 
     def among_seen(self, users: np.ndarray, n: int) -> Lists:
         """Only the items' own training pairs are scored."""
-        pairs = self._state.data.pairs
+        pairs = self._fit.data.pairs
         wanted = pairs.where((self._row_of_item >= 0)[pairs.indices])
         users = users[wanted.user_degrees()[users] > 0]
         if len(users) == 0:
@@ -76,7 +97,7 @@ class _Audiences:
         wanted = wanted.take(users)
 
         def scores_of(span: tuple[int, int]) -> np.ndarray:
-            return self._state.scorer.scores(self._state.batch(users[slice(*span)]), wanted.block(*span))
+            return self._fit.scorer.scores(self._fit.batch(users[slice(*span)]), wanted.block(*span))
 
         scores = np.concatenate(self._threads.map(scores_of, spans(len(users), _MAX_BLOCK_USERS)))
         by_item = np.argsort(wanted.indices, kind="stable")
@@ -87,8 +108,8 @@ class _Audiences:
         return self._rules.best_of_pairs(by_items, by_items.values, n)
 
     def _scored(self, users: np.ndarray) -> _Block:
-        batch = self._state.batch(users)
-        scores = np.array(self._state.scorer.item_scores(batch, self._items).T, np.float32, order="C")
+        batch = self._fit.batch(users)
+        scores = np.array(self._fit.scorer.item_scores(batch, self._items).T, np.float32, order="C")
         if self._rules.seen is Seen.EXCLUDE:
             rows = self._row_of_item[batch.histories.indices]
             asked = rows >= 0
@@ -102,7 +123,7 @@ class _Audiences:
         scores = np.hstack([lists.scores[rows, :n_filled], *(scores[rows] for _, scores in blocks)])
         users = np.hstack([lists.items[rows, :n_filled], *(np.tile(ids, (n_rows, 1)) for ids, _ in blocks)])
         indptr = np.arange(n_rows + 1) * users.shape[1]
-        offered = Pairs(indptr, users.ravel(), scores.ravel(), self._state.data.n_users)
+        offered = Pairs(indptr, users.ravel(), scores.ravel(), self._fit.data.n_users)
         best = self._rules.block(*span).best_of_pairs(offered, offered.values, lists.items.shape[1])
         lists.items[rows], lists.scores[rows] = best
 

@@ -1,6 +1,5 @@
 """``where`` and ``at_most``: the rules that read the columns of the item table."""
 
-import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -18,16 +17,10 @@ from tallyrec.data.float_ids import other_spelling
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import SettingsError
 from tallyrec.messages import listed, option, shown
+from tallyrec.query.arguments import AtMost, Where
 from tallyrec.query.ids import id_list
+from tallyrec.query.notes import Notes
 from tallyrec.query.rules import Caps
-
-logger = logging.getLogger(__name__)
-
-Where: TypeAlias = Mapping[str, object]
-"""For each column a value, a range such as ``{"min": 5, "max": 20}``, or a list of those."""
-
-AtMost: TypeAlias = Mapping[str, int]
-"""For each column, how many items of one list may share a value."""
 
 _Span: TypeAlias = tuple[int, int]  # the codes from the first up to the second
 
@@ -38,7 +31,7 @@ _MAX_COMPARED = 4000  # characters of a column's values, in the search for what 
 _MAX_TYPO_LENGTH = 40
 
 
-def matching(data: Dataset, where: Where) -> np.ndarray:
+def matching(data: Dataset, where: Where, notes: Notes) -> np.ndarray:
     """Mark the items that have, in every column, one of its wanted values."""
     _check_mapping("where", where, "{'category': ['tea', 'cups']}")
     passes = np.ones(data.n_items, bool)
@@ -52,7 +45,8 @@ def matching(data: Dataset, where: Where) -> np.ndarray:
             if not found:
                 absent.append(value)
         if absent:
-            _warn_of_absent(name, column, absent)
+            hint = _hint(column, absent[0])
+            notes.notices.append(f"No item has {listed(absent, 5)} in the column {shown(name)}.{hint}")
         has_one = np.zeros(data.n_items, bool)
         reached = 0
         for first, stop in sorted(spans):  # ranges may overlap, and no code is visited twice
@@ -179,11 +173,6 @@ def _extent(name: str, column: ColumnIndex, value: object) -> tuple[float, float
     raise SettingsError(
         f"The column {shown(name)} holds numbers. Give a number or a range, not {shown(value)}."
     )
-
-
-def _warn_of_absent(name: str, column: ColumnIndex, values: list[object]) -> None:
-    hint = _hint(column, values[0])
-    logger.warning("No item has %s in the column %s.%s", listed(values, 5), shown(name), hint)
 
 
 def _hint(column: ColumnIndex, value: object) -> str:

@@ -2,29 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeAlias
 
+from tallyrec.data.vocabulary import Id
 from tallyrec.errors import SettingsError
 from tallyrec.messages import option
 from tallyrec.query.capabilities import HasContexts
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.ids import known_indices
 
-ContextId: TypeAlias = str | int
 
-
-def in_context(state: Fitted, context: ContextId | None) -> Fitted:
+def in_context(fit: Fitted, context: Id | None) -> Fitted:
     """The same fit with the scores of one context. None leaves them summed over all."""
     if context is None:
-        return state
-    contexts = state.data.contexts
+        return fit
+    contexts = fit.data.contexts
     if contexts is None:
         raise SettingsError(
-            f"This model has no contexts. Leave out {option('context')}, or fit PowerLawMF to a log that "
-            "was read with a column of contexts."
+            f"This model has no contexts. Leave out {option('context')}, or fit a model that learns "
+            "from them to a log that was read with a column of contexts."
         )
     if isinstance(context, Iterable) and not isinstance(context, str | bytes):
         raise SettingsError(f"{option('context')} takes one id. Ask for each context in a call of its own.")
     remedy = "Leave it out for the sum over all contexts."
     (index,) = known_indices(contexts.vocabulary, [context], "context", remedy)
-    return replace(state, scorer=HasContexts.required(state.scorer).in_context(int(index)))
+    return replace(fit, scorer=HasContexts.required(fit.scorer).in_context(int(index)))

@@ -56,12 +56,8 @@ class Fitted:
         """Training users, by index, with their histories."""
         return UserBatch(self.data.pairs.take(users), users)
 
-    def rank(self, users: np.ndarray, n: int, rules: Rules = NO_RULES, **old: bool) -> Lists:
+    def rank(self, users: np.ndarray, n: int, rules: Rules = NO_RULES) -> Lists:
         """Lists for training users that obey the rules."""
-        if not isinstance(rules, Rules):  # LEFTOVER
-            rules = Rules.keeping_to(rules, self.data.n_items)
-        if any(old.values()):  # LEFTOVER
-            rules = rules._replace(seen=Seen.ONLY if old.get("only_seen") else Seen.KEEP)
         if self.data.is_graph:
             rules = denying_own(rules, users, self.data.n_items)
 
@@ -84,10 +80,6 @@ class Fitted:
         job = _RankingJob(replace(self, settings=one_thread), users, n, rules)
         tasks = np.array_split(np.arange(len(users)), n_tasks)
         return Lists.stacked(map_with_retries(client, _RankingJob.run, job, tasks))
-
-    def rank_histories(self, histories: Pairs, n: int) -> Lists:
-        """LEFTOVER"""
-        return self.rank_batch(UserBatch(histories), n)
 
     def rank_batch(self, batch: UserBatch, n: int, rules: Rules = NO_RULES) -> Lists:
         """Lists for any people, also those who were not in the training data."""

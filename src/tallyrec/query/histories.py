@@ -1,11 +1,10 @@
 """What callers bring to a query: histories of people outside the model, and lists of candidates."""
 
-import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -18,26 +17,11 @@ from tallyrec.io.columns import NEWCOMER
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.io.interactions import Interactions
 from tallyrec.io.times import parse_times
-from tallyrec.io.types import Frame, SparseMatrix
+from tallyrec.io.types import Frame
 from tallyrec.messages import counted, listed, shown
+from tallyrec.query.arguments import CandidatesLike, HistoryLike
 from tallyrec.query.ids import find, id_list, refuse_file
-
-logger = logging.getLogger(__name__)
-
-HistoryLike: TypeAlias = (
-    Mapping[Any, float]
-    | Ids
-    | Iterable[Mapping[str, object]]
-    | Interactions
-    | os.PathLike[str]
-    | Frame
-    | SparseMatrix
-    | None
-)
-"""A mapping of item to count, some items or records of them, a table or file, or a log of several users."""
-
-CandidatesLike: TypeAlias = Mapping[Any, Ids] | DataLike
-"""A mapping of user to items, or a table of users and items whose other columns are ignored."""
+from tallyrec.query.notes import Notes
 
 _RECORD_KEYS = ("item", "count", "time")
 
@@ -47,24 +31,20 @@ class Histories(NamedTuple):
 
     users: np.ndarray
     pairs: Pairs
-    unknown: list[str]  # items that were left out
     events: Events | None = None  # the timed rows behind the pairs
-
-    def warn_of_unknown(self) -> None:
-        """Log the items that were left out, if any were."""
-        if self.unknown:
-            count = counted(len(self.unknown), "item")
-            logger.warning("Left out %s that the model does not have: %s.", count, listed(self.unknown, 5))
 
     def of_users(self, users: np.ndarray) -> Pairs:
         """The items of each of ``users``. One who is not here has none."""
-        pairs = self.pairs
-        rows = find(Vocabulary(self.users), users)
-        with_empty_row = replace(pairs, indptr=np.append(pairs.indptr, pairs.n_pairs))
-        return with_empty_row.take(np.where(rows < 0, pairs.n_users, rows))
+        return rows_or_empty(self.pairs, Vocabulary(self.users).indices(users))
 
 
-def histories_of(given: HistoryLike, data: Dataset) -> Histories:
+def rows_or_empty(pairs: Pairs, rows: np.ndarray) -> Pairs:
+    """These rows of the pairs, where -1 stands for an empty one."""
+    with_empty_row = replace(pairs, indptr=np.append(pairs.indptr, pairs.n_pairs))
+    return with_empty_row.take(np.where(rows < 0, pairs.n_users, rows))
+
+
+def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:
     """One history or several, lined up with a model's ``data``. Times are read only if that has events."""
     with_times = data.events is not None
     if isinstance(given, str):
@@ -81,7 +61,7 @@ def histories_of(given: HistoryLike, data: Dataset) -> Histories:
         weights = data.event_weights
         given = None if frame is None else Interactions.from_frame(frame, time=time, weights=weights)
     if isinstance(given, Interactions) or hasattr(given, "tocoo"):
-        return _of_log(as_interactions(cast(DataLike, given)), data.items, with_times)
+        return _of_log(as_interactions(cast(DataLike, given)), data.items, notes, with_times)
     times = None
     if isinstance(given, Mapping):
         ids = id_list(list(given))
@@ -93,14 +73,16 @@ def histories_of(given: HistoryLike, data: Dataset) -> Histories:
         counts = np.ones(len(ids), np.float32)
         if ids.dtype == object and any(isinstance(entry, Mapping) for entry in ids):
             records = [_checked_record(entry) for entry in ids]
-            ids = id_list([record["item"] for record in records])
+            ids = id_list(cast(Ids, [record["item"] for record in records]))
             counts[:] = [_checked_count(record["item"], record.get("count", 1)) for record in records]
             times = _record_times(records, latest_time(data)) if with_times else None
     rows = np.zeros(len(ids), np.int32)
-    return _lined_up(text_array([NEWCOMER]), ids, rows, np.arange(len(ids)), counts, data.items, times)
+    return _lined_up(
+        text_array([NEWCOMER]), rows, _columns(data.items, ids, notes), counts, data.items, times
+    )
 
 
-def candidates_of(given: CandidatesLike, items: Vocabulary) -> Histories:
+def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> Histories:
     """Each user's candidates, lined up with a model's ``items``."""
     if isinstance(given, Mapping):
         for ids in given.values():
@@ -111,48 +93,53 @@ def candidates_of(given: CandidatesLike, items: Vocabulary) -> Histories:
             raise DataError("A user id among the candidates is missing.")
         rows = np.repeat(rows, [len(ids) for ids in lists])
         ids = id_list([id_ for ids in lists for id_ in ids])
-        return _lined_up(users.ids, ids, rows, np.arange(len(ids)), np.ones(len(ids)), items)
+        return _lined_up(users.ids, rows, _columns(items, ids, notes), np.ones(len(ids)), items)
     if isinstance(given, str | os.PathLike):
         from tallyrec.io.reading import read
 
         given = read(given, value="none", time="none", event="none")
     elif hasattr(given, "columns"):
         given = Interactions.from_frame(cast(Frame, given), value="none", time="none", event="none")
-    return _of_log(as_interactions(given), items)
+    return _of_log(as_interactions(given), items, notes)
 
 
-def _of_log(log: Interactions, items: Vocabulary, with_times: bool = False) -> Histories:
+def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = False) -> Histories:
     pairs = log.pairs
     events = log.events if with_times else None
     if log.items is items:
-        return Histories(log.users.ids, pairs, [], events)
+        return Histories(log.users.ids, pairs, events)
+    columns = _columns(items, log.items.ids, notes)
     if events is None:
-        return _lined_up(log.users.ids, log.items.ids, pairs.pair_users(), pairs.indices, pairs.values, items)
-    return _lined_up(
-        log.users.ids, log.items.ids, events.users, events.items, events.values, items, events.times
-    )
+        return _lined_up(log.users.ids, pairs.pair_users(), columns[pairs.indices], pairs.values, items)
+    return _lined_up(log.users.ids, events.users, columns[events.items], events.values, items, events.times)
+
+
+def _columns(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
+    """The index of each of a history's items, or -1 for one that the model lacks, which is noted."""
+    indices = find(items, ids, notes)
+    if unknown := list(dict.fromkeys(map(id_text, ids[indices < 0]))):
+        notes.unknown_in_histories += unknown
+        count = counted(len(unknown), "item")
+        notes.notices.append(f"Left out {count} that the model does not have: {listed(unknown, 5)}.")
+    return indices
 
 
 def _lined_up(
     user_ids: np.ndarray,
-    item_ids: np.ndarray,
     rows: np.ndarray,
-    codes: np.ndarray,
+    columns: np.ndarray,
     counts: np.ndarray,
     items: Vocabulary,
     times: np.ndarray | None = None,
 ) -> Histories:
-    """Sum the entries of known items. ``rows`` and ``codes`` are places in ``user_ids`` and ``item_ids``."""
-    indices = find(items, item_ids)
-    unknown = list(dict.fromkeys(id_text(id_) for id_ in item_ids[indices < 0]))
-    columns = indices[codes]
+    """Sum the entries of known items. ``rows`` and ``columns`` are places in ``user_ids`` and ``items``."""
     kept = (columns >= 0) & (counts > 0)
     pairs = sum_pairs(rows[kept], columns[kept], counts[kept], (len(user_ids), len(items)))
     events = None if times is None else Events(rows, columns.astype(np.int32), counts, times).where(kept)
-    return Histories(user_ids, pairs, unknown, events)
+    return Histories(user_ids, pairs, events)
 
 
-def _checked_record(entry: object) -> Mapping[str, Any]:
+def _checked_record(entry: object) -> Mapping[str, object]:
     """An entry of a list of records, among which a bare id stands for one too."""
     if not isinstance(entry, Mapping):
         return {"item": entry}
@@ -163,7 +150,7 @@ def _checked_record(entry: object) -> Mapping[str, Any]:
     return entry
 
 
-def _record_times(records: list[Mapping[str, Any]], now: float | None) -> np.ndarray | None:
+def _record_times(records: list[Mapping[str, object]], now: float | None) -> np.ndarray | None:
     """Each record's time, with ``now`` for one that has none. None if none has."""
     timed = [place for place, record in enumerate(records) if record.get("time") is not None]
     if not timed:

@@ -1,6 +1,5 @@
 """From the caller's ids to a model's indices."""
 
-import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Sized
@@ -13,9 +12,7 @@ from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids, Vocabulary, id_text
 from tallyrec.errors import DataError, LimitError, UnknownIdError
 from tallyrec.messages import listed, option, shown
-from tallyrec.query.unknown import note_unknown
-
-logger = logging.getLogger(__name__)
+from tallyrec.query.notes import Notes
 
 MAX_ID_LENGTH = 1000  # characters, unless the model itself holds longer ids
 _MAX_EXPANSION = 4  # of a composed character, when it is spelled as a letter and its marks
@@ -56,24 +53,31 @@ def known_indices(vocabulary: Vocabulary, ids: Ids, kind: str, remedy: str = "")
     if isinstance(ids, os.PathLike):
         remedy = _IDS_NOT_FILE
     ids = id_list(ids)
-    indices = find(vocabulary, ids)
+    notes = Notes()
+    indices = find(vocabulary, ids, notes)
     unknown = np.flatnonzero(indices < 0)
     if len(unknown):
         named = listed([id_text(ids[place]) for place in unknown[:3]])
         others = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
-        raise UnknownIdError(f"The model has no {kind} {named}{others}. {remedy}".strip())
+        raise UnknownIdError(" ".join([f"The model has no {kind} {named}{others}.", *notes.notices]), remedy)
     return indices
 
 
-def find(vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
+def known_or_all(vocabulary: Vocabulary, ids: Ids | None, kind: str) -> np.ndarray:
+    """The same, where None stands for every id."""
+    return np.arange(len(vocabulary)) if ids is None else known_indices(vocabulary, ids, kind)
+
+
+def find(vocabulary: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
     """The index of each id of an `id_list`, or -1. As a list, Python integers take the quick way."""
-    if ids.dtype.kind not in "OSUT":
-        return vocabulary.indices(ids, warn=True)
-    values = ids.tolist()
-    for value in values:
+    values = ids.tolist() if ids.dtype.kind in "OSUT" else None
+    for value in values or ():
         if isinstance(value, str | bytes) and len(value) > MAX_ID_LENGTH:
             _refuse_long(vocabulary, value)
-    return vocabulary.indices(values, warn=True)
+    indices = vocabulary.indices(ids if values is None else values)
+    if indices.min(initial=0) < 0 and (notice := vocabulary.spelling_notice(ids[indices < 0])):
+        notes.notices.append(notice)
+    return indices
 
 
 def _refuse_long(vocabulary: Vocabulary, id_: str | bytes) -> None:
@@ -93,9 +97,9 @@ def pair_indices(data: Dataset, users: Ids, items: Ids) -> tuple[np.ndarray, np.
     return rows, columns
 
 
-def filter_indices(vocabulary: Vocabulary, ids: np.ndarray, keyword: str) -> np.ndarray:
+def filter_indices(vocabulary: Vocabulary, ids: np.ndarray, keyword: str, notes: Notes) -> np.ndarray:
     """`find` for a filter. Unknown ids pass in silence, so whatever is no id, or several, must be caught."""
-    indices = find(vocabulary, ids)
+    indices = find(vocabulary, ids, notes)
     unknown = ids[indices < 0].tolist()
     for entry_type in set(map(type, unknown)):
         if issubclass(entry_type, Collection) and not issubclass(entry_type, str | bytes):
@@ -104,19 +108,17 @@ def filter_indices(vocabulary: Vocabulary, ids: np.ndarray, keyword: str) -> np.
                 "To give each list ids of its own, pass a mapping or a table."
             )
     if unknown and all(isinstance(id_, bool | np.bool_) for id_ in unknown):
-        logger.warning(
-            "%s has true and false, which are no ids of the model. Give the ids that the mask selects.",
-            option(keyword),
+        notes.notices.append(
+            f"{option(keyword)} has true and false, which are no ids of the model. "
+            "Give the ids that the mask selects."
         )
-    note_unknown(unknown)
+    notes.add_unknown(unknown)
     for id_ in unknown[:_MAX_EXAMINED]:
         parts = re.findall(r"""[^,;|\[\]"']+""", id_)[:3] if isinstance(id_, str) else []
         if any(map(vocabulary.has, parts)) or (len(parts) == 1 and _are_known(vocabulary, parts[0].split())):
-            logger.warning(
-                "%s has %s, which is no id of the model and changed nothing. "
-                "Give several ids one by one, not joined in one text.",
-                option(keyword),
-                shown(id_),
+            notes.notices.append(
+                f"{option(keyword)} has {shown(id_)}, which is no id of the model and changed nothing. "
+                "Give several ids one by one, not joined in one text."
             )
             break
     return indices

@@ -1,4 +1,4 @@
-"""The queries that look into a fit: what is alike, what lies behind a score, and what the factors hold."""
+"""The answers that look into a fit: what is alike, single scores and their parts, and the factors."""
 
 import os
 from collections.abc import Mapping
@@ -7,171 +7,102 @@ from typing import cast
 import numpy as np
 
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Id, Ids
+from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.query.capabilities import HasIntervals
-from tallyrec.query.conditions import AtMost, Where
+from tallyrec.messages import option
+from tallyrec.query.capabilities import HasIntervals, HasProbabilities
+from tallyrec.query.contexts import in_context
+from tallyrec.query.declarations import (
+    Explain,
+    Predict,
+    PredictInterval,
+    SimilarItems,
+    SimilarUsers,
+    TopItems,
+)
 from tallyrec.query.explanations import explanation_table
-from tallyrec.query.fitted import Fitted, fitted
-from tallyrec.query.histories import HistoryLike, histories_of
-from tallyrec.query.ids import known_indices, pair_indices
-from tallyrec.query.requests import Boost, FilterLike, ListIds, rules_of
-from tallyrec.query.results import item_ranking, list_length, user_ranking
+from tallyrec.query.fitted import Fitted
+from tallyrec.query.histories import histories_of
+from tallyrec.query.ids import known_indices, known_or_all, pair_indices
+from tallyrec.query.notes import Notes
+from tallyrec.query.rankings import item_ranking, list_length, user_ranking
+from tallyrec.query.request import Result
+from tallyrec.query.rule_arguments import ListIds, rules_of
 from tallyrec.query.scorer import UserBatch
-from tallyrec.settings import between
+from tallyrec.settings import between, flag
 
 
 class InspectionMethods:
-    """The part of `Model` that shows what a fit has learned."""
+    """LEFTOVER"""
 
-    _fitted: Fitted | None = None
 
-    def similar_items(
-        self,
-        items: Ids | None = None,
-        n: int = 10,
-        *,
-        allow: FilterLike | None = None,
-        deny: FilterLike | None = None,
-        where: Where | None = None,
-        at_most: AtMost | None = None,
-        boost: Boost | None = None,
-    ) -> Table:
-        """The items most like each item, with the columns ``query``, ``item``, ``rank`` and ``score``.
+def similar_items(request: SimilarItems, fit: Fitted) -> Result:
+    """Each item's neighbours."""
+    data = fit.data
+    notes = Notes()
+    items = known_or_all(data.items, request.items, "item")
+    owners = data.items.ids[items]
+    rules = rules_of(request, data, ListIds("query", owners, data.items, data.items), notes)
+    n = list_length(request.n, len(items), data.n_items)
+    lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
+    return notes.result(item_ranking(data, "query", owners, lists))
 
-        Parameters
-        ----------
-        items
-            One id, several, or None for all.
-        n
-            The length of each list. Scores run from 0 to 1.
-        allow, deny
-            Item ids to keep to, and to leave out. A mapping of query item to items, or a table with the
-            columns ``query`` and ``item``, binds each query that it names to its own.
-        where, at_most, boost
-            As in `recommend`.
 
-        Examples
-        --------
-        >>> sorted(model.similar_items("tea", n=2)["item"])
-        ['cups', 'pot']
-        """
-        state = fitted(self)
-        data = state.data
-        queries = np.arange(data.n_items) if items is None else known_indices(data.items, items, "item")
-        owners = data.items.ids[queries]
-        rules = rules_of(
-            data, ListIds("query", owners, data.items, data.items), allow, deny, where, at_most, boost
-        )
-        n = list_length(n, len(queries), data.n_items)
-        return item_ranking(
-            data, "query", owners, state.item_profiles.nearest(queries, n, state.n_threads, rules)
-        )
+def similar_users(request: SimilarUsers, fit: Fitted) -> Result:
+    """Each user's neighbours."""
+    data = fit.data
+    users = known_or_all(data.users, request.users, "user")
+    lists = fit.user_profiles.nearest(users, list_length(request.n, len(users), data.n_users), fit.n_threads)
+    return Result(user_ranking(data, "query", data.users.ids[users], lists))
 
-    def similar_users(self, users: Ids | None = None, n: int = 10) -> Table:
-        """The users most like each user, with the columns ``query``, ``user``, ``rank`` and ``score``.
 
-        Parameters
-        ----------
-        users
-            One id, several, or None for all.
-        n
-            The length of each list. Scores run from 0 to 1.
+def predict(request: Predict, whole_fit: Fitted) -> Result:
+    """The column ``score``, and ``probability`` if it is asked for or the scores are such."""
+    fit = in_context(whole_fit, request.context)
+    users, items = pair_indices(fit.data, request.users, request.items)
+    columns = {"score": fit.scores(users, items)}
+    wants_probabilities = flag("probability", request.probability)
+    if fit.scorer.scores_are_probabilities:
+        columns["probability"] = columns["score"]
+    elif wants_probabilities:
+        remedy = f"Leave out {option('probability', True)}, or fit a model that has them."
+        columns["probability"] = HasProbabilities.required(fit.scorer, remedy).probabilities(users, items)
+    return Result(Table(columns))
 
-        Examples
-        --------
-        >>> sorted(model.similar_users("ana", n=2)["user"])
-        ['bo', 'cy']
-        """
-        state = fitted(self)
-        data = state.data
-        queries = np.arange(data.n_users) if users is None else known_indices(data.users, users, "user")
-        lists = state.user_profiles.nearest(
-            queries, list_length(n, len(queries), data.n_users), state.n_threads
-        )
-        return user_ranking(data, "query", data.users.ids[queries], lists)
 
-    def explain(self, user: Id | HistoryLike, item: Ids) -> Table:
-        """A user's items by their part in one item's score, and last the prior's. The parts add up to it.
+def predict_interval(request: PredictInterval, fit: Fitted) -> Result:
+    """Each pair's score between its bounds."""
+    data = fit.data
+    level = between(0.01, 0.9999)("interval", request.interval)
+    users, items = pair_indices(data, request.users, request.items)
+    posterior = HasIntervals.required(fit.scorer, "The variational models do.")
+    low, high = posterior.intervals(users, items, level).T.copy()
+    pairs = {"user": data.users.ids[users], "item": data.items.ids[items]}
+    return Result(Table(pairs | {"score": fit.scores(users, items), "low": low, "high": high}))
 
-        A model that has more to it than taste adds rows such as ``(trend)`` before the prior's, and a column
-        ``part`` that gives each row's kind. Its contributions may be negative.
 
-        Parameters
-        ----------
-        user
-            One user's id. A mapping of item to count, a list of records or a table explains a score of
-            `recommend_for`.
-        item
-            One item's id.
+def explain(request: Explain, fit: Fitted) -> Result:
+    """The parts of one score."""
+    data = fit.data
+    notes = Notes()
+    items = known_indices(data.items, request.item, "item")
+    if _is_history(request.user):
+        histories = histories_of(request.user, data, notes)
+        if histories.pairs.n_pairs == 0:
+            raise DataError("The history has no known item, so its list is the most popular items.")
+        batch = UserBatch(histories.pairs, events=histories.events)
+    else:
+        batch = fit.batch(known_indices(data.users, cast(Ids, request.user), "user"))
+    if batch.histories.n_users != 1 or len(items) != 1:
+        raise SettingsError("An explanation is for one user and one item.")
+    explanation = fit.scorer.explanation(batch, int(items[0]))
+    return notes.result(explanation_table(data, batch.histories, explanation))
 
-        Examples
-        --------
-        >>> model.explain("ana", "pot")["item"].tolist()
-        ['tea', 'cups', '(prior)']
-        """
-        state = fitted(self)
-        data = state.data
-        targets = known_indices(data.items, item, "item")
-        if _is_history(user):
-            histories = histories_of(user, data)
-            histories.warn_of_unknown()
-            if histories.pairs.n_pairs == 0:
-                raise DataError("The history has no known item, so its list is the most popular items.")
-            queries = UserBatch(histories.pairs, events=histories.events)
-        else:
-            queries = state.batch(known_indices(data.users, cast(Ids, user), "user"))
-        if queries.histories.n_users != 1 or len(targets) != 1:
-            raise SettingsError("An explanation is for one user and one item.")
-        return explanation_table(data, queries.histories, state.scorer.explanation(queries, int(targets[0])))
 
-    def predict_interval(self, users: Ids, items: Ids, *, interval: float = 0.95) -> Table:
-        """Each pair's score and its credible interval, from `FastHNBF`, `HNBF`, `NBF` or `HPF`.
-
-        The columns are ``user``, ``item``, ``score``, ``low`` and ``high``. The interval is for the score,
-        not for a count. A mean-field posterior is too sure of itself, so the interval is too narrow.
-
-        Parameters
-        ----------
-        users, items
-            As in `predict`.
-        interval
-            The share of the posterior that lies between ``low`` and ``high``.
-
-        Examples
-        --------
-        >>> row = model.predict_interval("ana", "pot")[0]
-        >>> bool(row["low"] < row["score"] < row["high"])
-        True
-        """
-        state = fitted(self)
-        data = state.data
-        level = between(0.01, 0.9999)("interval", interval)
-        rows, columns = pair_indices(data, users, items)
-        low, high = (
-            HasIntervals.required(state.scorer, "The variational models do.")
-            .intervals(rows, columns, level)
-            .T.copy()
-        )
-        pairs = {"user": data.users.ids[rows], "item": data.items.ids[columns]}
-        return Table(pairs | {"score": state.scores(rows, columns), "low": low, "high": high})
-
-    def top_items(self, n: int = 10) -> Table:
-        """Each factor's largest items, scored by their share of it. The largest factor is number 1.
-
-        Parameters
-        ----------
-        n
-            The number of items for each factor. A model of several chains shows the first chain's factors.
-
-        Examples
-        --------
-        >>> sorted(model.top_items(1)["item"])
-        ['beans', 'tea']
-        """
-        state = fitted(self)
-        lists = state.factor_lists(list_length(n, state.loadings.n_distinct_factors, state.data.n_items))
-        return item_ranking(state.data, "factor", np.arange(len(lists.items)) + 1, lists)
+def top_items(request: TopItems, fit: Fitted) -> Result:
+    """Each factor's largest items."""
+    lists = fit.factor_lists(list_length(request.n, fit.loadings.n_distinct_factors, fit.data.n_items))
+    return Result(item_ranking(fit.data, "factor", np.arange(len(lists.items)) + 1, lists))
 
 
 def _is_history(user: object) -> bool:

@@ -1,6 +1,5 @@
 """Known users' stored histories, joined with the events of their present visit."""
 
-import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -18,9 +17,8 @@ from tallyrec.query.capabilities import HasClock
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import Histories
 from tallyrec.query.ids import find
+from tallyrec.query.notes import Notes
 from tallyrec.query.scorer import UserBatch
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +46,19 @@ def named_users(visit: Histories) -> np.ndarray:
 
 
 def with_visit(
-    state: Fitted, ids: np.ndarray, indices: np.ndarray, visit: Histories
+    fit: Fitted, ids: np.ndarray, indices: np.ndarray, visit: Histories, notes: Notes
 ) -> tuple[Fitted, np.ndarray]:
     """A fit in which the users ``ids`` have had their ``visit``, and their indices in it.
 
-    ``indices`` are those in ``state``. In both, -1 marks a user of whom nothing is known.
+    ``indices`` are those in ``fit``. In both, -1 marks a user of whom nothing is known.
     """
     if visit.pairs.n_pairs == 0 or len(ids) == 0:
-        return state, indices
-    data = state.data
+        return fit, indices
+    data = fit.data
     users, rows = Vocabulary.encode(data.users.spelled(ids, indices))
-    new = _visit_events(state, visit, users)
+    new = _visit_events(fit, visit, users, notes)
     if len(new) == 0:
-        return state, indices
+        return fit, indices
     stored_rows, firsts = np.unique(rows[indices >= 0], return_index=True)
     stored_users = indices[indices >= 0][firsts]
     stored = data.pairs.take(stored_users)
@@ -68,7 +66,7 @@ def with_visit(
 
     old_values = stored.values
     new_values = new.values
-    half_life = state.settings.half_life
+    half_life = fit.settings.half_life
     if half_life is not None and visit.events is not None:
         fit_time = latest_time(data)
         assert fit_time is not None
@@ -90,13 +88,13 @@ def with_visit(
         events = replace(old, users=stored_rows[old.users]).followed_by(new)
     joined = Interactions(users, data.items, pairs, events=events, item_table=data.item_table)
     has_history = np.append(pairs.user_degrees() > 0, False)  # a blank id has row -1
-    visited = _Visited(joined, state.scorer, state.settings, state.history, original=state)
+    visited = _Visited(joined, fit.scorer, fit.settings, fit.history, original=fit)
     return visited, np.where(has_history[rows], rows, -1).astype(np.int64)
 
 
-def _visit_events(state: Fitted, visit: Histories, users: Vocabulary) -> Events:
+def _visit_events(fit: Fitted, visit: Histories, users: Vocabulary, notes: Notes) -> Events:
     """The visit's events, with their users numbered as in ``users``. Those without times happen now."""
-    rows = find(users, visit.users)
+    rows = find(users, visit.users, notes)
     if _is_nameless(visit) and rows[0] < 0:
         if len(users) != 1:
             raise DataError(
@@ -107,12 +105,12 @@ def _visit_events(state: Fitted, visit: Histories, users: Vocabulary) -> Events:
     elif (rows < 0).any():
         others = [id_text(id_) for id_ in visit.users[rows < 0]]
         count = counted(len(others), "user")
-        logger.warning("Left out the visits of %s who got no list: %s.", count, listed(others, 5))
+        notes.notices.append(f"Left out the visits of {count} who got no list: {listed(others, 5)}.")
     events = visit.events
     if events is None:
         pairs = visit.pairs
-        clock = HasClock.of(state.scorer)
-        now = 0.0 if state.data.events is None else (clock and clock.now) or latest_time(state.data)
+        clock = HasClock.of(fit.scorer)
+        now = 0.0 if fit.data.events is None else (clock and clock.now) or latest_time(fit.data)
         events = Events(pairs.pair_users(), pairs.indices, pairs.values, np.full(pairs.n_pairs, now))
     events = replace(events, users=rows[events.users].astype(np.int32))
     return events.where(events.users >= 0)

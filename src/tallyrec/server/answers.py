@@ -19,40 +19,51 @@ class Answer(FromModel):
 
 
 class Ranked(BaseModel):
-    """One item of a list."""
+    """One entry of a list. A query may add columns of its own."""
 
-    item: Id
     rank: int
     score: float
-    name: str | None = None
-
-
-class Similar(Answer):
-    """The items most like one item, best first."""
-
-    items: list[Ranked]
-    unknown_items: list[str] = Field(description="Items of the rules that the model lacks.")
-
-
-class Recommended(Ranked):
-    """One item of a user's list."""
-
     probability: float | None = Field(None, description="Only from a model whose scores are probabilities.")
 
 
-class Recommendations(Answer):
-    """A user's best items."""
+class RankedItem(Ranked):
+    """One item of a list."""
 
-    items: list[Recommended]
-    cold_start: bool = Field(description="Whether these are merely the most popular items.")
+    item: Id
+    name: str | None = None
+
+
+class RankedUser(Ranked):
+    """One user of a list."""
+
+    user: Id
+
+
+class Items(Answer):
+    """A list of items, best first."""
+
+    items: list[RankedItem]
     unknown_items: list[str] = Field(description="Items of the history, visit or rules that the model lacks.")
+
+
+class Users(Answer):
+    """A list of users, best first."""
+
+    users: list[RankedUser]
+    unknown_users: list[str] = Field(description="Users of the rules that the model lacks.")
+
+
+class Recommendations(Items):
+    """A person's best items."""
+
+    cold_start: bool = Field(description="Whether these are merely the most popular items.")
 
 
 class UserList(BaseModel):
     """One user's part of a batch."""
 
     user: Id
-    items: list[Recommended]
+    items: list[RankedItem]
     cold_start: bool
 
 
@@ -62,22 +73,6 @@ class Batch(Answer):
     lists: list[UserList]
     cold_starts: int = Field(description="How many of the lists are merely the most popular items.")
     unknown_items: list[str] = Field(description="Items of the rules that the model lacks.")
-
-
-class RankedUser(BaseModel):
-    """One user of an audience."""
-
-    user: Id
-    rank: int
-    score: float
-    probability: float | None = Field(None, description="Only from a model whose scores are probabilities.")
-
-
-class Audience(Answer):
-    """An item's best users."""
-
-    users: list[RankedUser]
-    unknown_users: list[str] = Field(description="Users of the rules that the model lacks.")
 
 
 class Predictions(Answer):
@@ -117,7 +112,7 @@ class Health(FromModel):
     stale: bool = Field(description="Whether the file has been replaced by one that could not be loaded.")
 
 
-class ValidationError(BaseModel):
+class Fault(BaseModel):
     """One fault in the shape of a request."""
 
     loc: list[str | int] = Field(description="The path to the field.")
@@ -125,7 +120,7 @@ class ValidationError(BaseModel):
     type: str
 
 
-class HTTPValidationError(BaseModel):
-    """Why a request was refused. Generated clients know it by this name."""
+class Refusal(BaseModel):
+    """Why a request was refused."""
 
-    detail: list[ValidationError] | str
+    detail: list[Fault] | str

@@ -5,8 +5,7 @@ run in a few threads, and large ones in fewer, which bounds their memory and lea
 """
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import AsyncIterator, Iterator
 from urllib.parse import parse_qsl
 
 from anyio import CapacityLimiter, to_thread
@@ -16,18 +15,14 @@ from starlette.responses import Response, StreamingResponse
 
 from tallyrec.errors import DataError
 from tallyrec.messages import spelling_options
-from tallyrec.models.base import AnyModel
 from tallyrec.query.fitted import fitted
-from tallyrec.server import schemas
+from tallyrec.query.request import Cost, Kind
 from tallyrec.server.encoding import json_pieces
-from tallyrec.server.handlers import JsonObject
 from tallyrec.server.limits import MAX_LIST_LENGTH, SMALL_BODY_BYTES, parsed_json
 from tallyrec.server.monitoring import OUTCOME, Outcome
-from tallyrec.server.notices import diverted_notices
+from tallyrec.server.queries import JsonObject, QueryRoute
+from tallyrec.server.schemas import JSON_KINDS, Shape
 from tallyrec.server.watch import Served
-
-RequestT = TypeVar("RequestT", bound=schemas.Request)
-Handler = Callable[[AnyModel, RequestT], JsonObject]
 
 JSON = "application/json"
 
@@ -42,56 +37,54 @@ _CHUNK_CHARACTERS = 2**18  # a longer answer is sent as it is made
 class InvalidFieldsError(DataError):
     """A request that does not have its route's shape. The faults do not echo it, since it may be large."""
 
-    def __init__(self, *faults: JsonObject) -> None:
+    def __init__(self, error: ValidationError) -> None:
         super().__init__("The request has invalid fields.")
-        self.faults = faults
+        self.faults = error.errors(include_url=False, include_context=False, include_input=False)[
+            :_MAX_FAULTS_SHOWN
+        ]
 
 
-class Work(Generic[RequestT]):
+class Work:
     """One request's parsing, query and JSON. Each is done when it is first needed, in whichever thread."""
 
-    def __init__(
-        self, served: Served, shape: type[RequestT], handler: Handler[RequestT], request: Request, body: bytes
-    ) -> None:
-        self.served = served
+    def __init__(self, served: Served, route: QueryRoute, request: Request, body: bytes) -> None:
         self.is_done = False
-        self.has_large_body = len(body) > SMALL_BODY_BYTES
-        self._shape = shape
-        self._handler = handler
+        self._served = served
+        self._route = route
         self._request = request
         self._body = body
-        self._notices: list[str] = []
         self._outcome: Outcome = request.scope.get(OUTCOME) or Outcome()
         self._outcome.fingerprint = served.fingerprint
-        self._asked: RequestT | None = None
+        self._asked: Shape | None = None
         self._pieces: Iterator[str] | None = None
 
     @property
-    def asked(self) -> RequestT:
-        """The request's fields. In Python 3.11 a `cached_property` would make all requests share a lock."""
-        if self._asked is None:
-            self._asked = self._parsed()
-        return self._asked
+    def is_large(self) -> bool:
+        """Whether the body is large, the work may grow with all the users, or it is that of many lists."""
+        if len(self._body) > SMALL_BODY_BYTES or self._route.cost is Cost.ALL_USERS:
+            return True
+        fields = vars(self._parsed())
+        return len(fields.get("users", ())) * fields.get("n", 0) > MAX_LIST_LENGTH
 
-    def _parsed(self) -> RequestT:
-        is_post = self._request.method == "POST"
-        fields = _body_fields(self._body) if is_post else _query_fields(self._request)
-        try:
-            return self._shape.model_validate(fields)
-        except ValidationError as error:
-            place: tuple[str, ...] = ("body",) if is_post else ("query",)
-            if self._shape is schemas.RecommendQuery:
-                place = ()  # as released
-            faults = error.errors(include_url=False, include_input=False)[:_MAX_FAULTS_SHOWN]
-            raise InvalidFieldsError(
-                *(_fault((*place, *each["loc"]), each["msg"], each["type"]) for each in faults)
-            ) from None
+    @property
+    def is_quick(self) -> bool:
+        """Whether this asks a quick model for one short list, from few ids."""
+        if self._route.cost is not Cost.ONE_LIST or not fitted(self._served.model).scorer.ranks_quickly:
+            return False
+        fields = vars(self._parsed())
+        length: int = fields.get("n", 0)
+        if self._route.method == "GET":
+            return length <= _MAX_INLINE_LENGTH
+        return (
+            length + sum(len(each) for each in fields.values() if isinstance(each, list | dict))
+            <= _MAX_INLINE_IDS
+        )
 
     def next_chunk(self) -> bytes:
         """The next part of the answer. The first raises any error about the request."""
         chunk = []
         length = 0
-        with spelling_options(_as_field), diverted_notices(self._notices):
+        with spelling_options(_as_field):
             if self._pieces is None:
                 self._pieces = json_pieces(self._content())
             for piece in self._pieces:
@@ -103,12 +96,29 @@ class Work(Generic[RequestT]):
                 self.is_done = True
         return "".join(chunk).encode()
 
+    def _parsed(self) -> Shape:
+        """The request's fields. In Python 3.11 a `cached_property` would make all requests share a lock."""
+        if self._asked is None:
+            shape = self._route.shape
+            is_post = self._route.method == "POST"
+            try:
+                self._asked = shape.model_validate(
+                    parsed_json(self._body) if is_post else _query_fields(self._request, shape)
+                )
+            except ValidationError as error:
+                raise InvalidFieldsError(error) from None
+        return self._asked
+
     def _content(self) -> JsonObject:
-        content = self._handler(self.served.model, self.asked)
+        asked = self._parsed()
+        given = {
+            name: value for name in asked.model_fields_set if (value := getattr(asked, name)) is not None
+        }
+        content = self._route.handler(fitted(self._served.model), given)
         n_cold_starts = content.get("cold_starts", content.get("cold_start", 0))
         assert isinstance(n_cold_starts, int)
         self._outcome.n_cold_starts = int(n_cold_starts)
-        return content | identity(self.served) | {"notices": self._notices}
+        return content | identity(self._served)
 
 
 class Dispatcher:
@@ -118,11 +128,11 @@ class Dispatcher:
         self._ordinary = CapacityLimiter(_ORDINARY_THREADS)
         self._large = CapacityLimiter(_LARGE_THREADS)
 
-    async def respond(self, work: Work[RequestT]) -> Response:
+    async def respond(self, work: Work) -> Response:
         """The answer, whole if it is short, and otherwise as a stream that waits for its reader."""
-        is_large = work.has_large_body or _is_large(work.asked)
+        is_large = work.is_large
         limiter = self._large if is_large else self._ordinary
-        if not is_large and _is_quick(work.asked) and fitted(work.served.model).scorer.ranks_quickly:
+        if not is_large and work.is_quick:
             first = work.next_chunk()
         else:
             first = await to_thread.run_sync(work.next_chunk, limiter=limiter)
@@ -142,55 +152,20 @@ def identity(served: Served) -> JsonObject:
     return {"fingerprint": served.fingerprint, "fitted_at": served.fitted_at}
 
 
-def _fault(place: tuple[str | int, ...], message: str, kind: str) -> JsonObject:
-    """The content of `answers.ValidationError`."""
-    return {"loc": place, "msg": message, "type": kind}
-
-
-def _body_fields(body: bytes) -> object:
-    """Clients may match on the faults of a missing or malformed body, so they keep their released form."""
-    try:
-        fields = parsed_json(body) if body else None
-    except DataError as error:
-        if not isinstance(error.__cause__, json.JSONDecodeError):
-            raise
-        place = ("body", error.__cause__.pos)
-        raise InvalidFieldsError(_fault(place, "JSON decode error", "json_invalid")) from None
-    if fields is None:
-        raise InvalidFieldsError(_fault(("body",), "Field required", "missing"))
-    return fields
-
-
-def _query_fields(request: Request) -> dict[str, object]:
+def _query_fields(request: Request, shape: type[Shape]) -> dict[str, object]:
     fields: dict[str, object] = {}
     lists: dict[str, list[str]] = {}
     for name, value in parse_qsl(request.scope["query_string"].decode("latin-1"), keep_blank_values=True):
-        if name in schemas.REPEATED_FIELDS:
+        kind = shape.kinds.get(name)
+        if kind is Kind.FILTER:
             lists.setdefault(name, []).append(value)
-        elif name not in schemas.JSON_FIELDS:
+        elif kind not in JSON_KINDS:
             fields[name] = value
         elif name in fields:
             raise DataError(f"Give {name} once, as one JSON object.")
         else:
             fields[name] = parsed_json(value.encode(), name)
     return fields | lists
-
-
-def _is_large(asked: schemas.Request) -> bool:
-    """Whether the work may grow with all the users, or is that of many lists."""
-    if isinstance(asked, schemas.BatchBody):
-        return len(asked.users) * asked.n > MAX_LIST_LENGTH
-    return isinstance(asked, schemas.AudienceQuery | schemas.AudienceBody)
-
-
-def _is_quick(asked: schemas.Request) -> bool:
-    """Whether this asks for one short list, from few ids."""
-    if isinstance(asked, schemas.BatchBody) or not isinstance(asked, schemas.ItemRules):
-        return False
-    if isinstance(asked, schemas.RecommendQuery | schemas.SimilarQuery):
-        return asked.n <= _MAX_INLINE_LENGTH
-    n_ids = sum(len(field) for field in vars(asked).values() if isinstance(field, list | dict))
-    return asked.n + n_ids <= _MAX_INLINE_IDS
 
 
 def _as_field(name: str, example: object) -> str:

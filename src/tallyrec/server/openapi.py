@@ -1,90 +1,64 @@
-"""The OpenAPI schema of the routes."""
+"""The OpenAPI document of the routes."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from importlib.metadata import version
 
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaValue, models_json_schema
 
-from tallyrec.server.answers import HTTPValidationError
-from tallyrec.server.schemas import JSON_FIELDS
+from tallyrec.server.answers import Health, Refusal
+from tallyrec.server.queries import QueryRoute
+from tallyrec.server.schemas import JSON_KINDS
 
 _REFERENCE = "#/components/schemas/{model}"
 
 
-class _Operation(NamedTuple):
-    method: str
-    path: str
-    about: str
-    request: type[BaseModel] | None
-    answer: type[BaseModel] | None  # None for plain text
+def openapi_document(routes: Sequence[QueryRoute], has_token: bool, has_metrics: bool) -> JsonSchemaValue:
+    """The routes of the queries, and those of the server's own state."""
+    shapes = {Health, Refusal, *(shape for route in routes for shape in (route.shape, route.answer))}
+    _, found = models_json_schema([(shape, "validation") for shape in shapes], ref_template=_REFERENCE)
+    paths: dict[str, JsonSchemaValue] = {}
+    for route in routes:
+        operation = _query_operation(route, found["$defs"][route.shape.__name__])
+        paths.setdefault(route.path, {})[route.method.lower()] = operation
+    health = _operation("get_health", "The one route that needs no token.", _json_content(Health))
+    paths["/health"] = {"get": health | {"security": []}}
+    if has_metrics:
+        paths["/metrics"] = {"get": _operation("get_metrics", "Metrics for Prometheus.", {"text/plain": {}})}
+    document: JsonSchemaValue = {
+        "openapi": "3.1.0",
+        "info": {"title": "tallyrec", "version": version("tallyrec")},
+        "paths": paths,
+        "components": {"schemas": found["$defs"]},
+    }
+    if has_token:
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+    return document
 
 
-class ApiDescription:
-    """Collects the routes, and describes them."""
-
-    def __init__(self, title: str, version: str, has_token: bool) -> None:
-        self._info = {"title": title, "version": version}
-        self._has_token = has_token
-        self._operations: list[_Operation] = []
-
-    def add(
-        self,
-        method: str,
-        path: str,
-        about: str,
-        request: type[BaseModel] | None,
-        answer: type[BaseModel] | None,
-    ) -> None:
-        """One more route. A GET takes its ``request`` as a query, and a POST as its body."""
-        self._operations.append(_Operation(method, path, about, request, answer))
-
-    def schema(self) -> JsonSchemaValue:
-        """The OpenAPI document."""
-        shapes = {shape for each in self._operations for shape in (each.request, each.answer) if shape}
-        shapes.add(HTTPValidationError)
-        _, found = models_json_schema([(shape, "validation") for shape in shapes], ref_template=_REFERENCE)
-        components = {"schemas": found["$defs"]}
-        if self._has_token:
-            components["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
-        paths: dict[str, JsonSchemaValue] = {}
-        for each in self._operations:
-            paths.setdefault(each.path, {})[each.method.lower()] = self._described(each, found["$defs"])
-        return {"openapi": "3.1.0", "info": self._info, "paths": paths, "components": components}
-
-    def _described(self, operation: _Operation, shapes: JsonSchemaValue) -> JsonSchemaValue:
-        answer = {"text/plain": {}} if operation.answer is None else _json_content(operation.answer)
-        described: JsonSchemaValue = {
-            "operationId": _operation_id(operation),
-            "description": operation.about,
-            "responses": {"200": {"description": "The answer", "content": answer}},
-        }
-        if operation.request is not None:
-            refusal = _json_content(HTTPValidationError)
-            described["responses"]["404"] = {"description": "An unknown user or item", "content": refusal}
-            described["responses"]["422"] = {"description": "Any other fault", "content": refusal}
-        if self._has_token and operation.path != "/health":
-            described["security"] = [{"HTTPBearer": []}]
-        if operation.request is not None and operation.method == "POST":
-            described["requestBody"] = {"required": True, "content": _json_content(operation.request)}
-        elif operation.request is not None:
-            described["parameters"] = _parameters(shapes[operation.request.__name__])
-        return described
+def _operation(name: str, about: str, content: JsonSchemaValue) -> JsonSchemaValue:
+    answer = {"description": "The answer", "content": content}
+    return {"operationId": name, "description": about, "responses": {"200": answer}}
 
 
-def _operation_id(operation: _Operation) -> str:
-    """Generated clients name their methods by it, so it keeps the first release's form."""
-    name = operation.path[1:].replace("/", "_")
-    function = f"{name}_for" if operation.method == "POST" else name
-    return f"{function}_{name}_{operation.method.lower()}"
+def _query_operation(route: QueryRoute, shape: JsonSchemaValue) -> JsonSchemaValue:
+    name = route.method.lower() + route.path.replace("/", "_")
+    operation = _operation(name, route.answer.__doc__ or "", _json_content(route.answer))
+    for status, about in (("404", "An unknown user or item"), ("422", "Any other fault")):
+        operation["responses"][status] = {"description": about, "content": _json_content(Refusal)}
+    if route.method == "POST":
+        return operation | {"requestBody": {"required": True, "content": _json_content(route.shape)}}
+    parameters = []
+    for name, field in shape["properties"].items():
+        value = {"schema": field}
+        if route.shape.kinds[name] in JSON_KINDS:
+            value = {"content": {"application/json": value}}
+        parameters.append(
+            {"name": name, "in": "query", "required": name in shape.get("required", ()), **value}
+        )
+    return operation | {"parameters": parameters}
 
 
 def _json_content(shape: type[BaseModel]) -> JsonSchemaValue:
     return {"application/json": {"schema": {"$ref": _REFERENCE.format(model=shape.__name__)}}}
-
-
-def _parameters(query: JsonSchemaValue) -> list[JsonSchemaValue]:
-    return [
-        {"name": name, "in": "query", "required": name in query["required"]}
-        | ({"content": {"application/json": {"schema": field}}} if name in JSON_FIELDS else {"schema": field})
-        for name, field in query["properties"].items()
-    ]

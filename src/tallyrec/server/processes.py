@@ -24,9 +24,8 @@ from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 from tallyrec.errors import TallyrecError
 from tallyrec.server.guard import Guard
 from tallyrec.server.monitoring import Metrics, Monitor, access_log_handler
-from tallyrec.server.notices import install_notice_filter
 from tallyrec.server.protocol import BoundedProtocol
-from tallyrec.server.routes import create_app
+from tallyrec.server.routes import App
 from tallyrec.server.watch import WatchedModel
 
 logger = logging.getLogger(__name__)
@@ -54,15 +53,13 @@ class Service:
     def app(self, is_worker: bool = False) -> Iterator[ASGIApp]:
         """The whole app, which follows the model's file for the length of the block."""
         with ExitStack() as stack:
-            install_notice_filter()
             watched = stack.enter_context(WatchedModel(self.path, self.n_threads))
-            install_notice_filter()  # loading has imported the model's family
             access_log = None
             if self.access_log is not None:
                 access_log = access_log_handler(self.access_log)
                 stack.callback(access_log.close)
             metrics = Metrics(watched, is_shared=is_worker)
-            app = create_app(watched, has_token=bool(self.token), metrics=metrics)
+            app = App(watched, has_token=bool(self.token), metrics=metrics)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(_SWITCH_SECONDS)
             gc.freeze()  # a full collection over the imported libraries would stall every waiting request

@@ -1,6 +1,7 @@
-"""The shapes of requests."""
+"""The shapes of HTTP requests, made from the parameters of the queries."""
 
-from typing import Annotated, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -10,13 +11,15 @@ from pydantic import (
     StrictFloat,
     StrictInt,
     StrictStr,
+    create_model,
     model_validator,
 )
 
+from tallyrec.query.declarations import Recommend
+from tallyrec.query.request import REQUIRED, AnyRequest, Kind, Parameter, parameters_of
 from tallyrec.server.limits import MAX_BATCH_ROWS, MAX_HISTORY_LENGTH, MAX_LIST_LENGTH, MAX_RULE_COLUMNS
 
 _MAX_FIELDS = 64
-_CONTEXT = "Score within this context, if the model has contexts. Without it, scores sum over all."
 
 # Each collection stops at its first fault, because a list of all of them could fill the memory.
 EntryT = TypeVar("EntryT")
@@ -29,14 +32,14 @@ SomeIds = Annotated[Ids, Field(min_length=1, max_length=MAX_LIST_LENGTH)]
 Length = Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)]
 Cell = StrictStr | StrictInt | StrictFloat | StrictBool
 
-JSON_FIELDS = ("where", "at_most", "boost")  # which a query gives as JSON text
-REPEATED_FIELDS = ("allow", "deny")  # which a query gives once for each id
+JSON_KINDS = (Kind.WHERE, Kind.AT_MOST, Kind.BOOST)  # which a query string gives as JSON text
 
 
-class Request(BaseModel):
+class Shape(BaseModel):
     """Refuses unknown fields, so that a misspelt one is not ignored."""
 
     model_config = ConfigDict(extra="forbid")
+    kinds: ClassVar[Mapping[str, Kind]] = {}  # of the fields that stand for parameters
 
     @model_validator(mode="before")
     @classmethod
@@ -46,7 +49,7 @@ class Request(BaseModel):
         return given
 
 
-class HistoryRecord(Request):
+class HistoryRecord(Shape):
     """One event of a history."""
 
     item: Id
@@ -61,57 +64,100 @@ History = (
     | Annotated[ListOf[Id | HistoryRecord], Field(max_length=MAX_HISTORY_LENGTH)]
 )
 
+Condition = Cell | ListOf[Cell] | ObjectOf[Cell | None]
 
-class ItemRules(Request):
-    """What every list of items takes."""
-
-    n: Length = 10
-    where: ObjectOf[Cell | ListOf[Cell] | ObjectOf[Cell | None]] | None = Field(
-        None,
-        max_length=MAX_RULE_COLUMNS,
-        description="For columns: a value, a list of values, or an object with min and max.",
-    )
-    at_most: ObjectOf[StrictInt] | None = Field(
-        None, max_length=MAX_RULE_COLUMNS, description="For columns: how many items may share a value."
-    )
-    boost: ObjectOf[StrictFloat] | None = Field(None, description="For items: a factor that moves them up.")
-
-
-class ListOptions(ItemRules):
-    """What every form of /recommend takes."""
-
-    keep_seen: bool = False
-    only_seen: bool = Field(False, description="Rank nothing but the items that the user already has.")
-    cold_start: bool = Field(False, description="Give an unknown user the most popular items, not a 404.")
-    context: Id | None = Field(None, description=_CONTEXT)
-
-
-class RecommendQuery(ListOptions):
-    """The query of GET /recommend."""
-
-    user: str
-    allow: list[str] | None = None
-    deny: list[str] | None = None
+_IN_QUERY: dict[Kind, object] = {
+    Kind.USERS: str,
+    Kind.ITEMS: str,
+    Kind.ITEM: str,
+    Kind.USER_OR_HISTORY: str,
+    Kind.ID: Id,
+    Kind.LENGTH: Length,
+    Kind.NUMBER: float,
+    Kind.FLAG: bool,
+    Kind.FILTER: list[str],
+    Kind.WHERE: Annotated[ObjectOf[Condition], Field(max_length=MAX_RULE_COLUMNS)],
+    Kind.AT_MOST: Annotated[ObjectOf[StrictInt], Field(max_length=MAX_RULE_COLUMNS)],
+    Kind.BOOST: ObjectOf[StrictFloat],
+}
+_IN_BODY = {kind: Id if type_ is str else type_ for kind, type_ in _IN_QUERY.items()} | {
+    Kind.IDS: SomeIds,
+    Kind.FILTER: Ids,
+    Kind.HISTORY: History,
+}
+_FORMS = {
+    Kind.WHERE: "For each column a value, a list of values, or an object with min and max.",
+    Kind.HISTORY: "An object of items and counts, or a list of items or of records.",
+}
+_ONE_OF = {Kind.USERS: "user", Kind.ITEMS: "item"}  # a route gives one list
 
 
-class RecommendBody(ListOptions):
-    """The body of POST /recommend."""
-
-    user: Id | None = None
-    history: History | None = Field(
-        None, description="In place of a user: items with counts, or a list of items or of records."
-    )
-    visit: History | None = Field(None, description="With a user: events since the fit, as in history.")
-    allow: Ids | None = None
-    deny: Ids | None = None
+class _Field(NamedTuple):
+    type: object
+    kind: Kind
+    text: str
+    default: object
 
 
-class BatchBody(ListOptions):
-    """The body of POST /recommend/batch."""
+def field_name(parameter: Parameter) -> str:
+    """What a parameter is called over HTTP."""
+    return _ONE_OF.get(parameter.kind, parameter.name)
 
+
+def shape_of(name: str, request_types: Sequence[type[AnyRequest]], method: str) -> type[Shape] | None:
+    """The shape of the query string or body that asks any of these requests. None if it cannot hold one."""
+    usual, *others = (_fields_of(request_type, method) for request_type in request_types)
+    if usual is None:
+        return None
+    for other in filter(None, others):
+        usual = {key: field if key in other else _optional(field) for key, field in usual.items()}
+        usual |= {key: field._replace(default=None) for key, field in other.items() if key not in usual}
+    return _shape(name + ("Body" if method == "POST" else "Query"), usual, Shape)
+
+
+def _fields_of(request_type: type[AnyRequest], method: str) -> dict[str, _Field] | None:
+    types = _IN_BODY if method == "POST" else _IN_QUERY
+    fields = {}
+    for parameter in parameters_of(request_type).values():
+        name, kind, text, default = parameter
+        if kind in types:
+            fields[field_name(parameter)] = _Field(
+                types[kind], kind, text, REQUIRED if kind in _ONE_OF else default
+            )
+        elif default is REQUIRED:
+            return None
+        if kind is Kind.USER_OR_HISTORY and method == "POST":
+            fields[name] = _optional(fields[name])
+            fields["history"] = _Field(History, Kind.HISTORY, "In place of a user.", None)
+    return fields
+
+
+def _optional(field: _Field) -> _Field:
+    return field._replace(default=None) if field.default is REQUIRED else field
+
+
+def _shape(name: str, fields: Mapping[str, _Field], base: type[Shape]) -> type[Shape]:
+    definitions = {
+        key: (
+            type_ | None if default is None else type_,  # type: ignore[operator]
+            Field(
+                ... if default is REQUIRED else default, description=f"{text} {_FORMS.get(kind, '')}".strip()
+            ),
+        )
+        for key, (type_, kind, text, default) in fields.items()
+    }
+    shape: type[Shape] = create_model(name, __base__=base, **definitions)  # type: ignore[call-overload]
+    shape.kinds = {key: field.kind for key, field in fields.items()}
+    return shape
+
+
+class _Batch(Shape):
     users: SomeIds
-    allow: Ids | ObjectOf[Ids] | None = Field(None, description="Items, for all or for each user.")
-    deny: Ids | ObjectOf[Ids] | None = Field(None, description="Items, for all or for each user.")
+    n: Length = 10
+    allow: Ids | ObjectOf[Ids] | None = Field(None, description="Items to keep to, for all or for each user.")
+    deny: Ids | ObjectOf[Ids] | None = Field(
+        None, description="Items to leave out, for all or for each user."
+    )
 
     @model_validator(mode="after")
     def _check_row_count(self) -> Self:
@@ -120,66 +166,8 @@ class BatchBody(ListOptions):
         return self
 
 
-class _AudienceOptions(Request):
-    n: Length = 10
-    keep_seen: bool = Field(True, description="Let the users who already have the item compete.")
-    only_seen: bool = Field(False, description="Rank nothing but the users who already have the item.")
-    boost: ObjectOf[StrictFloat] | None = Field(None, description="For users: a factor that moves them up.")
-    context: Id | None = Field(None, description=_CONTEXT)
-
-
-class AudienceQuery(_AudienceOptions):
-    """The query of GET /audience."""
-
-    item: str
-    allow: list[str] | None = Field(None, description="Users to keep to.")
-    deny: list[str] | None = Field(None, description="Users to leave out.")
-
-
-class AudienceBody(_AudienceOptions):
-    """The body of POST /audience."""
-
-    item: Id
-    allow: Ids | None = Field(None, description="Users to keep to.")
-    deny: Ids | None = Field(None, description="Users to leave out.")
-
-
-class SimilarQuery(ItemRules):
-    """The query of GET /similar."""
-
-    item: str
-    allow: list[str] | None = None
-    deny: list[str] | None = None
-
-
-class SimilarBody(ItemRules):
-    """The body of POST /similar."""
-
-    item: Id
-    allow: Ids | None = None
-    deny: Ids | None = None
-
-
-class PredictBody(Request):
-    """The body of POST /predict. One id on either side pairs with all of the other's."""
-
-    users: SomeIds
-    items: SomeIds
-    probability: bool = Field(False, description="Also give probabilities, which not every model has.")
-    context: Id | None = Field(None, description=_CONTEXT)
-    interval: float | None = Field(None, description="Also give credible intervals at this level, as 0.95.")
-
-
-class ExplainQuery(Request):
-    """The query of GET /explain."""
-
-    user: str
-    item: str
-
-
-class ExplainBody(Request):
-    """The body of POST /explain."""
-
-    user: Id | None = None
-    history: History | None = None
-    item: Id
+def batch_shape() -> type[Shape]:
+    """The body of /recommend for many users, who have no visits."""
+    fields = _fields_of(Recommend, "POST") or {}
+    replaced = {"user", "visit", *_Batch.model_fields}
+    return _shape("BatchBody", {key: field for key, field in fields.items() if key not in replaced}, _Batch)

@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 from tallyrec.data.features import FeatureKind
 from tallyrec.models.base import AnyModel
 from tallyrec.models.loading import restored_on_threads
-from tallyrec.query.fitted import fitted
-from tallyrec.server.notices import diverted_notices
+from tallyrec.query import declarations
+from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.storage import model_file
 from tallyrec.storage.archive import file_bytes
 from tallyrec.storage.locking import file_version
@@ -94,8 +94,7 @@ class WatchedModel:
 
     def _load(self) -> Served:
         served = Served.read(self.path, self._n_threads)
-        with diverted_notices([]):
-            _warm_up(served.model)
+        _warm_up(fitted(served.model))
         return served
 
 
@@ -105,18 +104,21 @@ def _change_time(path: Path) -> float:
     return time.time()
 
 
-def _warm_up(model: AnyModel) -> None:
+def _warm_up(fit: Fitted) -> None:
     """Run each query once, so that no request waits for a kernel or an index."""
-    user = model.user_ids[0]
-    item = model.item_ids[0]
-    model.recommend([user, ""], cold_start=True)
-    model.recommend([user], only_seen=True)
-    model.recommend([user], boost={item: 2}, visit=[item])
-    model.recommend_for([item])
-    model.audience([item], allow=[user])
-    model.similar_items(item)
-    model.explain(user, item)
-    table = fitted(model).data.item_table
+    user = fit.data.users.ids[0]
+    item = fit.data.items.ids[0]
+    for request in (
+        declarations.Recommend([user, ""], cold_start=True),
+        declarations.Recommend([user], only_seen=True),
+        declarations.Recommend([user], boost={item: 2}, visit=[item]),
+        declarations.RecommendFor([item]),
+        declarations.Audience([item], allow=[user]),
+        declarations.SimilarItems(item),
+        declarations.Explain(user, item),
+    ):
+        request.answer(fit)
+    table = fit.data.item_table
     for name, column in ({} if table.features is None else table.features.columns).items():
         if column.kind is not FeatureKind.TEXT:  # rules seldom read prose, whose index is large
             table.index(name)

@@ -1,0 +1,114 @@
+"""How each kind of a query's parameter is typed on the command line, and read."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
+
+import typer
+
+from tallyrec.cli.items import SideFiles, resolve_names
+from tallyrec.cli.options import flag_for
+from tallyrec.errors import SettingsError
+from tallyrec.messages import shown
+from tallyrec.query.request import AnyRequest, Kind, Parameter
+
+if TYPE_CHECKING:
+    pass
+
+_CONDITION = re.compile(r"([^=]+?)\s*([<>!]?=)(.*)", re.S)
+_RANGE_ENDS = {">=": "min", "<=": "max"}
+
+_Number = TypeVar("_Number", int, float)
+
+
+class _Form(NamedTuple):
+    type: object
+    metavar: str | None = None
+    text: str = ""
+
+
+_FORMS = {
+    Kind.FLAG: _Form(bool),
+    Kind.LENGTH: _Form(int, "N"),
+    Kind.NUMBER: _Form(float | None, "X"),
+    Kind.ID: _Form(str | None, "ID"),
+    Kind.HISTORY: _Form(
+        Path | None, "FILE", "A file of items, with counts or without; or a log of several users."
+    ),
+    Kind.CANDIDATES: _Form(Path | None, "FILE", "A table of users and items."),
+    Kind.FILTER: _Form(Path | None, "FILE", "A file of {entry}s. A table may give each list its own."),
+    Kind.WHERE: _Form(list[str] | None, "COL=VALUE", "A range is price=5..20, or stock=1.. May be repeated."),
+    Kind.AT_MOST: _Form(list[str] | None, "COL=N", "May be repeated."),
+    Kind.BOOST: _Form(list[str] | None, "{ENTRY}=X", "May be repeated."),
+}
+
+
+def flag_of(parameter: Parameter, request_type: type[AnyRequest]) -> object:
+    """The annotation from which Typer makes a parameter's flag."""
+    form = _FORMS[parameter.kind]
+    words = {"entry": request_type.entry, "ENTRY": request_type.entry.upper()}
+    flag = flag_for(parameter.name)
+    option = typer.Option(
+        f"{flag}/--no-{flag[2:]}" if parameter.default is True else flag,
+        metavar=form.metavar and form.metavar.format(**words),
+        min=1 if parameter.kind is Kind.LENGTH else None,
+        help=f"{parameter.text} {form.text.format(**words)}".strip(),
+    )
+    return Annotated[form.type, option]
+
+
+def read_flag(
+    parameter: Parameter, value: object, request_type: type[AnyRequest], files: SideFiles
+) -> object:
+    """The argument that a flag's value stands for."""
+    match parameter.kind, value:
+        case Kind.HISTORY, Path() as path:
+            return files.history(path)
+        case Kind.CANDIDATES, Path() as path:
+            return files.candidates(path)
+        case Kind.FILTER, Path() as path:
+            return files.filter(path, request_type.owner or "user", request_type.entry)
+        case Kind.WHERE, list() as texts:
+            return _parse_conditions(texts)
+        case Kind.AT_MOST, list() as texts:
+            return _parse_numbers(texts, int, "--at-most takes COL=N, such as brand=2")
+        case Kind.BOOST, list() as texts:
+            usage = f"--boost takes {request_type.entry.upper()}=X, with a factor such as 1.5"
+            boosts = _parse_numbers(texts, float, usage)
+            ids = resolve_names(list(boosts), files.data) if request_type.entry == "item" else boosts
+            return dict(zip(ids, boosts.values(), strict=True))
+    return value
+
+
+def _parse_numbers(texts: list[str], kind: type[_Number], usage: str) -> dict[str, _Number]:
+    """The pairs of a repeated NAME=NUMBER. The name may hold an equals sign."""
+    numbers = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        with suppress(ValueError):
+            if name.strip():
+                numbers[name.strip()] = kind(number)
+                continue
+        raise SettingsError(f"{usage}, not {shown(text)}.")
+    return numbers
+
+
+def _parse_conditions(texts: list[str]) -> dict[str, list[object]]:
+    """Each column's values. Its ``>=`` and ``<=`` are the ends of one range."""
+    values: dict[str, list[object]] = {}
+    ranges: dict[str, dict[str, str]] = {}
+    for text in texts:
+        match = _CONDITION.fullmatch(text.strip())
+        if match is None or match[2] == "!=":
+            raise SettingsError(
+                f"--where takes COL=VALUE, COL=MIN..MAX, COL>=MIN or COL<=MAX, not {shown(text)}."
+            )
+        name, sign, value = match.groups()
+        if sign == "=":
+            values.setdefault(name, []).append(value)
+        else:
+            ranges.setdefault(name, {})[_RANGE_ENDS[sign]] = value
+    for name, ends in ranges.items():
+        values.setdefault(name, []).append(ends)
+    return values

@@ -1,0 +1,289 @@
+"""The request of each query, with its parameters and its documentation."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from tallyrec.query.request import About, Cost, Kind, Request, Result, answered_by
+
+if TYPE_CHECKING:
+    import numpy as np
+    from distributed import Client
+
+    from tallyrec.data.table import Table  # noqa: F401 (named in the base classes)
+    from tallyrec.data.vocabulary import Id, Ids
+    from tallyrec.query.arguments import AtMost, Boost, CandidatesLike, FilterLike, HistoryLike, Where
+
+Length = Annotated[int, About(Kind.LENGTH, "The length of each list. One with too few entries is shorter.")]
+Context = Annotated[
+    "Id | None",
+    About(Kind.ID, "Score within this context, if the model has contexts. Without it, scores sum over all."),
+]
+PairedUsers = Annotated["Ids", About(Kind.IDS, "The user of each pair, or one for all the items.")]
+PairedItems = Annotated["Ids", About(Kind.IDS, "The item of each pair, or one for all the users.")]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IdRules:
+    """The rules that name a list's entries, which are items or users, by id."""
+
+    allow: Annotated["FilterLike | None", About(Kind.FILTER, "List only these.")] = None
+    deny: Annotated["FilterLike | None", About(Kind.FILTER, "Never list these.")] = None
+    boost: Annotated[
+        "Boost | None",
+        About(Kind.BOOST, "Order these as if their scores were so many times as high. No score changes."),
+    ] = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ItemRules(IdRules):
+    """The rules of a list of items."""
+
+    where: Annotated[
+        "Where | None", About(Kind.WHERE, "List only items that have these values in the item table.")
+    ] = None
+    at_most: Annotated[
+        "AtMost | None",
+        About(Kind.AT_MOST, "For columns of the item table, how many items of one list may share a value."),
+    ] = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PersonalList(ItemRules):
+    """What a list of items for a person takes. An item that they have in any context counts as seen."""
+
+    keep_seen: Annotated[bool, About(Kind.FLAG, "Let the items that the user already has compete.")] = False
+    only_seen: Annotated[
+        bool, About(Kind.FLAG, 'Rank only the items that the user already has, for a "buy again" list.')
+    ] = False
+    context: Context = None
+
+
+@dataclass(frozen=True, eq=False)
+class Recommend(PersonalList, Request["Table"]):
+    """List each user's best items.
+
+    The columns are ``user``, ``item``, ``rank`` and ``score``. A model whose scores are probabilities adds
+    ``probability``.
+
+    Examples
+    --------
+    >>> model.recommend(["cy", "di"], n=1)["item"].tolist()
+    ['cups', 'filters']
+    """
+
+    command = "recommend"
+    route = "/recommend"
+    owner = "user"
+    cost = Cost.ONE_LIST
+    answer = answered_by("recommending:recommend")
+
+    users: Annotated["Ids | None", About(Kind.USERS, "Whose lists to make.")] = None
+    n: Length = 10
+    _: KW_ONLY
+    cold_start: Annotated[
+        bool, About(Kind.FLAG, "Give unknown users the most popular items, marked as such, not an error.")
+    ] = False
+    candidates: Annotated[
+        "CandidatesLike | None",
+        About(Kind.CANDIDATES, "Rank only each user's own candidates. The users default to those with any."),
+    ] = None
+    visit: Annotated[
+        "HistoryLike",
+        About(
+            Kind.HISTORY,
+            "Events since the fit. They join the user's history for this call, and count as seen. "
+            "The users default to those of a visit that names several.",
+        ),
+    ] = None
+    interval: Annotated[
+        float | None,
+        About(Kind.NUMBER, "Add low and high: each score's credible interval at this level, such as 0.95."),
+    ] = None
+    client: Annotated["Client | None", About(Kind.CLIENT, "Each worker ranks for a share of the users.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class RecommendFor(PersonalList, Request["Table"]):
+    """List the best items for someone known only by their history. The model does not change.
+
+    Unknown items are left out with a warning. Whoever has no other gets the most popular items, marked in
+    the column ``cold_start``.
+
+    Examples
+    --------
+    >>> model.recommend_for({"beans": 3, "mill": 1}, n=1)["item"].tolist()
+    ['filters']
+    """
+
+    command = "recommend"
+    route = "/recommend"
+    owner = "user"
+    cost = Cost.ONE_LIST
+    implied = ("cold_start",)
+    answer = answered_by("recommending:recommend_for")
+
+    history: Annotated["HistoryLike", About(Kind.HISTORY, "The items of someone who is not in the model.")]
+    n: Length = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Audience(IdRules, Request["Table"]):
+    """List each item's best users.
+
+    The columns are ``item``, ``user``, ``rank`` and ``score``. A model whose scores are probabilities adds
+    ``probability``. A call scores every user once, so ask for many items together.
+
+    Examples
+    --------
+    >>> model.audience("pot", n=1, keep_seen=False)["user"].tolist()
+    ['ana']
+    """
+
+    command = "audience"
+    route = "/audience"
+    owner = "item"
+    entry = "user"
+    cost = Cost.ALL_USERS
+    answer = answered_by("audience:audience")
+
+    items: Annotated["Ids | None", About(Kind.ITEMS, "Whose audiences to list.")]
+    n: Length = 10
+    _: KW_ONLY
+    keep_seen: Annotated[bool, About(Kind.FLAG, "Let the users who already have the item compete.")] = True
+    only_seen: Annotated[bool, About(Kind.FLAG, "Rank only the users who already have the item.")] = False
+    context: Context = None
+
+
+@dataclass(frozen=True, eq=False)
+class SimilarItems(ItemRules, Request["Table"]):
+    """List the items most like each item.
+
+    The columns are ``query``, ``item``, ``rank`` and ``score``. Scores run from 0 to 1.
+
+    Examples
+    --------
+    >>> sorted(model.similar_items("tea", n=2)["item"])
+    ['cups', 'pot']
+    """
+
+    command = "similar"
+    route = "/similar"
+    owner = "query"
+    cost = Cost.ONE_LIST
+    answer = answered_by("inspection:similar_items")
+
+    items: Annotated["Ids | None", About(Kind.ITEMS, "Whose neighbours to list.")] = None
+    n: Length = 10
+
+
+@dataclass(frozen=True, eq=False)
+class SimilarUsers(Request["Table"]):
+    """List the users most like each user.
+
+    The columns are ``query``, ``user``, ``rank`` and ``score``. Scores run from 0 to 1.
+
+    Examples
+    --------
+    >>> sorted(model.similar_users("ana", n=2)["user"])
+    ['bo', 'cy']
+    """
+
+    command = "similar"
+    owner = "query"
+    entry = "user"
+    answer = answered_by("inspection:similar_users")
+
+    users: Annotated["Ids | None", About(Kind.USERS, "Whose neighbours to list.")] = None
+    n: Length = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Predict(Request["np.ndarray"]):
+    """Give the score of each pair. A score ranks items, and forecasts no count.
+
+    Examples
+    --------
+    >>> pot, mill = model.predict("ana", ["pot", "mill"])
+    >>> bool(pot > mill)
+    True
+    """
+
+    route = "/predict"
+    answer = answered_by("inspection:predict")
+
+    users: PairedUsers
+    items: PairedItems
+    _: KW_ONLY
+    probability: Annotated[
+        bool, About(Kind.FLAG, "Give probabilities, which not every model has. Each says what its own mean.")
+    ] = False
+    context: Context = None
+
+    def returned(self, result: Result) -> "np.ndarray":
+        return result.table["probability" if self.probability else "score"]
+
+
+@dataclass(frozen=True, eq=False)
+class PredictInterval(Request["Table"]):
+    """Give each pair's score and its credible interval, from a variational model.
+
+    The columns are ``user``, ``item``, ``score``, ``low`` and ``high``. The interval is for the score, not
+    for a count. A mean-field posterior is too sure of itself, so the interval is too narrow.
+
+    Examples
+    --------
+    >>> row = model.predict_interval("ana", "pot")[0]
+    >>> bool(row["low"] < row["score"] < row["high"])
+    True
+    """
+
+    route = "/predict"
+    answer = answered_by("inspection:predict_interval")
+
+    users: PairedUsers
+    items: PairedItems
+    _: KW_ONLY
+    interval: Annotated[
+        float, About(Kind.NUMBER, "The share of the posterior that lies between low and high, such as 0.95.")
+    ] = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Explain(Request["Table"]):
+    """Split one score into the contributions of the user's items, largest first, and last the prior's.
+
+    The contributions add up to the score. A model that has more to it than taste adds rows such as
+    ``(trend)`` before the prior's, and a column ``part`` that gives each row's kind. Its contributions may be
+    negative.
+
+    Examples
+    --------
+    >>> model.explain("ana", "pot")["item"].tolist()
+    ['tea', 'cups', '(prior)']
+    """
+
+    route = "/explain"
+    answer = answered_by("inspection:explain")
+
+    user: Annotated["Id | HistoryLike", About(Kind.USER_OR_HISTORY, "Whose score to explain.")]
+    item: Annotated["Ids", About(Kind.ITEM, "The item whose score to explain.")]
+
+
+@dataclass(frozen=True, eq=False)
+class TopItems(Request["Table"]):
+    """List each factor's largest items, scored by their share of it.
+
+    The largest factor is number 1. A model of several chains shows the first chain's factors.
+
+    Examples
+    --------
+    >>> sorted(model.top_items(1)["item"])
+    ['beans', 'tea']
+    """
+
+    owner = "factor"
+    answer = answered_by("inspection:top_items")
+
+    n: Length = 10

@@ -1,0 +1,209 @@
+"""From the rules as a caller gives them, by ids and column names, to `Rules`."""
+
+import math
+from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.events import sum_pairs
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.vocabulary import Ids, Vocabulary
+from tallyrec.errors import DataError, SettingsError
+from tallyrec.io.columns import NEWCOMER
+from tallyrec.io.interactions import Interactions
+from tallyrec.io.types import Frame
+from tallyrec.messages import counted, listed, option, shown
+from tallyrec.query.arguments import Boost, FilterLike
+from tallyrec.query.conditions import caps_of, matching
+from tallyrec.query.declarations import Audience, IdRules, ItemRules, PersonalList
+from tallyrec.query.histories import rows_or_empty
+from tallyrec.query.ids import filter_indices, find, id_list, refuse_file
+from tallyrec.query.notes import Notes
+from tallyrec.query.own_nodes import denying_own
+from tallyrec.query.rules import PerList, Rules, Seen
+
+_MAX_BOOST = 1e100  # past any ratio of two float32 scores, so a larger one orders alike
+
+
+class ListIds(NamedTuple):
+    """Whose lists are asked for, and what they are lists of."""
+
+    owner: str  # the result's column of owners: "user", "query" or "item"
+    owners: np.ndarray  # the id of each list's owner
+    known_owners: Vocabulary | None  # the model's ids of that kind, unless the owners are from outside
+    entries: Vocabulary
+
+    @property
+    def entry(self) -> str:
+        return "user" if self.owner == "item" else "item"
+
+    def own_nodes(self) -> np.ndarray:
+        """In a graph, each owner's index among the entries, or -1."""
+        is_nameless = self.known_owners is None and self.owners.tolist() == [NEWCOMER]
+        return np.array([-1]) if is_nameless else self.entries.indices(self.owners)
+
+    def are_owners(self, ids: list[object]) -> np.ndarray:
+        """Mark the ids that have a list in this call, or could have one in another."""
+        marks = np.zeros(len(ids), bool) if self.known_owners is None else self.known_owners.indices(ids) >= 0
+        return marks if marks.all() else marks | (Vocabulary.of(self.owners).indices(ids) >= 0)
+
+
+def rules_of(request: IdRules, data: Dataset, ids: ListIds, notes: Notes) -> Rules:
+    """Check a request's rules, and line them up with its lists."""
+    passes = caps = None
+    if isinstance(request, ItemRules):
+        passes = None if request.where is None else matching(data, request.where, notes)
+        caps = None if request.at_most is None else caps_of(data, request.at_most)
+    per_list: dict[str, PerList] = {}
+    for keyword, given in (("allow", request.allow), ("deny", request.deny)):
+        if given is None:
+            continue
+        chosen = _FilterReader(keyword, ids, notes).read(given)
+        if isinstance(chosen, PerList):
+            per_list[keyword] = chosen
+        else:
+            kept = np.full(len(ids.entries) + 1, keyword == "deny")  # unknown ids land in the extra place
+            kept[chosen] = keyword == "allow"
+            passes = kept[:-1] if passes is None else passes & kept[:-1]
+    boosts = None if request.boost is None else _boosts(request.boost, ids, notes)
+    rules = Rules(passes, per_list.get("allow"), per_list.get("deny"), caps, boosts, _seen(request))
+    return denying_own(rules, ids.own_nodes(), data.n_items) if data.is_graph else rules
+
+
+def _seen(request: IdRules) -> Seen:
+    if not isinstance(request, PersonalList | Audience):
+        return Seen.EXCLUDE
+    if request.only_seen:
+        return Seen.ONLY
+    return Seen.KEEP if request.keep_seen else Seen.EXCLUDE
+
+
+@dataclass(frozen=True)
+class _FilterReader:
+    """Reads ``allow`` or ``deny``. The form of the argument says what it binds, whatever ids it holds."""
+
+    keyword: str
+    ids: ListIds
+    notes: Notes
+
+    def read(self, given: FilterLike) -> np.ndarray | PerList:
+        """The indices that hold for all lists, or each list's own. An empty mapping names no id."""
+        if isinstance(given, Mapping) and given:
+            return self._of_mapping(given)
+        if isinstance(given, Interactions):
+            return self._of_log(given)
+        if len(getattr(given, "columns", ())) > 1:
+            return self._of_table(cast(Frame, given))
+        refuse_file(self.ids.entries, given)
+        return self._indices(id_list(cast(Ids, given)))
+
+    def _of_mapping(self, mapping: Mapping[object, Ids | None]) -> PerList:
+        """Only the entries of the lists that are asked for are read. None sets no rule."""
+        for owner, entries in mapping.items():
+            if not (entries is None or isinstance(entries, Iterable)):
+                raise DataError(
+                    f"{option(self.keyword)} maps {shown(owner)} to {shown(entries)}, which is no list.",
+                    f"A mapping gives each {self.ids.owner} a list of {self.ids.entry}s. "
+                    "To use its keys as ids, pass list(mapping).",
+                )
+        owners, codes = Vocabulary.encode(list(mapping))
+        if (codes < 0).any():
+            raise DataError(f"{option(self.keyword)} has a blank in the place of an id among its keys.")
+        has_rule = np.array([entries is not None for entries in mapping.values()])
+        is_asked = has_rule & np.isin(codes, owners.indices(self.ids.owners))
+        lists = [entries for entries, asked in zip(mapping.values(), is_asked.tolist(), strict=True) if asked]
+        for entries in lists:
+            refuse_file(self.ids.entries, entries)
+        vectors = [id_list(cast(Ids, entries)) for entries in lists]
+        rows = np.repeat(codes[is_asked], [len(vector) for vector in vectors])
+        columns = self._indices(id_list([id_ for vector in vectors for id_ in vector]))
+        found = self._lined_up(owners, self._known_pairs(rows, columns, len(owners)))
+        return found._replace(is_named=np.isin(owners.indices(self.ids.owners), codes[has_rule]))
+
+    def _of_table(self, table: Frame) -> PerList:
+        ids = self.ids
+        if isinstance(table, Sized) and len(table) == 0:
+            return PerList(Pairs.empty(len(ids.owners), len(ids.entries)), np.zeros(len(ids.owners), bool))
+        owner = "query" if ids.owner == "query" else None
+        try:
+            log = Interactions.from_frame(table, user=owner, value="none", time="none", event="none")
+        except DataError as error:  # whose remedy names keywords that no query has
+            raise DataError(
+                error.finding.partition(". ")[0],  # LEFTOVER
+                f"{option(self.keyword)} takes one column of ids, such as table[{ids.entry!r}], or a table "
+                f"with the columns {ids.owner} and {ids.entry}.",
+            ) from None
+        return self._of_log(log)
+
+    def _of_log(self, log: Interactions) -> PerList:
+        owners, entries, pairs = log.users, log.items, log.pairs
+        if self.ids.owner == "item":
+            owners, entries, pairs = entries, owners, pairs.transposed()
+        if entries is not self.ids.entries:
+            columns = self._indices(entries.ids)[pairs.indices]
+            pairs = self._known_pairs(pairs.pair_users(), columns, len(owners))
+        return self._lined_up(owners, pairs)
+
+    def _indices(self, entries: np.ndarray) -> np.ndarray:
+        return filter_indices(self.ids.entries, entries, self.keyword, self.notes)
+
+    def _known_pairs(self, rows: np.ndarray, columns: np.ndarray, n_rows: int) -> Pairs:
+        known = columns >= 0
+        ones = np.ones(np.count_nonzero(known), np.float32)
+        return sum_pairs(rows[known], columns[known], ones, (n_rows, len(self.ids.entries)))
+
+    def _lined_up(self, owners: Vocabulary, pairs: Pairs) -> PerList:
+        """Each list's row of ``pairs``, which has one for each of ``owners``."""
+        ids = self.ids
+        rows = owners.indices(ids.owners)
+        is_named = rows >= 0
+        if np.count_nonzero(np.bincount(rows[is_named])) < len(owners):
+            strangers = owners.ids[~ids.are_owners(owners.ids.tolist())].tolist()
+            if strangers:
+                whose = "history" if ids.known_owners is None else "user" if ids.owner == "user" else "item"
+                self.notes.notices.append(
+                    f"{option(self.keyword)} has {counted(len(strangers), 'list')} for no known {whose}, "
+                    f"which changed nothing: {listed(strangers, 5)}."
+                )
+        return PerList(rows_or_empty(pairs, rows), is_named)
+
+
+def _boosts(boost: Boost, ids: ListIds, notes: Notes) -> np.ndarray | None:
+    """A factor for each entry, or None if no id is boosted."""
+    if getattr(boost, "ndim", None) == 1 and hasattr(boost, "items"):  # a pandas Series, indexed by id
+        boost = dict(boost.items())
+    if not isinstance(boost, Mapping):
+        raise SettingsError(
+            f"{option('boost')} takes a mapping of {ids.entry} to factor, not {shown(boost)}."
+        )
+    if not boost:
+        return None
+    factors = [_checked_factor(id_, factor) for id_, factor in boost.items()]
+    boosted = id_list(list(boost))
+    indices = find(ids.entries, boosted, notes)
+    if indices.min() < 0:
+        unknown = boosted[indices < 0].tolist()
+        notes.add_unknown(unknown)
+        count = counted(len(unknown), ids.entry)
+        notes.notices.append(
+            f"{option('boost')} names {count} that the model does not have: {listed(unknown, 5)}."
+        )
+    boosts = np.ones(len(ids.entries) + 1)  # unknown ids land in the extra place
+    boosts[indices] = factors
+    return boosts[:-1]
+
+
+def _checked_factor(id_: object, factor: object) -> float:
+    if isinstance(factor, Decimal) and factor.is_finite():
+        factor = float(factor)
+    is_number = isinstance(factor, float | int | Real) and not isinstance(factor, bool)
+    if not is_number or not 0 < cast(float, factor) < math.inf:
+        found = f"the text {shown(factor)}" if isinstance(factor, str) else shown(factor)
+        raise SettingsError(f"The boost of {shown(id_)} must be a positive, finite number, not {found}.")
+    exact = factor.item() if isinstance(factor, np.generic) else factor
+    return float(max(1 / _MAX_BOOST, min(cast(float, exact), _MAX_BOOST)))

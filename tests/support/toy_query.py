@@ -1,0 +1,35 @@
+"""A query from outside the package."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from tallyrec.query.declarations import ItemRules, Length
+from tallyrec.query.ids import known_or_all
+from tallyrec.query.notes import Notes
+from tallyrec.query.rankings import item_ranking, list_length
+from tallyrec.query.request import About, Kind, Request
+from tallyrec.query.rule_arguments import ListIds, rules_of
+
+
+@dataclass(frozen=True, eq=False)
+class Favourites(ItemRules, Request):
+    """List the items that each user has most of."""
+
+    command = "favourites"
+    route = "/favourites"
+    owner = "user"
+
+    users: Annotated[object, About(Kind.USERS, "Whose favourites to list.")] = None
+    n: Length = 10
+    at_least: Annotated[float, About(Kind.NUMBER, "The smallest count to list.")] = 1
+
+    def answer(self, fit):
+        data = fit.data
+        notes = Notes()
+        users = known_or_all(data.users, self.users, "user")
+        owners = data.users.ids[users]
+        rules = rules_of(self, data, ListIds("user", owners, data.users, data.items), notes)
+        pairs = data.pairs.take(users)
+        pairs = pairs.where(pairs.values >= self.at_least)
+        lists = rules.best_of_pairs(pairs, pairs.values, list_length(self.n, len(users), data.n_items))
+        return notes.result(item_ranking(data, "user", owners, lists))
