@@ -1,15 +1,15 @@
 """The machine's limit for an epoch: gathering and scattering the same rows, with no arithmetic between."""
 
-import numba
 import numpy as np
 from common import timed
 
 from tallyrec.numerics.layout import interleaved_zeros
+from tallyrec.numerics.primitives.jit import kernel
 from tallyrec.numerics.primitives.lanes import WIDTH, load, prefetch, store
 from tallyrec.numerics.threads import Threads, balanced_spans
 
 
-@numba.njit(nogil=True, _nrt=False)
+@kernel
 def gather_and_scatter(indices, items, statistics, length, ahead):
     for p in range(len(indices)):
         row, later = indices[p] * length, indices[min(p + ahead, len(indices) - 1)] * length
