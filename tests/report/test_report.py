@@ -46,6 +46,14 @@ def test_a_familys_own_text_is_escaped(tmp_path, monkeypatch):
     assert re.findall(r"&lt;b&gt;(\w+)", page) == ["note", "title", "text", "heading", "column", "cell"]
 
 
+def test_a_scorer_without_capabilities_gets_the_other_sections(tmp_path, monkeypatch):
+    model = make("hpf").fit(labelled(tastes()))
+    monkeypatch.setattr(type(fitted(model).scorer), "provider", lambda scorer, capability: None)
+    tallyrec.write_report(model, tmp_path / "r.html")
+    titles = re.findall(r"<h2>(.*)</h2>", (tmp_path / "r.html").read_text("utf-8"))
+    assert titles == ["The data", "Convergence", "Example recommendations"]
+
+
 def test_a_single_pair_makes_a_report(tmp_path):
     tallyrec.write_report(make("fasthnbf").fit(csr_array([[2.0]])), tmp_path / "r.html")
     assert "already has every item" in (tmp_path / "r.html").read_text("utf-8")
