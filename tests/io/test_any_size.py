@@ -6,6 +6,7 @@ import lzma
 import threading
 from datetime import UTC, datetime
 
+import duckdb
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -15,8 +16,8 @@ from support.counts import counts
 from tallyrec import FastHNBF, Interactions, Table, read
 from tallyrec.data import events
 from tallyrec.errors import DataError, LimitError, SettingsError
-from tallyrec.io.files import delimited, engine, logs, plain_csv
-from tallyrec.io.files.text_table import TextTable
+from tallyrec.io.sources import delimited, engine, quote_guard
+from tallyrec.io.table import RawTable
 from tallyrec.numerics.thread_limit import limited_threads
 
 any_size = pytest.mark.usefixtures("both_ways")
@@ -94,18 +95,18 @@ def awkward_files(draw):
 @given(awkward_files(), st.sampled_from([None, None, True, False]), st.booleans(), st.sampled_from([9, 999]))
 def test_both_parsers_give_one_outcome(write, monkeypatch, content, quotes, drop_invalid, chunk_bytes):
     path = write(content)
-    monkeypatch.setattr(plain_csv, "_CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(logs, "BULK_BYTES", 2**30)
+    monkeypatch.setattr(quote_guard, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(delimited, "BULK_BYTES", 2**30)
     by_line = outcome(path, quotes=quotes, drop_invalid=drop_invalid)
-    monkeypatch.setattr(logs, "BULK_BYTES", 0)
+    monkeypatch.setattr(delimited, "BULK_BYTES", 0)
     assert outcome(path, quotes=quotes, drop_invalid=drop_invalid) == by_line
 
 
 @pytest.mark.parametrize("note", ['12" vinyl', '"a ""b"", c"', '"two\nlines, and more"', "ö"])
 def test_usual_quoting_stays_on_the_fast_path(note, write, monkeypatch):
-    monkeypatch.setattr(logs, "BULK_BYTES", 0)
-    monkeypatch.setattr(plain_csv, "_CHUNK_BYTES", 20)
-    monkeypatch.delattr(TextTable, "categoricals")
+    monkeypatch.setattr(delimited, "BULK_BYTES", 0)
+    monkeypatch.setattr(quote_guard, "_CHUNK_BYTES", 20)
+    monkeypatch.delattr(RawTable, "columns")
     text = "\ufeffuser,item,note\r\n" + f"ana,x,{note}\r\n" * 3
     assert counts(read(write(gzip.compress(text.encode()), "log.csv.gz"))) == {("ana", "x"): 3}
 
@@ -254,11 +255,11 @@ def test_duckdb_has_memory_for_its_threads(asked, threads, gigabytes):
 
 def test_one_thread_reads_and_sums(write, monkeypatch):
     limits, summers = [], set()
-    connect, from_triples = engine.duckdb.connect, events.Pairs.from_triples
-    monkeypatch.setattr(logs, "BULK_BYTES", 0)
+    connect, from_triples = duckdb.connect, events.Pairs.from_triples
+    monkeypatch.setattr(delimited, "BULK_BYTES", 0)
     monkeypatch.setattr(events, "_BLOCK_ROWS", 10)
     monkeypatch.setattr(
-        engine.duckdb, "connect", lambda config: limits.append(config["threads"]) or connect(config=config)
+        duckdb, "connect", lambda config: limits.append(config["threads"]) or connect(config=config)
     )
     monkeypatch.setattr(
         events.Pairs,

@@ -12,7 +12,7 @@ from support.counts import counts
 from tallyrec import read
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.files.text_table import TextTable
+from tallyrec.io.table import RawTable
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -201,9 +201,9 @@ def test_bad_options(options, write):
 
 
 def test_a_clean_large_file_is_not_read_line_by_line(write, monkeypatch):
-    monkeypatch.setattr("tallyrec.io.files.logs.BULK_BYTES", 0)
-    monkeypatch.setattr("tallyrec.io.files.engine._BATCH_ROWS", 2)
-    monkeypatch.delattr(TextTable, "categoricals")
+    monkeypatch.setattr("tallyrec.io.sources.delimited.BULK_BYTES", 0)
+    monkeypatch.setattr("tallyrec.io.sources.engine._BATCH_ROWS", 2)
+    monkeypatch.delattr(RawTable, "columns")
     write("user,item\nother,file\n", "it's1.csv")
     assert counts(read(write(CLEAN, "it's[1].csv"))) == EXPECTED
 

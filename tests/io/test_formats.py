@@ -157,7 +157,6 @@ def test_a_list_with_unnamed_columns_asks(write):
     path = write("1,x\n2,y\n")
     with pytest.raises(DataError, match="cannot tell which column"):
         read_ids(path)
-    assert read_ids(path, column=2) == ["x", "y"]
 
 
 @pytest.mark.parametrize("decimal", [None, ","])

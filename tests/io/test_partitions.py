@@ -8,8 +8,7 @@ from support.counts import counts
 
 from tallyrec import read, scan
 from tallyrec.errors import DataError
-from tallyrec.io.options import ReadOptions
-from tallyrec.io.reading import LogReader, read_history
+from tallyrec.io.reading import read_history
 
 NEW_YEAR = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
 
@@ -38,13 +37,13 @@ def part(request, tmp_path):
         ("year=2024/month=01/day=2/hour=3", 27),
     ],
 )
-def test_folders_give_the_time(folders, hours, tmp_path):
+def test_folders_give_the_time(folders, hours, tmp_path, read_as_a_worker):
     path = tmp_path / "logs" / folders / "part.csv"
     path.parent.mkdir(parents=True)
     path.write_text("user,item\nana,tea\n")
     expected = [NEW_YEAR + 3600 * hours]
     assert scan(tmp_path / "logs").read().events.times.tolist() == expected
-    assert LogReader(ReadOptions()).rows(path).arrays["time"].tolist() == expected  # as a worker reads it
+    assert read_as_a_worker(path).arrays["time"].tolist() == expected
 
 
 @pytest.mark.usefixtures("both_ways")

@@ -18,8 +18,6 @@ from support.counts import counts
 from tallyrec import Interactions, read
 from tallyrec.errors import DataError
 from tallyrec.io.lists import read_ids
-from tallyrec.io.options import ReadOptions
-from tallyrec.io.reading import LogReader
 
 NO = object()  # refused
 ANY_TEXT = object()  # as its library prints it
@@ -175,12 +173,12 @@ def test_durations_count_in_seconds_and_say_so(writer, tmp_path, caplog):
 
 
 @pytest.mark.parametrize("name", ["file_row_number", "FILE_ROW_NUMBER", "filename", "rowid", "n", "c0"])
-def test_no_column_name_is_special(name, tmp_path):
+def test_no_column_name_is_special(name, tmp_path, read_as_a_worker):
     table = pa.table({name: [10, 20, 0], "user": ["a", "b", "c"], "item": [1, 2, 3]})
     pq.write_table(table, path := tmp_path / "log.parquet", row_group_size=2)
     assert counts(read(path, value="none")) == {("a", 1): 1, ("b", 2): 1, ("c", 3): 1}
     assert counts(read(path, value=name)) == {("a", 1): 10, ("b", 2): 20}
-    assert LogReader(ReadOptions(value="none")).rows(path, (1, 3)).users.ids.tolist() == ["b", "c"]
+    assert read_as_a_worker(path, (1, 3), value="none").users.ids.tolist() == ["b", "c"]
 
 
 MATRIX = sparse.csr_array([[1, 0, 2], [0, 3, 0]])

@@ -1,13 +1,16 @@
 """A column as its distinct cells and a code for each row, so that each distinct cell is parsed once."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.errors import DataError
 
 CHUNK_ROWS = 1 << 16  # rows that are Python objects at one time
+NESTED_CELLS = "holds lists or records, such as several items in one cell."
+ONE_A_ROW = "Give each a row of its own."
 
 
 class Categorical(NamedTuple):
@@ -15,6 +18,15 @@ class Categorical(NamedTuple):
 
     categories: Sequence[object] | np.ndarray  # the distinct cells
     codes: np.ndarray  # each row's position in categories, or -1 for a null
+
+    @classmethod
+    def of_array(cls, array: np.ndarray) -> "Categorical":
+        """Encode an array of numbers or dates."""
+        if array.dtype.kind in "iu":
+            vocabulary, codes = Vocabulary.encode(array)  # which is quicker, and copies no whole column
+            return cls(vocabulary.ids, codes)
+        categories, codes = np.unique(array, return_inverse=True)
+        return cls(categories, codes.astype(np.int32))
 
     def per_row(self, results: np.ndarray, missing: float) -> np.ndarray:
         """Given a result for each category, the result for each row. A null gets ``missing``."""
@@ -28,17 +40,27 @@ class Categorical(NamedTuple):
         return vocabulary, self.per_row(indices, -1)
 
 
-class CategoricalBuilder:
-    """Encodes a column a chunk of rows at a time."""
+def as_categorical(column: Categorical | np.ndarray) -> Categorical:
+    """A column of labels, which no source gives as numbers."""
+    assert isinstance(column, Categorical)
+    return column
 
-    def __init__(self) -> None:
-        self._code_of: dict[Hashable, int] = {}
+
+class CategoricalBuilder:
+    """Encodes a column a chunk of rows at a time. ``where`` names the column in errors."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+        self._code_of: dict[object, int] = {}
         self._chunks = [np.empty(0, np.int32)]
 
-    def add(self, cells: Sequence[Hashable]) -> None:
+    def add(self, cells: Sequence[object]) -> None:
         """Append rows."""
         code_of = self._code_of
-        unseen = [cell for cell in dict.fromkeys(cells) if cell not in code_of]
+        try:
+            unseen = [cell for cell in dict.fromkeys(cells) if cell not in code_of]
+        except TypeError:  # a cell is not hashable
+            raise DataError(f"{self._where} {NESTED_CELLS}", ONE_A_ROW) from None
         code_of.update(zip(unseen, range(len(code_of), len(code_of) + len(unseen)), strict=True))
         self._chunks.append(np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells)))
 
@@ -47,8 +69,6 @@ class CategoricalBuilder:
         return Categorical(list(self._code_of), np.concatenate(self._chunks))
 
 
-class LogColumns(NamedTuple):
-    """The columns that a file reader fetched for a log, by role."""
-
-    ids: dict[str, Categorical]  # user, item and any event type
-    numbers: dict[str, np.ndarray | Categorical]  # any value and time: parsed already, or still text
+def LogColumns(ids: dict, numbers: dict) -> dict:
+    """Replaced by `tallyrec.io.logs.LogColumns.copy`."""
+    return ids | numbers

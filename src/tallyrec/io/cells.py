@@ -1,7 +1,7 @@
 """What each type of cell means as an id, a count and a time, for Parquet files, frames and workbooks.
 
-A reader says of which `Kind` a column is, and `check_kind` refuses the roles that make no sense for it. Cells
-that are Python objects, perhaps of mixed types, go through `cell_counts` and `cell_times`.
+A source says of which `Kind` a column is, and `check_kind` refuses the roles that make no sense for it. Cells
+that are Python objects, perhaps of mixed types, become text and are parsed as a text file's are.
 """
 
 import logging
@@ -16,8 +16,8 @@ import numpy as np
 
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
-from tallyrec.io.numbers import parse_numbers
-from tallyrec.io.times import parse_times
+from tallyrec.io.categorical import NESTED_CELLS, ONE_A_ROW
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.messages import option
 
 logger = logging.getLogger(__name__)
@@ -48,23 +48,17 @@ _REFUSED = {
 def check_kind(kind: Kind, role: str, where: str) -> None:
     """Refuse a column that cannot play its role, and say in what unit durations count."""
     if kind is Kind.NESTED:
-        raise DataError(f"{where} holds {kind.value}. Give each interaction a row of its own.")
+        raise DataError(f"{where} {NESTED_CELLS}", ONE_A_ROW)
     if kind is Kind.PERIOD:
-        raise DataError(f"{where} holds {kind.value}. Convert them with .dt.to_timestamp() before saving.")
+        raise DataError(f"{where} holds {kind.value}.", "Convert them with .dt.to_timestamp() before saving.")
     if kind in _REFUSED.get(role, _REFUSED["id"]):
         noun = {"value": "counts", "time": "times"}.get(role, "ids")
         remedy = f"Choose another column with {option(role)}"
         if noun != "ids":
             remedy += f", or read none with {option(role, 'none')}"
-        raise DataError(f"{where} holds {kind.value}, which cannot be {noun}. {remedy}.")
+        raise OptionNeededError(f"{where} holds {kind.value}, which cannot be {noun}.", f"{remedy}.", [role])
     if kind is Kind.DURATION:
         logger.warning("%s holds durations, which count in seconds.", where)
-
-
-def cell_counts(cells: Cells, decimal: str | None, where: str) -> np.ndarray:
-    """Distinct cells as float64, with NaN for those that are no counts."""
-    note_durations(cells, where)
-    return parse_numbers(list(map(count_text, cells)), decimal, where)
 
 
 def note_durations(cells: Cells, where: str) -> None:
@@ -97,6 +91,12 @@ def _typed_count(cell: object) -> float:
         return math.nan
 
 
-def cell_times(cells: Cells, date_order: str | None, where: str) -> np.ndarray:
-    """Distinct cells as seconds since 1970, or NaN. A date's text is ISO 8601, which no order changes."""
-    return parse_times(list(map(id_text, cells)), date_order, where)
+def array_cells(array: np.ndarray) -> list[object]:
+    """An array's cells. Floats and dates stay NumPy's, since Python's would gain digits or be numbers."""
+    return list(array) if array.dtype.kind in "Mf" else array.tolist()
+
+
+def as_float32(values: np.ndarray) -> np.ndarray:
+    """Counts as they are stored. One that overflows becomes infinite, for `Rows.check` to refuse."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)

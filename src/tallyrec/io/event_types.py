@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
 from tallyrec.data.event_weights import EventWeights, type_key
 from tallyrec.data.vocabulary import id_text
-from tallyrec.errors import DataError, SettingsError
+from tallyrec.errors import SettingsError
 from tallyrec.io.categorical import Categorical
-from tallyrec.io.options import ColumnChoice
+from tallyrec.io.errors import OptionNeededError
+from tallyrec.io.options import ColumnChoice, WeightsLike
 from tallyrec.io.rows import Locate, Rows
 from tallyrec.messages import listed, option
-
-WeightsLike: TypeAlias = Mapping[str, float] | Mapping[int, float]
-"""Each event type's weight. Types may be numbered."""
 
 _MISSING = -1.0  # in place of a weight: the row has no type
 _UNWEIGHTED = -2.0  # in place of a weight: the row's type has none
@@ -57,9 +54,10 @@ def check_and_weigh(
             {id_text(types.categories[code]) for code in np.unique(types.codes[unweighted]).tolist()}
         )
         known = f" There are weights for {listed(list(weights))}." if weights else ""
-        raise DataError(
-            f"{where}: no weight for the event type{'s' if len(names) > 1 else ''} {listed(names, 30)}. Give "
-            f"every type one with {option('weights')}, where 0 drops its rows.{known}"
+        raise OptionNeededError(
+            f"{where}: no weight for the event type{'s' if len(names) > 1 else ''} {listed(names, 30)}.",
+            f"Give every type one with {option('weights')}, where 0 drops its rows.{known}",
+            ["weights"],
         )
 
     rows.arrays["event"] = row_weights

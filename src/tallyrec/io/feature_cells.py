@@ -11,7 +11,7 @@ from tallyrec.data.features import FeatureColumn, FeatureKind
 from tallyrec.data.vocabulary import id_text, text_array
 from tallyrec.errors import DataError
 from tallyrec.io.cells import count_text
-from tallyrec.io.column_names import KEY, USUAL_NAMES, normalized_name, words_of
+from tallyrec.io.columns.names import KEY, USUAL_NAMES, normalized_name, words_of
 from tallyrec.io.numbers import looks_like_number, parse_numbers
 from tallyrec.io.options import CellFormat
 from tallyrec.io.times import looks_like_date, parse_times

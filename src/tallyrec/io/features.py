@@ -1,26 +1,26 @@
-"""Item features from a file, a frame, a `Table` or dicts."""
+"""Item features from any source of tables."""
 
 import logging
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence, Set
-from typing import NamedTuple, TypeAlias, cast
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FeatureColumn, FeatureKind, ItemFeatures
-from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError, LimitError
-from tallyrec.io.column_names import USUAL_NAMES, normalized_name
-from tallyrec.io.columns import ColumnMatcher
+from tallyrec.io.columns.lists import ListMatcher
+from tallyrec.io.columns.names import USUAL_NAMES, normalized_name
 from tallyrec.io.feature_cells import feature_column, plain_cell
-from tallyrec.io.files.matrices import MatrixTable
-from tallyrec.io.files.opening import column_matcher, files_of, open_table
-from tallyrec.io.files.text_table import TextTable
 from tallyrec.io.options import CellFormat, Layout
-from tallyrec.io.types import Frame
+from tallyrec.io.row_rules import data_rows, extra_rows_of_items
+from tallyrec.io.sources.registry import inputs_of, open_table
+from tallyrec.io.table import RawTable
+from tallyrec.io.types import TableLike
 from tallyrec.messages import counted, listed, shown
 
 logger = logging.getLogger(__name__)
@@ -34,26 +34,12 @@ class FeatureFile(NamedTuple):
     cell_format: CellFormat = CellFormat()
 
 
-Records: TypeAlias = Sequence[Mapping[str, object]]
 FeaturesLike: TypeAlias = (
-    str
-    | os.PathLike[str]
-    | FeatureFile
-    | Table
-    | Frame
-    | Mapping[str, object]
-    | Mapping[int, object]
-    | Records
+    TableLike | FeatureFile | Mapping[str, object] | Mapping[int, object] | Sequence[Mapping[str, object]]
 )
 """A file or a table; a dict of columns; or a dict for each item, in a list or by id."""
 
 MAX_COLUMNS = 2000
-_IN_MEMORY = "The table of item features"
-_KEYS = "the keys"  # what the ids of a dict by item are called
-_FORMS = (
-    "Give a file, a frame, columns such as {'item': ['tea'], 'tags': ['green|hot']}, "
-    "or rows such as {'tea': {'tags': 'green|hot'}}."
-)
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas calls an index that it saved
 _KIND_WORDS = {
     FeatureKind.CATEGORY: "categories",
@@ -64,8 +50,8 @@ _KIND_WORDS = {
 }
 
 
-class _RawTable(NamedTuple):
-    """A table's cells, as its format holds them."""
+class _Catalogue(NamedTuple):
+    """The cells of a table of item features, as its source holds them."""
 
     origin: str
     id_name: str
@@ -79,14 +65,9 @@ def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
 
     A column that its features already have is taken as it was before.
     """
-    if isinstance(source, str | os.PathLike):
-        source = FeatureFile(source)
-    if isinstance(source, FeatureFile):
-        raw = _from_files(source.path, source.encoding)
-        cell_format = source.cell_format
-    else:
-        raw = _from_memory(source)
-        cell_format = CellFormat()
+    given, encoding, cell_format = source if isinstance(source, FeatureFile) else (source, None, CellFormat())
+    layout = Layout(encoding=encoding, is_catalogue=True, is_id=data.items.has, noun="table of item features")
+    raw = _read_cells(given, layout)
     earlier = data.item_table.features
     known = {} if earlier is None else earlier.columns
     if raw.id_name.casefold() in map(str.casefold, known):
@@ -95,12 +76,12 @@ def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
             "Put the ids in a column called item."
         )
     items, rows = _distinct_rows(raw)
-    spellings = {name.casefold(): name for name in known if name not in raw.columns}
+    earlier_names = {name.casefold(): name for name in known if name not in raw.columns}
     columns: dict[str, FeatureColumn] = {}
     blank = []
-    for given, cells in raw.columns.items():
-        name = given if given in known else spellings.pop(given.casefold(), given)
-        where = f"{raw.origin}: the column {shown(given)}"
+    for heading, cells in raw.columns.items():
+        name = heading if heading in known else earlier_names.pop(heading.casefold(), heading)
+        where = f"{raw.origin}: the column {shown(heading)}"
         distinct = [cells[row] for row in rows.tolist()]
         column = feature_column(name, distinct, cell_format, where, known.get(name), raw.assume_point)
         if column is None:
@@ -129,20 +110,12 @@ def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
     return features
 
 
-def _from_files(paths: str | os.PathLike[str], encoding: str | None) -> _RawTable:
-    """The rows of a file, or of all files of a folder or a pattern."""
+def _read_cells(given: object, layout: Layout) -> _Catalogue:
+    """The rows of one table, or of all files of a folder or a pattern."""
     parts = []
-    for path in files_of(paths):
-        with open_table(path, Layout(encoding=encoding, keeps_lists=True)) as table:
-            if isinstance(table, MatrixTable):
-                raise DataError(
-                    f"{table.origin} is a matrix. Item features need a table with a column of ids."
-                )
-            _check_width(table.origin, table.names)
-            has_header = not isinstance(table, TextTable) or table.has_header
-            position = column_matcher(table).for_features() if has_header else 0
-            part = _raw_table(table.origin, table.names, table.all_cells(), position)
-            parts.append(part._replace(assume_point=table.assume_point))
+    for each in inputs_of(given):
+        with open_table(each, layout) as table:
+            parts.append(_cells_of(table))
     if len(parts) == 1:
         return parts[0]
     names = dict.fromkeys(name for part in parts for name in part.columns)
@@ -151,70 +124,33 @@ def _from_files(paths: str | os.PathLike[str], encoding: str | None) -> _RawTabl
         for name in names
     }
     ids = [id_ for part in parts for id_ in part.ids]
-    return _RawTable(str(paths), parts[0].id_name, ids, columns, all(part.assume_point for part in parts))
+    return _Catalogue(str(given), parts[0].id_name, ids, columns, all(part.assume_point for part in parts))
 
 
-def _from_memory(source: object) -> _RawTable:
-    if isinstance(source, Table):
-        names, cells = _columns({name: source[name] for name in source.columns})
-    elif isinstance(source, Mapping) and source and all(isinstance(row, Mapping) for row in source.values()):
-        names, cells = _records(list(source.values()))
-        _check_width(_IN_MEMORY, names)
-        return _raw_table(_IN_MEMORY, [_KEYS, *names], [list(source), *cells], 0)
-    elif isinstance(source, Mapping):
-        names, cells = _columns(source)
-    elif isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
-        names, cells = _records(source)
-    elif hasattr(source, "collect") or hasattr(source, "columns"):  # a lazy frame warns about its columns
-        from tallyrec.io.frames import frame_cells  # Narwhals is slow to import
-
-        names, cells = frame_cells(cast(Frame, source))
-    else:
-        raise DataError(f"Item features cannot be read from this {type(source).__name__}. {_FORMS}")
-    if not names:
-        raise DataError(f"{_IN_MEMORY} is empty.")
-    _check_width(_IN_MEMORY, names)
-    return _raw_table(_IN_MEMORY, names, cells, ColumnMatcher(_IN_MEMORY, names).for_features())
-
-
-def _columns(columns: Mapping[str, object]) -> tuple[list[str], list[list[object]]]:
-    """The names and cells of a dict of columns."""
-    cells: list[list[object]] = []
-    for name, column in columns.items():
-        if not isinstance(name, str) or isinstance(column, str | Set) or not isinstance(column, Collection):
-            raise DataError(f"{_IN_MEMORY} has no column of cells under {shown(name)}. {_FORMS}")
-        is_plain = isinstance(column, np.ndarray) and column.dtype.kind not in "Mf"
-        cells.append(cast(np.ndarray, column).tolist() if is_plain else list(column))
-        if len(cells[-1]) != len(cells[0]):
-            raise DataError(f"{_IN_MEMORY} has columns of unequal length, such as {shown(name)}. {_FORMS}")
-    return list(columns), cells
-
-
-def _records(rows: Records) -> tuple[list[str], list[list[object]]]:
-    """The names and cells of rows that are dicts. A key that a row lacks is a blank."""
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    return list(map(str, keys)), [[row.get(key) for row in rows] for key in keys]
-
-
-def _check_width(origin: str, names: Sequence[str]) -> None:
-    if len(names) > MAX_COLUMNS:
+def _cells_of(table: RawTable) -> _Catalogue:
+    """The cells in a table's rows of data."""
+    if not table.names:
+        raise DataError(f"{table.subject} is empty.")
+    if len(table.names) > MAX_COLUMNS:
         raise LimitError(
-            f"{origin} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Put flags into one column of lists, such as a|b."
+            f"{table.subject} has {len(table.names):,} columns, and the limit is {MAX_COLUMNS:,}.",
+            "Put flags into one column of lists, such as a|b.",
         )
-
-
-def _raw_table(origin: str, names: Sequence[str], cells: list[list[object]], id_position: int) -> _RawTable:
+    id_position = ListMatcher(table).for_features()
+    rows = list(table.rows())
+    extra = extra_rows_of_items(table, id_position, [id_text(row[id_position]) for row in rows], rows)
+    rows = list(compress(rows, data_rows(table, extra, len(rows)).tolist()))
     columns: dict[str, list[object]] = {}
-    for position, name in enumerate(names):
+    for position, name in enumerate(table.names):
         if name in columns:
-            raise DataError(f"{origin} has two columns called {shown(name)}. Rename one.")
+            raise DataError(f"{table.subject} has two columns called {shown(name)}.", "Rename one.")
         if position != id_position and not _ROW_NUMBERS.fullmatch(name):
-            columns[name] = cells[position]
-    return _RawTable(origin, names[id_position], cells[id_position], columns)
+            columns[name] = [row[position] for row in rows]
+    ids = [row[id_position] for row in rows]
+    return _Catalogue(table.subject, table.names[id_position], ids, columns, table.assume_point)
 
 
-def _distinct_rows(raw: _RawTable) -> tuple[Vocabulary, np.ndarray]:
+def _distinct_rows(raw: _Catalogue) -> tuple[Vocabulary, np.ndarray]:
     """The items, and each one's row. An item may have several rows only if they agree."""
     if any(isinstance(id_, list | dict | np.ndarray) for id_ in raw.ids):
         raise DataError(f"{raw.origin} has lists in {shown(raw.id_name)}. Give each item a row of its own.")
@@ -250,7 +186,7 @@ def _name_column(columns: dict[str, FeatureColumn]) -> str | None:
     return next((name for name in texts if re.fullmatch(USUAL_NAMES["name"][0], normalized_name(name))), None)
 
 
-def _notice(raw: _RawTable, features: ItemFeatures, blank: list[str], n_matched: int) -> str:
+def _notice(raw: _Catalogue, features: ItemFeatures, blank: list[str], n_matched: int) -> str:
     """How the table was read, in words."""
     taken = []
     for kind, words in _KIND_WORDS.items():

@@ -1,86 +1,62 @@
-"""Item names and lists of ids from files."""
+"""Item names and lists of ids, from any source of tables."""
 
+import os
 from collections.abc import Callable
+
+import numpy as np
 
 from tallyrec.data.vocabulary import id_text, text_array
 from tallyrec.errors import DataError
-from tallyrec.io.categorical import Categorical
-from tallyrec.io.column_names import roles_named
-from tallyrec.io.files.opening import Paths, column_matcher, files_of, open_table
-from tallyrec.io.options import ColumnChoice, Layout, names_among
+from tallyrec.io.categorical import as_categorical
+from tallyrec.io.columns.lists import ListMatcher
+from tallyrec.io.columns.logs import LogMatcher
+from tallyrec.io.columns.names import roles_named
+from tallyrec.io.options import Layout
+from tallyrec.io.roles import ID_ROLES
+from tallyrec.io.row_rules import IdColumn, data_rows, extra_rows_of_items, extra_rows_of_pairs
+from tallyrec.io.sources.registry import inputs_of, open_table
+from tallyrec.io.table import Column, RawTable
+from tallyrec.io.types import TableLike
 
 
-def read_names(
-    paths: Paths,
-    *,
-    item: ColumnChoice = None,
-    name: ColumnChoice = None,
-    sep: str | None = None,
-    header: bool | None = None,
-    skip: int = 0,
-    quotes: bool | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-) -> dict[str, str]:
-    """Each item id's name, both as text. Of two names for one id, the first counts. Options as in `read`."""
-    layout = Layout(
-        sep=sep,
-        header=header,
-        skip=skip,
-        quotes=quotes,
-        sheet=sheet,
-        encoding=encoding,
-        chosen_names=names_among(item, name),
-    )
+def read_names(given: TableLike, *, encoding: str | None = None) -> dict[str, str]:
+    """Each item id's name, both as text. Of two names for one id, the first counts.
+
+    Names go only to items that the data has, so a total or a repeated header among them does no harm.
+    """
     names: dict[str, str] = {}
-    for path in files_of(paths):
-        with open_table(path, layout) as table:
-            positions = column_matcher(table).for_names({"item": item, "name": name})
-            id_column, name_column = table.categoricals([positions["item"], positions["name"]])
-        for id_, text in zip(_texts(id_column), _texts(name_column), strict=True):
-            if id_ and text:
-                names.setdefault(id_, text)
-    if not names:
-        raise DataError(f"{table.origin} holds no names.")
+    for each in inputs_of(given):
+        with open_table(each, Layout(encoding=encoding, noun="table of names")) as table:
+            columns = table.columns(ListMatcher(table).for_names())
+        for id_, name in zip(_texts(columns["item"]), _texts(columns["name"]), strict=True):
+            if id_ and name:
+                names.setdefault(id_, name)
+    if not names and isinstance(given, str | os.PathLike):
+        raise DataError(f"{table.subject} holds no names.")
     return names
 
 
 def read_ids(
-    paths: Paths,
+    given: TableLike,
     *,
     role: str = "item",
-    column: ColumnChoice = None,
-    sep: str | None = None,
-    header: bool | None = None,
-    sheet: str | None = None,
     encoding: str | None = None,
     is_id: Callable[[str], bool] | None = None,
 ) -> list[str]:
-    """The distinct ids of a list, as text and in the file's order: one on each line, or a table's column.
+    """The distinct ids of a list, as text and in its order: one on each line, or a table's column.
 
-    ``role`` is ``"item"`` or ``"user"``, and picks the column by its usual names. The file may be empty.
+    ``role`` is ``"item"`` or ``"user"``, and picks the column by its usual names. The list may be empty.
     ``is_id`` tells the known ids, so that a first line such as ``Book`` is not lost as a header.
     """
-    layout = Layout(
-        sep=sep,
-        header=header,
-        sheet=sheet,
-        encoding=encoding,
-        chosen_names=names_among(column),
-        is_list=True,
-        is_id=is_id,
-    )
     ids: list[str] = []
-    for path in files_of(paths):
-        with open_table(path, layout) as table:
-            position = column_matcher(table).for_ids(role, column)
-            (id_column,) = table.categoricals([position])
-        ids += _texts(id_column)
-    return list(dict.fromkeys(filter(None, ids)))
+    for each in inputs_of(given):
+        with open_table(each, Layout(encoding=encoding, is_list=True, is_id=is_id)) as table:
+            ids += _listed_ids(table, role)
+    return _distinct(ids)
 
 
 def read_own_ids(
-    paths: Paths, owner: str, *, encoding: str | None = None, is_id: Callable[[str], bool] | None = None
+    given: TableLike, owner: str, *, encoding: str | None = None, is_id: Callable[[str], bool] | None = None
 ) -> tuple[list[str] | None, list[str]]:
     """Each row's owner and id, or None and what `read_ids` gives if there is no ``owner`` column.
 
@@ -89,25 +65,48 @@ def read_own_ids(
     role = "user" if owner == "item" else "item"
     owners: list[str] = []
     ids: list[str] = []
-    for path in files_of(paths):
-        with open_table(path, Layout(encoding=encoding, is_list=True, is_id=is_id)) as table:
+    for each in inputs_of(given):
+        with open_table(each, Layout(encoding=encoding, is_list=True, is_id=is_id)) as table:
             named = roles_named(table.names, by_words=True) | ({"query"} & set(table.names))
             if len(table.names) > 1 and {owner, role} <= named:
-                chosen = {"user": owner if owner == "query" else None, "value": "none", "time": "none"}
-                found = column_matcher(table).for_interactions(chosen | {"event": "none"})
-                positions = [found["item" if role == "user" else "user"], found[role]]
+                users, items = _listed_pairs(table, user="query" if owner == "query" else None)
+                owners += items if owner == "item" else users
+                ids += users if owner == "item" else items
             else:
-                positions = [column_matcher(table).for_ids(role, None)]
-            *owner_column, id_column = table.categoricals(positions)
-        owners += [text for column in owner_column for text in _texts(column)]
-        ids += _texts(id_column)
+                ids += _listed_ids(table, role)
     if not owners:
-        return None, list(dict.fromkeys(filter(None, ids)))
+        return None, _distinct(ids)
     if len(owners) != len(ids) or not all(owners):
-        raise DataError(f"Some rows of {paths} have no {owner}. Give each row one, or leave that column out.")
+        raise DataError(
+            f"Some rows of {given} have no {owner}.", "Give each row one, or leave that column out."
+        )
     return owners, ids
 
 
-def _texts(column: Categorical) -> list[str]:
+def _listed_ids(table: RawTable, role: str) -> list[str]:
+    """The id in each row of data."""
+    position = ListMatcher(table).for_ids(role)
+    ids = _texts(table.columns({role: position})[role])
+    extra = extra_rows_of_items(table, position, ids.tolist(), table.rows())
+    return ids[data_rows(table, extra, len(ids))].tolist()
+
+
+def _listed_pairs(table: RawTable, user: str | None) -> list[list[str]]:
+    """The user in each row of data, and the item. ``user`` names the users' column if it is unusual."""
+    positions = LogMatcher(table).for_log({"user": user, "value": "none", "time": "none", "event": "none"})
+    fetched = table.columns(positions)
+    columns = [
+        IdColumn(table.names[positions[role]], *as_categorical(fetched[role]).as_ids()) for role in ID_ROLES
+    ]
+    is_data = data_rows(table, extra_rows_of_pairs(table, columns, {}), len(columns[0].indices))
+    return [column.texts()[is_data].tolist() for column in columns]
+
+
+def _texts(column: Column) -> np.ndarray:
     """Each row's cell as text. A null, whose code is -1, gets the "" at the end."""
-    return text_array([*map(id_text, column.categories), ""])[column.codes].tolist()
+    categories, codes = as_categorical(column)
+    return text_array([*map(id_text, categories), ""])[codes]
+
+
+def _distinct(ids: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, ids)))

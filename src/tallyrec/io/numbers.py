@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallyrec.errors import DataError
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.messages import option, shown
 
 _SPACERS = " _\u00a0\u202f\u2009'\u2019"
@@ -55,7 +55,9 @@ def parse_numbers(
     remedy = f"Give the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}."
     if len(only_point) and len(only_comma):
         examples = f"{shown(texts[only_point[0]])} and {shown(texts[only_comma[0]])}"
-        raise DataError(f"{where} mixes decimal points and commas, as in {examples}. {remedy}")
+        raise OptionNeededError(
+            f"{where} mixes decimal points and commas, as in {examples}.", remedy, ["decimal"]
+        )
     if len(only_point):
         return with_point
     if len(only_comma):
@@ -64,7 +66,9 @@ def parse_numbers(
         text = texts[ambiguous]
         if "," in text or not assume_point:
             low, high = sorted([with_point[ambiguous], with_comma[ambiguous]])
-            raise DataError(f"{where} has {shown(text)}, which could be {low:g} or {high:g}. {remedy}")
+            raise OptionNeededError(
+                f"{where} has {shown(text)}, which could be {low:g} or {high:g}.", remedy, ["decimal"]
+            )
     return with_point
 
 

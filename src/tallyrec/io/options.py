@@ -1,15 +1,20 @@
-"""What a caller can say about how to read a log."""
+"""What a caller can say about how to read a table."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from tallyrec.errors import SettingsError
+from tallyrec.io.roles import ROLES
 from tallyrec.io.times import DATE_ORDERS
 from tallyrec.messages import option, shown
+from tallyrec.settings import flag
 
 ColumnChoice: TypeAlias = str | int | None
 """A column's name or its number from 1. None asks for a guess; False or "none" says there is none."""
+
+WeightsLike: TypeAlias = Mapping[str, float] | Mapping[int, float]
+"""Each event type's weight. Types may be numbered."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +27,7 @@ class ReadOptions:
     time: ColumnChoice = None
     event: ColumnChoice = None
     context: ColumnChoice = None
-    weights: Mapping[str, float] | Mapping[int, float] | None = None
+    weights: WeightsLike | None = None
     edges: bool = False
     sep: str | None = None
     header: bool | None = None
@@ -34,6 +39,25 @@ class ReadOptions:
     date_order: str | None = None
     drop_invalid: bool = False
     n_threads: int | None = None
+
+    def chosen_columns(self) -> dict[str, ColumnChoice]:
+        """The choice for each role."""
+        return {role: getattr(self, role) for role in ROLES}
+
+    def layout(self) -> "Layout":
+        """The options that a source needs to open a table."""
+        texts = [choice for choice in self.chosen_columns().values() if isinstance(choice, str)]
+        return Layout(
+            sep=self.sep,
+            header=self.header,
+            encoding=self.encoding,
+            quotes=self.quotes,
+            skip=self.skip,
+            sheet=self.sheet,
+            decimal=self.decimal,
+            chosen_names=tuple(text for text in texts if text != "none" and not text.strip().isdecimal()),
+            edges=bool(flag("edges", self.edges)),
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +78,7 @@ class CellFormat:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """How a file arranges its table. None leaves it to be inferred from the file."""
+    """What a source is told of a table. None leaves it to be inferred from the input."""
 
     sep: str | None = None
     header: bool | None = None
@@ -62,11 +86,13 @@ class Layout:
     quotes: bool | None = None
     skip: int = 0
     sheet: str | None = None
+    decimal: str | None = None
     chosen_names: tuple[str, ...] = ()  # column names that the caller gave, which mark a row as the header
     edges: bool = False  # the names of an edge's two ends mark a row as the header
     is_list: bool = False  # one column is enough, and so is no row
-    is_id: Callable[[str], bool] | None = None  # whether a list's first line is an id, whatever it spells
-    keeps_lists: bool = False  # whether a JSON list is a cell, which is otherwise left out
+    is_catalogue: bool = False  # a row for each item, whose cells may be lists
+    is_id: Callable[[str], bool] | None = None  # whether a text is a known id, and so no header and no total
+    noun: str | None = None  # what messages call a table in memory, such as "table of names"
     span: tuple[int, int] | None = None  # the rows to read of a Parquet file
 
     def __post_init__(self) -> None:
@@ -75,9 +101,3 @@ class Layout:
         for name, setting in (("header", self.header), ("quotes", self.quotes)):
             if not isinstance(setting, bool | None):
                 raise SettingsError(f"{option(name)} must be True, False or None, not {shown(setting)}.")
-
-
-def names_among(*choices: ColumnChoice) -> tuple[str, ...]:
-    """The choices that give a column by its name."""
-    texts = [choice for choice in choices if isinstance(choice, str)]
-    return tuple(text for text in texts if text != "none" and not text.strip().isdecimal())

@@ -1,4 +1,4 @@
-"""The checks and the sum that rows go through, whether they came from a file, a frame or a matrix."""
+"""The checks and the sum that the rows of a log go through, whether a table or a matrix held them."""
 
 import logging
 from collections import Counter
@@ -11,9 +11,12 @@ import numpy as np
 from tallyrec.data.contexts import Contexts
 from tallyrec.data.dataset import DatasetT
 from tallyrec.data.events import MAX_VALUE, Events, check_sums, occurring, renumbered, sum_pairs
+from tallyrec.data.graph import as_graph
 from tallyrec.data.source import Source, describe_dropped
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
+from tallyrec.io.errors import OptionNeededError
+from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES, noun_of
 from tallyrec.io.times import EARLIEST_EPOCH
 from tallyrec.messages import counted, option, shown
 
@@ -31,11 +34,19 @@ class Rows:
     """One table's rows as arrays. Until `check`, a missing id is -1 and a bad value or time is NaN."""
 
     source: Source
-    users: Vocabulary
-    items: Vocabulary
-    arrays: dict[str, np.ndarray]  # by role: int32 user and item, float32 value, and perhaps float64 time
+    ids: dict[str, Vocabulary] = field(default_factory=dict)  # by role: the users, items and any contexts
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # by role: indices into `ids`, or numbers
     dropped: Counter[str] = field(default_factory=Counter)  # reason -> rows
-    contexts: Vocabulary | None = None  # if the arrays have an int32 context too
+
+    @property
+    def users(self) -> Vocabulary:
+        """The ids that ``arrays["user"]`` indexes."""
+        return self.ids["user"]
+
+    @property
+    def items(self) -> Vocabulary:
+        """The ids that ``arrays["item"]`` indexes."""
+        return self.ids["item"]
 
     def check(
         self, locate: Locate, drop_invalid: bool, skipped: Mapping[str, np.ndarray] | None = None
@@ -58,8 +69,9 @@ class Rows:
 
     def _drop(self, keep: np.ndarray, mask: np.ndarray, reason: str) -> None:
         """Clear the rows of ``mask`` in ``keep``. Each is counted under the first reason that drops it."""
-        self.dropped[reason] += int(np.count_nonzero(keep & mask))
-        keep &= ~mask
+        if mask.any():
+            self.dropped[reason] += int(np.count_nonzero(keep & mask))
+            keep &= ~mask
 
     def _invalid_row_error(self, invalid: np.ndarray, locate: Locate) -> DataError:
         """The error that points at the first invalid cell."""
@@ -72,9 +84,9 @@ class Rows:
             remedy += f", or read no times with {option('time', 'none')}"
         if role == "value" and "event" in self.arrays:
             remedy += f", or count each row by its weight alone with {option('value', 'none')}"
-        fault = f"{where}: {_describe_fault(role, cell, self.arrays[role][row])}. {remedy}."
+        fault = f"{where}: {_describe_fault(role, cell, self.arrays[role][row])}."
         doubts = [note for note in self.source.notes if option(role) in note]  # about the column's role
-        return DataError(" ".join([fault, *doubts]))
+        return OptionNeededError(fault, " ".join([f"{remedy}.", *doubts]), ["drop_invalid"])
 
 
 def _is_invalid(role: str, array: np.ndarray) -> np.ndarray:
@@ -87,12 +99,8 @@ def _is_invalid(role: str, array: np.ndarray) -> np.ndarray:
 
 def _describe_fault(role: str, cell: object, parsed: float) -> str:
     """What is wrong with an invalid cell, given the number that it was parsed to."""
-    if role in ("user", "item"):
-        return f"the {role} id is missing"
-    if role == "context":
-        return "the context is missing"
-    if role == "event":
-        return "the event type is missing"
+    if role not in NUMBER_ROLES:
+        return f"the {noun_of(role)}{' id' if role in ID_ROLES else ''} is missing"
     if role == "time":
         return f"{shown(cell)} is not a time" if id_text(cell) else "the time is missing"
     if parsed < 0:
@@ -106,10 +114,23 @@ def _describe_fault(role: str, cell: object, parsed: float) -> str:
     )
 
 
-def as_float32(values: np.ndarray) -> np.ndarray:
-    """Values as they are stored. One that overflows becomes infinite, for `Rows.check` to refuse."""
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32)
+def joint_source(sources: list[Source]) -> Source:
+    """One source for several files, which must agree on whether there are counts and times."""
+    for role in ROLES:
+        having = [source.origin for source in sources if role in source.columns]
+        lacking = [source.origin for source in sources if role not in source.columns]
+        if having and lacking and role not in ID_ROLES:
+            raise OptionNeededError(
+                f"{having[-1]} has {'an' if role == 'event' else 'a'} {role} column and {lacking[-1]} "
+                "has none.",
+                f"Give the files the same columns, or read both without it: {option(role, 'none')}.",
+                [role],
+            )
+    n_files = len({source.origin for source in sources})
+    if n_files == 1:
+        return sources[0]
+    forms = " and ".join(dict.fromkeys(source.form for source in sources))
+    return replace(sources[0], origin=f"{n_files:,} files from {sources[0].origin} on", form=forms)
 
 
 def sum_rows(
@@ -117,8 +138,8 @@ def sum_rows(
 ) -> DatasetT:
     """Join checked tables and sum them into a ``cls``. The tables give up their arrays, to save memory."""
     dropped = dict(sum((table.dropped for table in tables), Counter()))
-    users, user_indices = _join_ids([table.users for table in tables], _pop(tables, "user"), keep_unused_ids)
-    items, item_indices = _join_ids([table.items for table in tables], _pop(tables, "item"), keep_unused_ids)
+    users, user_indices = _join_ids(tables, "user", keep_unused_ids)
+    items, item_indices = _join_ids(tables, "item", keep_unused_ids)
     values = _concatenate(_pop(tables, "value"))
     if len(values) == 0 and not keep_unused_ids:
         raise no_interactions(source.origin, dropped)
@@ -141,14 +162,33 @@ def sum_rows(
     )
 
 
+def sum_edges(
+    cls: type[DatasetT], tables: Sequence[Rows], source: Source, keep_unused_ids: bool = False
+) -> DatasetT:
+    """As `sum_rows`, for rows that join two nodes. A row is *used* when it starts an edge."""
+    for rows in tables:
+        _drop_self_loops(rows)
+    n_rows = sum(len(rows.arrays["user"]) for rows in tables)
+    graph = as_graph(sum_rows(cls, tables, source, keep_unused_ids=keep_unused_ids))
+    assert graph.source is not None
+    n_edges = graph.n_pairs // 2
+    return replace(graph, source=replace(graph.source, used=n_edges, merged=n_rows - n_edges))
+
+
+def _drop_self_loops(rows: Rows) -> None:
+    is_loop = rows.items.indices(rows.users.ids, warn=True)[rows.arrays["user"]] == rows.arrays["item"]
+    if is_loop.any():
+        rows.dropped["self-loop"] += int(is_loop.sum())
+        rows.arrays = {role: array[~is_loop] for role, array in rows.arrays.items()}
+
+
 def _contexts(
     tables: Sequence[Rows], users: np.ndarray, items: np.ndarray, source: Source
 ) -> Contexts | None:
     """The context of each joined row, if a column of them was read."""
-    vocabularies = [table.contexts for table in tables if table.contexts is not None]
-    if not vocabularies:
+    if "context" not in source.columns:
         return None
-    vocabulary, indices = _join_ids(vocabularies, _pop(tables, "context"), keep_unused=False)
+    vocabulary, indices = _join_ids(tables, "context", keep_unused=False)
     vocabulary.warn_of_float_ids()
     warn_of_missing_marks(
         source.origin, "context", vocabulary, lambda index: np.count_nonzero(indices == index)
@@ -202,17 +242,20 @@ def _concatenate(arrays: list[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _join_ids(
-    vocabularies: list[Vocabulary], index_arrays: list[np.ndarray], keep_unused: bool
-) -> tuple[Vocabulary, np.ndarray]:
-    """One vocabulary for several tables, and every row's index in it. Overwrites ``index_arrays``."""
+def _join_ids(tables: Sequence[Rows], role: str, keep_unused: bool) -> tuple[Vocabulary, np.ndarray]:
+    """One vocabulary for a role in all tables, and every row's index in it."""
+    vocabularies = [table.ids[role] for table in tables]
+    index_arrays = _pop(tables, role)
     joint, *others = vocabularies
     if others:
         joint = joint.union(*others)
         for vocabulary, own in zip(vocabularies, index_arrays, strict=True):
             own[:] = joint.indices(vocabulary.ids).astype(np.int32)[own]
     indices = _concatenate(index_arrays)
-    if keep_unused:
-        return joint, indices
-    used = occurring(indices, len(joint))
-    return joint.take(used), renumbered(indices, used)
+    return (joint, indices) if keep_unused else without_unused(joint, indices)
+
+
+def without_unused(ids: Vocabulary, indices: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+    """The ids that some row has, and every row's index among them."""
+    used = occurring(indices, len(ids))
+    return ids.take(used), renumbered(indices, used)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tallyrec.errors import SettingsError
-from tallyrec.io.files.opening import Paths
 from tallyrec.io.interactions import Interactions, NamesLike
 from tallyrec.io.options import ReadOptions
 from tallyrec.io.reading import load_names, read_log
+from tallyrec.io.sources.paths import Paths
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tallyrec.errors import DataError
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.numbers import parse_number
 from tallyrec.messages import option, shown
 
@@ -122,17 +122,19 @@ def _parse_in_best_order(texts: Sequence[str], date_order: str | None, where: st
         only_best = np.flatnonzero(~np.isnan(seconds[best]) & np.isnan(seconds[other]))
         if len(only_best):
             only_other = np.flatnonzero(np.isnan(seconds[best]) & ~np.isnan(seconds[other]))
-            raise DataError(
+            raise OptionNeededError(
                 f"{where} mixes two orders of day and month, as in {shown(texts[only_best[0]])} and "
-                f"{shown(texts[only_other[0]])}. Write all dates in one order, or give the right one with "
-                f"{option('date_order')}."
+                f"{shown(texts[only_other[0]])}.",
+                f"Write all dates in one order, or give the right one with {option('date_order')}.",
+                ["date_order"],
             )
         differing = np.flatnonzero(~np.isnan(seconds[best]) & (seconds[best] != seconds[other]))
         if len(differing):
-            raise DataError(
+            raise OptionNeededError(
                 f"{where} has dates such as {shown(texts[differing[0]])}, whose day and month could "
-                f"be swapped. Give their order with {option('date_order', best)} or "
-                f"{option('date_order', other)}."
+                f"be swapped.",
+                f"Give their order with {option('date_order', best)} or {option('date_order', other)}.",
+                ["date_order"],
             )
     return seconds[best]
 

@@ -1,6 +1,7 @@
 """What callers may pass as a table or a matrix, without importing the libraries that make them."""
 
-from typing import Protocol, runtime_checkable
+import os
+from typing import Protocol, TypeAlias, runtime_checkable
 
 
 class Frame(Protocol):
@@ -8,6 +9,10 @@ class Frame(Protocol):
 
     @property
     def columns(self) -> object: ...
+
+
+TableLike: TypeAlias = str | os.PathLike[str] | Frame
+"""A file, a folder, a pattern, or a table in memory."""
 
 
 @runtime_checkable

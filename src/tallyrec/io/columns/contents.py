@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from tallyrec.data.event_weights import EventWeights
-from tallyrec.io.column_names import words_of
+from tallyrec.io.columns.names import words_of
 from tallyrec.io.numbers import looks_like_number
 from tallyrec.io.times import looks_like_date, looks_like_epoch
 

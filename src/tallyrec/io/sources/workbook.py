@@ -4,24 +4,27 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tallyrec.data.vocabulary import id_text, refuse_rounded
 from tallyrec.errors import DataError
-from tallyrec.io.categorical import Categorical, CategoricalBuilder, LogColumns
-from tallyrec.io.cells import count_text, note_durations
-from tallyrec.io.files.headers import MAX_TITLE_ROWS, Line, count_names
-from tallyrec.io.files.text_table import TextTable
+from tallyrec.io.categorical import CategoricalBuilder
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import Layout
+from tallyrec.io.sources.headers import MAX_TITLE_ROWS, Line, count_names
+from tallyrec.io.sources.text_table import TextTable
+from tallyrec.io.table import Column, Input
 from tallyrec.messages import listed, option, shown
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
 
 logger = logging.getLogger(__name__)
 
 _Grid: TypeAlias = Sequence[Sequence[object]]  # a sheet's cells, by row
+_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # ZIP, and the container of .xls
 _TYPED_EXACTLY_BELOW = 1e15  # a spreadsheet keeps 15 digits of a number
 _YEAR_LAST = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d")  # the start of a date such as 13/01/2024
 
@@ -29,72 +32,67 @@ _YEAR_LAST = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d")  # the start of a date s
 class SheetTable(TextTable):
     """One sheet of an Excel or OpenDocument workbook."""
 
+    suffixes = (".xlsx", ".xls", ".ods")
     unit = "row"
 
-    def __init__(self, path: Path, origin: str, layout: Layout) -> None:
+    @classmethod
+    def takes(cls, input_: Input) -> bool:
+        return input_.signature.startswith(_SIGNATURES)
+
+    def __init__(self, input_: Input) -> None:
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        super().__init__(input_)
         try:
-            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                name, self._cells = _chosen_sheet(book, origin, layout)
+            with input_.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+                name, self._cells = _chosen_sheet(book, self.origin, input_.layout)
         except CalamineError as error:
             raise DataError(
-                f"{origin} cannot be read as a workbook: {error}. If it is an archive, unpack it; "
-                "if it has a password, save a copy without."
+                f"{self.origin} cannot be read as a workbook: {error}.",
+                "If it is an archive, unpack it; if it has a password, save a copy without.",
             ) from None
-        self._skip = layout.skip
-        super().__init__(origin, f"the sheet {shown(name)}", layout)
+        self._read_head(f"the sheet {shown(name)}", input_.layout)
 
     def _lines(self) -> Iterator[Line]:
-        for number, cells in enumerate(self._cells[self._skip :], self._skip + 1):
+        skip = self.input.layout.skip
+        for number, cells in enumerate(self._cells[skip:], skip + 1):
             yield number, list(map(id_text, cells))
 
-    def categoricals(self, positions: Sequence[int]) -> list[Categorical]:
-        """The columns at the given positions, as ids."""
-        rows = self._typed_records()
-        return [self._ids([row[position] for row in rows], position) for position in positions]
-
-    def log_columns(self, positions: Mapping[str, int]) -> LogColumns:
-        """A log's columns, given the position of each role."""
-        rows = self._typed_records()
-        columns = LogColumns(ids={}, numbers={})
+    def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
+        rows = [self._cells[number - 1] for number, _ in self._records()]
+        columns: dict[str, Column] = {}
         for role, position in positions.items():
             cells = [row[position] for row in rows]
-            if role == "value":
-                note_durations(cells, self._where(position))
-                typed = _encoded(cells)
-                columns.numbers[role] = Categorical(list(map(count_text, typed.categories)), typed.codes)
-            elif role == "time":
-                _warn_of_swapped_dates(cells, self._where(position))
-                columns.numbers[role] = _encoded(list(map(id_text, cells)))
-            else:
-                columns.ids[role] = self._ids(cells, position)
+            where = self.describe_column(position)
+            if role == "time":
+                _warn_of_swapped_dates(cells, where)
+            elif role != "value":
+                _check_long_numbers(cells, where)
+                _warn_of_dates_among_ids(cells, where)
+            builder = CategoricalBuilder(where)
+            builder.add(cells if role == "value" else list(map(id_text, cells)))
+            columns[role] = builder.build()
         return columns
 
-    def _where(self, position: int) -> str:
-        return f"{self.origin}: the column {shown(self.names[position])}"
 
-    def _typed_records(self) -> _Grid:
-        return [self._cells[number - 1] for number, _ in self._records()]
-
-    def _ids(self, cells: list[object], position: int) -> Categorical:
-        """Cells as text, after a check for numbers that the spreadsheet has rounded."""
-        where = self._where(position)
-        long = [cell for cell in cells if isinstance(cell, float) and abs(cell) >= _TYPED_EXACTLY_BELOW]
-        try:
-            refuse_rounded(long, np.dtype(np.float64))
-        except DataError:
-            raise DataError(
-                f"{where} has number cells such as {id_text(max(long, key=abs))}, which are too large to be "
-                "exact, so different ids may have merged. Store the ids as text."
-            ) from None
-        if long:
-            logger.warning(
-                "%s has number cells such as %s. A spreadsheet keeps 15 digits, so different ids may have "
-                "merged. Store the ids as text.",
-                where,
-                id_text(long[0]),
-            )
-        _warn_of_dates_among_ids(cells, where)
-        return _encoded(list(map(id_text, cells)))
+def _check_long_numbers(cells: Sequence[object], where: str) -> None:
+    """Refuse or warn of ids that the spreadsheet has rounded."""
+    long = [cell for cell in cells if isinstance(cell, float) and abs(cell) >= _TYPED_EXACTLY_BELOW]
+    try:
+        refuse_rounded(long, np.dtype(np.float64))
+    except DataError:
+        raise DataError(
+            f"{where} has number cells such as {id_text(max(long, key=abs))}, which are too large to be "
+            "exact, so different ids may have merged.",
+            "Store the ids as text.",
+        ) from None
+    if long:
+        logger.warning(
+            "%s has number cells such as %s. A spreadsheet keeps 15 digits, so different ids may have "
+            "merged. Store the ids as text.",
+            where,
+            id_text(long[0]),
+        )
 
 
 def _warn_of_dates_among_ids(cells: Sequence[object], where: str) -> None:
@@ -126,14 +124,10 @@ def _warn_of_swapped_dates(cells: Sequence[object], where: str) -> None:
         )
 
 
-def _encoded(cells: Sequence[object]) -> Categorical:
-    builder = CategoricalBuilder()
-    builder.add(cells)
-    return builder.build()
-
-
-def _chosen_sheet(book: CalamineWorkbook, origin: str, layout: Layout) -> tuple[str, _Grid]:
+def _chosen_sheet(book: "CalamineWorkbook", origin: str, layout: Layout) -> tuple[str, _Grid]:
     """The name and cells of the sheet asked for, or else the only one with cells or with a usual header."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if layout.sheet is None:
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
@@ -145,8 +139,10 @@ def _chosen_sheet(book: CalamineWorkbook, origin: str, layout: Layout) -> tuple[
     names = [name for name in names if cells[name]] or names[:1]
     names = [name for name in names if _has_header(cells[name], layout)] or names
     if len(names) > 1:
-        raise DataError(
-            f"{origin} has data on the sheets {listed(names)}. Choose one with {option('sheet')}."
+        raise OptionNeededError(
+            f"{origin} has data on the sheets {listed(names)}.",
+            f"Choose one with {option('sheet')}.",
+            ["sheet"],
         )
     return names[0], cells[names[0]]
 

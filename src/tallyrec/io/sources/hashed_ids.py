@@ -5,6 +5,8 @@ DuckDB alone does the job more slowly. Keeping every row's text for a join costs
 the ids grow long, and more memory for long ids. A cast to an ENUM takes about twice the time.
 """
 
+from collections.abc import Mapping
+
 import duckdb
 import numpy as np
 
@@ -43,17 +45,14 @@ class HashedIds:
 
 
 def hashed_ids(
-    connection: duckdb.DuckDBPyConnection, source: str, user_column: str, item_column: str
+    connection: duckdb.DuckDBPyConnection, source: str, columns: Mapping[str, str]
 ) -> dict[str, HashedIds]:
-    """The distinct users and items of the SQL ``source``, by role, found in one pass."""
-    connection.execute(
-        "CREATE TABLE ids AS SELECT * "
-        f"FROM (SELECT {user_column} AS user_id, {item_column} AS item_id FROM {source}) "
-        "GROUP BY GROUPING SETS (user_id, item_id)"
-    )
+    """The distinct ids in each role's column of the SQL ``source``, found in one pass."""
+    names = ", ".join(columns.values())
+    connection.execute(f"CREATE TABLE ids AS SELECT {names} FROM {source} GROUP BY GROUPING SETS ({names})")
     by_role = {}
-    for role in ("user", "item"):
-        query = f"SELECT {role}_id AS id, hash(id) AS id_hash FROM ids WHERE id NOT NULL ORDER BY id"
+    for role, column in columns.items():
+        query = f"SELECT {column} AS id, hash(id) AS id_hash FROM ids WHERE id NOT NULL ORDER BY id"
         found = connection.sql(query).fetchnumpy()
         by_role[role] = HashedIds(np.asarray(found["id"]), np.asarray(found["id_hash"]))
     return by_role

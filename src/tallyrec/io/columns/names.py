@@ -119,6 +119,12 @@ _OTHER_SUBJECT = re.compile(
 )
 
 
+def id_names(role: str) -> tuple[str, ...]:
+    """The names of a role's column in a table about that role alone, where a plain "id" comes second."""
+    surest, *others = USUAL_NAMES[role]
+    return (surest, *USUAL_NAMES["id"], *others)
+
+
 def normalized_name(name: str) -> str:
     """A column's name without case, punctuation, a type after a colon or a unit in brackets."""
     name = _TYPE_SUFFIX.sub("", name.casefold())

@@ -1,24 +1,25 @@
 """JSON Lines, and a JSON array of the same records, as a table of text."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 from typing import TypeAlias, cast
 
 from tallyrec.errors import DataError
 from tallyrec.io.cells import count_text
-from tallyrec.io.column_names import roles_named
-from tallyrec.io.files.headers import Line
-from tallyrec.io.files.text import text_lines
-from tallyrec.io.files.text_table import TextTable
-from tallyrec.io.options import Layout
+from tallyrec.io.columns.names import roles_named
+from tallyrec.io.sources.headers import Line
+from tallyrec.io.sources.text_table import TextTable
+from tallyrec.io.table import Column, Input, Row
+from tallyrec.io.text import format_suffix
 from tallyrec.messages import shown
 
 _Json: TypeAlias = "dict[str, _Json] | list[_Json] | str | bool | None"  # numbers are decoded as text
 
+_JSON_START = re.compile(r'\{\s*("|$)|\[\s*(\{|$)')
 _KEY_RECORDS = 10_000  # the columns are the keys of this many records
 
 
@@ -35,13 +36,20 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=_Fraction, parse_constant
 class JsonTable(TextTable):
     """A file of JSON objects, whose keys are the columns."""
 
-    def __init__(self, path: Path, origin: str, layout: Layout, is_array: bool) -> None:
-        self._path = path
-        self._layout = layout
-        self._is_array = is_array
-        self.unit = "record" if is_array else "line"
-        format_name = "a JSON array" if is_array else "JSON Lines"
-        super().__init__(origin, format_name, replace(layout, header=True))
+    suffixes = (".json", ".jsonl", ".ndjson")
+
+    @classmethod
+    def takes(cls, input_: Input) -> bool:
+        if not input_.first_line or input_.layout.sep is not None:
+            return False
+        return format_suffix(input_.path) in cls.suffixes or bool(_JSON_START.match(input_.first_line))
+
+    def __init__(self, input_: Input) -> None:
+        super().__init__(input_)
+        self._is_array = input_.first_line.startswith("[")
+        self.unit = "record" if self._is_array else "line"
+        format_name = "a JSON array" if self._is_array else "JSON Lines"
+        self._read_head(format_name, replace(input_.layout, header=True))
         self.form = format_name  # with no word of a header, which the file does not have
 
     def _lines(self) -> Iterator[Line]:
@@ -60,18 +68,24 @@ class JsonTable(TextTable):
                 raise self._key_error(number, "a key is there twice")
             yield number, [cells.get(key, "") for key in columns]
 
-    def _log_records(self, count_position: int | None) -> Iterator[Line]:
-        for number, cells in self._records():
-            if count_position is not None and isinstance(cells[count_position], _Fraction):
-                cells[count_position] = _unmarked(cells[count_position])
-            yield number, cells
+    def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
+        if "value" not in positions:
+            return super().columns(positions)
+        return self._encode(self._rows_with_counts(positions["value"]), positions)
+
+    def _rows_with_counts(self, position: int) -> Iterator[Row]:
+        """The rows, with the JSON numbers among the counts respelled so that no decimal mark changes them."""
+        for _, cells in self._records():
+            if isinstance(cells[position], _Fraction):
+                cells[position] = _unmarked(cells[position])
+            yield cells
 
     def _key_error(self, number: int, fault: str) -> DataError:
         return DataError(f"{self.origin}, {self.unit} {number}: {fault}. Give every record the same keys.")
 
     def _objects(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each record's number and its cells by key."""
-        lines = text_lines(self._path, self.origin, self._layout)
+        lines = self.input.lines()
         if self._is_array:
             records = cast(list[_Json], self._decoded("".join(lines), 1))
             for number, record in enumerate(records, 1):
@@ -95,8 +109,8 @@ class JsonTable(TextTable):
     def _cells(self, record: _Json, number: int) -> dict[str, str]:
         """A record's cells by key. In a list of ids, a record may be a bare id."""
         if isinstance(record, dict):
-            return dict(_flattened(record, "", self._layout.keeps_lists))
-        if isinstance(record, str) and self._layout.is_list:
+            return dict(_flattened(record, "", self.input.layout.is_catalogue))
+        if isinstance(record, str) and self.input.layout.is_list:
             return {"id": record}
         raise DataError(
             f"{self.origin}, {self.unit} {number}: expected an object such as "

@@ -5,19 +5,22 @@ from contextlib import contextmanager
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import duckdb
 import numpy as np
 
-from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
-from tallyrec.io.categorical import Categorical, LogColumns
+from tallyrec.io.categorical import Categorical
 from tallyrec.io.cells import Kind, check_kind
-from tallyrec.io.files.arrow_schema import duration_columns, period_columns
-from tallyrec.io.files.engine import Relation, connected, path_literal
-from tallyrec.io.files.headers import SAMPLE_ROWS
+from tallyrec.io.options import Layout
+from tallyrec.io.roles import NUMBER_ROLES
+from tallyrec.io.sources.arrow_schema import duration_columns, period_columns
+from tallyrec.io.sources.engine import Relation, connected, path_literal
+from tallyrec.io.table import SAMPLE_ROWS, Column, Input, RawTable, Row
 from tallyrec.io.times import seconds_from_numbers
-from tallyrec.messages import shown
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT")
 _EXACT_IN_NUMPY = (*_INTEGERS, "FLOAT", "DOUBLE", "BOOLEAN")
@@ -31,52 +34,53 @@ _KINDS = {  # by how a type's name starts; the first that matches counts
 }
 
 
-class ParquetTable:
-    """The rows of a Parquet file, or a ``span`` of them. Its attributes mean what a `TextTable`'s do."""
+def parquet_rows(path: Path) -> int | None:
+    """The number of rows, if the file is Parquet."""
+    input_ = Input(path, Layout(), str(path))
+    return ParquetTable(input_).n_rows if ParquetTable.takes(input_) else None
 
+
+class ParquetTable(RawTable):
+    """The rows of a Parquet file, or the ``span`` of them that its layout gives."""
+
+    suffixes = (".parquet", ".pq")
     form = "Parquet"
-    assume_point = True
-    n_notes = 0
+    n_rows: int
 
-    def __init__(self, path: Path, origin: str, span: tuple[int, int] | None = None) -> None:
-        self.origin = origin
+    @classmethod
+    def takes(cls, input_: Input) -> bool:
+        return input_.signature.startswith(b"PAR1")
+
+    def __init__(self, input_: Input) -> None:
+        super().__init__(input_)
+        path = input_.path
         self._source = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
         with self._connected() as connection:
             schema = connection.execute(f"DESCRIBE SELECT * FROM {self._source}").fetchall()
-            self.n_rows: int = connection.execute(f"SELECT count(*) FROM {self._source}").fetchall()[0][0]
+            self.n_rows = connection.execute(f"SELECT count(*) FROM {self._source}").fetchall()[0][0]
             query = f"SELECT key::VARCHAR, value FROM parquet_kv_metadata({path_literal(path)})"
             metadata = dict(connection.execute(query).fetchall())
         try:
             self._ticks_a_second = duration_columns(metadata.get("ARROW:schema"))
             self._periods = period_columns(metadata.get("pandas"))
         except ValueError:
-            raise DataError(f"{origin} cannot be read as Parquet: its metadata is damaged.") from None
-        self._first: int = span[0] if span else 0
-        self._stop: int = span[1] if span else self.n_rows
-        self.names: list[str] = [column[0] for column in schema]
+            raise DataError(f"{self.origin} cannot be read as Parquet: its metadata is damaged.") from None
+        self._span: tuple[int, int] = input_.layout.span or (0, self.n_rows)
+        self.names = [column[0] for column in schema]
         self._types: list[str] = [column[1] for column in schema]
 
     @cached_property
-    def sample(self) -> list[list[str]]:
+    def sample(self) -> Sequence[Row]:
         """The file's first rows as text, whatever the span, so that the columns mean the same in all."""
         cells = ", ".join(
             "''" if self._kind(position) is Kind.NESTED else f"coalesce(#{position + 1}::VARCHAR, '')"
             for position in range(len(self._types))
         )
         with self._connected() as connection:
-            rows = connection.execute(f"SELECT {cells} FROM {self._source} LIMIT {SAMPLE_ROWS}").fetchall()
-        return list(map(list, rows))
+            return connection.execute(f"SELECT {cells} FROM {self._source} LIMIT {SAMPLE_ROWS}").fetchall()
 
-    def categoricals(self, positions: Sequence[int]) -> list[Categorical]:
-        """The columns at the given positions."""
-        for position in positions:
-            if self._kind(position) is Kind.NESTED:
-                check_kind(Kind.NESTED, "item", self._where(position))
-        with self._view() as view:
-            return [self._categorical(view, position) for position in positions]
-
-    def all_cells(self) -> list[list[object]]:
-        """Every column's cells: numbers, lists, and text for all else."""
+    def rows(self) -> Iterator[Row]:
+        """The cells are numbers, lists, and text for all else."""
         selected = []
         for position, sql_type in enumerate(self._types):
             if sql_type.endswith("]"):
@@ -87,27 +91,23 @@ class ParquetTable:
                 selected.append(f"c{position}::VARCHAR" + "::DOUBLE" * (sql_type == "FLOAT"))
         with self._view() as view:
             rows = view.connection.execute(f"SELECT {', '.join(selected)} FROM file ORDER BY n").fetchall()
-        return [[row[position] for row in rows] for position in range(len(selected))]
+        yield from rows
 
-    def log_columns(self, positions: Mapping[str, int]) -> LogColumns:
-        """A log's columns, given the position of each role."""
-        columns = LogColumns(ids={}, numbers={})
+    def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
+        for role, position in positions.items():
+            check_kind(self._kind(position), role, self.describe_column(position))
         with self._view() as view:
-            for role, position in positions.items():
-                check_kind(self._kind(position), role, self._where(position))
-                if role in ("value", "time"):
-                    columns.numbers[role] = self._numbers(view, role, position)
-                else:
-                    columns.ids[role] = self._ids(view, position)
-        return columns
+            return {
+                role: self._numbers(view, role, at) if role in NUMBER_ROLES else self._labels(view, at)
+                for role, at in positions.items()
+            }
 
-    def locate(self, row: int, position: int) -> tuple[str, str]:
-        """Where a row of the span is in the file, in words, and its cell at ``position``."""
-        file_row = self._first + row
+    def locate(self, row: int, position: int) -> tuple[str, object]:
+        file_row = self._span[0] + row
         with self._view() as view:
             query = f"SELECT c{position}::VARCHAR FROM file WHERE n = {file_row}"
             cell = view.connection.execute(query).fetchall()[0][0]
-        return f"{self.origin}, row {file_row + 1}", cell or ""
+        return self._place(f"row {file_row + 1}", position), cell or ""
 
     def _kind(self, position: int) -> Kind:
         sql_type = self._types[position]
@@ -119,11 +119,10 @@ class ParquetTable:
             return Kind.DURATION
         return next((kind for starts, kind in _KINDS.items() if sql_type.startswith(starts)), Kind.OTHER)
 
-    def _where(self, position: int) -> str:
-        return f"{self.origin}: the column {shown(self.names[position])}"
-
     @contextmanager
-    def _connected(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _connected(self) -> Iterator["DuckDBPyConnection"]:
+        import duckdb
+
         try:
             with connected(self.origin) as connection:
                 yield connection
@@ -141,9 +140,9 @@ class ParquetTable:
             connection.execute(
                 f"CREATE VIEW file AS SELECT {columns}, file_row_number AS n "
                 f"FROM {self._source} AS t({columns}) "
-                f"WHERE file_row_number >= {self._first} AND file_row_number < {self._stop}"
+                f"WHERE file_row_number >= {self._span[0]} AND file_row_number < {self._span[1]}"
             )
-            yield Relation(connection, "file", "n", self._first)
+            yield Relation(connection, "file", "n", self._span[0])
 
     def _categorical(self, view: Relation, position: int) -> Categorical:
         """A column as the numbers or bytes that a frame would hold, and otherwise as text."""
@@ -159,18 +158,17 @@ class ParquetTable:
             return Categorical([Decimal(str(text)) for text in texts.categories], texts.codes)
         return texts
 
-    def _ids(self, view: Relation, position: int) -> Categorical:
+    def _labels(self, view: Relation, position: int) -> Categorical:
         """A column of ids. Small integers without gaps are encoded in NumPy, which is quicker than a join."""
         column = f"c{position}"
         if self._types[position] in _INTEGERS and view.n_rows:
             query = f"SELECT count({column}), min({column}), max({column}) FROM file"
             count, low, high = view.connection.execute(query).fetchall()[0]
             if count == view.n_rows and low >= 0 and high < min(4 * count, 2**31):
-                vocabulary, codes = Vocabulary.encode(view.array(f"{column}::INTEGER", np.int32))
-                return Categorical(vocabulary.ids, codes)
+                return Categorical.of_array(view.array(f"{column}::INTEGER", np.int32))
         return self._categorical(view, position)
 
-    def _numbers(self, view: Relation, role: str, position: int) -> np.ndarray | Categorical:
+    def _numbers(self, view: Relation, role: str, position: int) -> Column:
         """A column of values or times: as numbers if its type allows, and otherwise as text to parse."""
         kind = self._kind(position)
         column = f"c{position}"

@@ -5,30 +5,36 @@ closes, lets two stray quotes swallow rows, and passes over extra empty fields a
 """
 
 import codecs
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from tallyrec.io.files.delimited import MAX_FIELD_LENGTH, DelimitedTable, swallowed_rows
-
+MAX_FIELD_LENGTH = 1 << 24  # characters within one pair of quotes
 _CHUNK_BYTES = 1 << 18  # small enough for the processor's cache
 _QUOTE = ord('"')
 _LINE_FEED = ord("\n")
 
 
-def count_separators(path: Path, table: DelimitedTable) -> int | None:
+def swallowed_rows(width: int, lines: Sequence[str], sep: str) -> bool:
+    """Whether two stray quotes made one row of lines that are each a whole row."""
+    are_whole = all(line.count(sep) == width - 1 for line in lines if line.strip())
+    return len(lines) > 1 and width > 1 and are_whole
+
+
+def count_separators(path: Path, sep: str, width: int, quotes: bool | None) -> int | None:
     """The number of separators between fields, or None unless the text is UTF-8 with standard quoting."""
     total = 0
     with path.open("rb") as file:
         if file.read(3) != codecs.BOM_UTF8:
             file.seek(0)
         while chunk := file.read(_CHUNK_BYTES) + file.readline(MAX_FIELD_LENGTH):
-            if table.layout.quotes is not False and _may_quote(chunk, table.sep):
+            if quotes is not False and _may_quote(chunk, sep):
                 chunk += _rest_of_quote(chunk, file)
-                count = _count_outside_quotes(chunk, table)
+                count = _count_outside_quotes(chunk, sep, width, quotes)
             else:
-                count = _count(chunk, table.sep)
+                count = _count(chunk, sep)
             if count is None or not _is_utf8(chunk):
                 return None
             total += count
@@ -65,14 +71,14 @@ def _rest_of_quote(chunk: bytes, file: BinaryIO) -> bytes:
     return bytes(rest)
 
 
-def _count_outside_quotes(chunk: bytes, table: DelimitedTable) -> int | None:
+def _count_outside_quotes(chunk: bytes, sep: str, width: int, quotes: bool | None) -> int | None:
     """`count_separators` for whole rows, some with quotes."""
-    if len(table.sep) > 1:
+    if len(sep) > 1:
         return None
     padded = b"\n" + chunk + b"\n"
     text = np.frombuffer(padded, np.uint8)
     is_quote = text == _QUOTE
-    is_sep = text == ord(table.sep)
+    is_sep = text == ord(sep)
     is_break = (text == _LINE_FEED) | (text == ord("\r"))
     is_inside = _odd_so_far(is_quote)  # from an opening quote up to its closing one
     is_bare = ~(is_inside | is_quote | is_sep | is_break)
@@ -80,11 +86,11 @@ def _count_outside_quotes(chunk: bytes, table: DelimitedTable) -> int | None:
     if is_inside[-1] or touches_quote.any():
         return None
     inner_breaks = np.flatnonzero(is_break & is_inside)
-    if len(inner_breaks) and not table.layout.quotes:
+    if len(inner_breaks) and not quotes:
         row_ends = np.flatnonzero(is_break & ~is_inside)
         for row in np.unique(row_ends.searchsorted(inner_breaks)).tolist():
             lines = padded[row_ends[row - 1] + 1 : row_ends[row]].splitlines()
-            if swallowed_rows(len(table.names), [line.decode(errors="replace") for line in lines], table.sep):
+            if swallowed_rows(width, [line.decode(errors="replace") for line in lines], sep):
                 return None
     return int(np.count_nonzero(is_sep & ~is_inside))
 

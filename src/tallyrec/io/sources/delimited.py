@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.files.headers import MAX_TITLE_ROWS, SAMPLE_ROWS, Line, count_filled, count_names
-from tallyrec.io.files.text import text_lines
-from tallyrec.io.files.text_table import TextTable
+from tallyrec.errors import SettingsError
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import Layout
+from tallyrec.io.sources.foreign import refuse_foreign
+from tallyrec.io.sources.headers import MAX_TITLE_ROWS, Line, count_filled, count_names
+from tallyrec.io.sources.quote_guard import MAX_FIELD_LENGTH, swallowed_rows
+from tallyrec.io.sources.text_table import TextTable
+from tallyrec.io.table import SAMPLE_ROWS, Column, Input, RawTable
 from tallyrec.messages import option, shown
 
 # Each separator and its name. A tie goes to the earlier: a comma is likelier to stand inside a field.
@@ -22,17 +24,24 @@ _ALIASES = {"\\t": "\t", "tab": "\t", "space": " "}
 _NO_SEPARATOR = "\x1e"  # separates nothing, for files of one column
 _PLACEHOLDER = "\x1f"  # for a separator of several characters, which the csv module does not take
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.I)  # Excel's, on a line of its own
-MAX_FIELD_LENGTH = 1 << 24  # characters within one pair of quotes
+BULK_BYTES = 1 << 21  # below this, starting DuckDB takes longer than it saves
 
 
 class DelimitedTable(TextTable):
     """A CSV file, or text with any other separator."""
 
-    def __init__(self, path: Path, origin: str, layout: Layout) -> None:
-        self.path = path
-        self.layout = layout
+    suffixes = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
+
+    @classmethod
+    def takes(cls, input_: Input) -> bool:
+        return input_.is_file
+
+    def __init__(self, input_: Input) -> None:
+        super().__init__(input_)
+        refuse_foreign(input_)
+        layout = input_.layout
         csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_LENGTH))  # there is one for all readers
-        head = list(islice(text_lines(path, origin, layout), layout.skip, layout.skip + 2 * SAMPLE_ROWS))
+        head = list(islice(input_.lines(), layout.skip, layout.skip + 2 * SAMPLE_ROWS))
         first_line = head[0] if head else ""
         declaration = _DECLARATION.fullmatch(first_line)
         self._declaration_line = layout.skip + 1 if declaration else None
@@ -48,12 +57,25 @@ class DelimitedTable(TextTable):
             layout.quotes is None and self.sep not in ",;" and not first_line.startswith('"')
         )
         self.assume_point = self.sep not in ";\t"  # which are usual where the decimal mark is a comma
-        super().__init__(origin, _format_name(self.sep), layout)
+        self._read_head(_format_name(self.sep), layout)
+
+    def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
+        if self.input.path.stat().st_size >= BULK_BYTES:
+            from tallyrec.io.sources.bulk import bulk_columns  # DuckDB is slow to import
+
+            if (columns := bulk_columns(self, self.sep, positions)) is not None:
+                return columns
+        return super().columns(positions)
+
+    def continues(self, earlier: RawTable) -> bool:
+        if self.has_header or not earlier.has_header or not isinstance(earlier, DelimitedTable):
+            return False
+        return (self.sep, len(self.names)) == (earlier.sep, len(earlier.names))
 
     def _lines(self) -> Iterator[Line]:
         sep = self.sep
-        has_quoting = self.layout.quotes is not False
-        lines = enumerate(text_lines(self.path, self.origin, self.layout), 1)
+        has_quoting = self.input.layout.quotes is not False
+        lines = enumerate(self.input.lines(), 1)
         for number, line in lines:
             if number == self._declaration_line:
                 continue
@@ -81,25 +103,30 @@ class DelimitedTable(TextTable):
         if cells is None and any('" ' in text for text in consumed):  # perhaps spaces follow a closing quote
             spaces = re.compile(rf'(?<!")((?:"")*") +(?={re.escape(self.sep)}|\r|$)')
             cells = _parse_row((spaces.sub(r"\1", text) for text in consumed), self.sep)
-        if cells is not None and (self.layout.quotes or not swallowed_rows(len(cells), consumed, self.sep)):
+        if cells is not None and (
+            self.input.layout.quotes or not swallowed_rows(len(cells), consumed, self.sep)
+        ):
             yield number, cells
         elif self._allows_stray_quotes:
             yield number, _split(line, self.sep)
             for later_number, text in enumerate(consumed[1:], number + 1):
                 yield later_number, _parse_row([text], self.sep) or _split(text, self.sep)
         elif cells is not None:
-            raise DataError(
+            raise OptionNeededError(
                 f"{self.origin}, lines {number} to {number + len(consumed) - 1}: either one row with a line "
-                f"break in quotes, or several rows with stray quotes. Say which with "
-                f"{option('quotes', True)} or {option('quotes', False)}."
+                f"break in quotes, or several rows with stray quotes.",
+                f"Say which with {option('quotes', True)} or {option('quotes', False)}.",
+                ["quotes"],
             )
         else:
             is_too_long = sum(map(len, consumed)) > MAX_FIELD_LENGTH
             end = f"within the limit of {MAX_FIELD_LENGTH:,} characters" if is_too_long else "at its end"
-            raise DataError(
+            raise OptionNeededError(
                 f"{self.origin}, line {number}: a quote opens a field and does not close {end}, in "
-                f"{shown(line.strip())}. Double the quotes inside a quoted field, or take all quotes as text "
-                f"with {option('quotes', False)}."
+                f"{shown(line.strip())}.",
+                "Double the quotes inside a quoted field, or take all quotes as text with "
+                f"{option('quotes', False)}.",
+                ["quotes"],
             )
 
 
@@ -125,12 +152,6 @@ def _parse_row(lines: Iterable[str], sep: str) -> list[str] | None:
         return next(csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True), [])
     except csv.Error:
         return None
-
-
-def swallowed_rows(width: int, lines: Sequence[str], sep: str) -> bool:
-    """Whether two stray quotes made one row of lines that are each a whole row."""
-    are_whole = all(line.count(sep) == width - 1 for line in lines if line.strip())
-    return len(lines) > 1 and width > 1 and are_whole
 
 
 def _checked_separator(sep: str) -> str:

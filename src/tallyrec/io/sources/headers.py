@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from tallyrec.io.column_names import normalized_name, roles_named, words_of
-from tallyrec.io.edge_columns import is_edge_header
+from tallyrec.io.columns.edges import is_edge_header
+from tallyrec.io.columns.names import normalized_name, roles_named, words_of
 from tallyrec.io.numbers import looks_like_number
 from tallyrec.io.options import Layout
 from tallyrec.io.times import looks_like_date
@@ -14,7 +14,6 @@ from tallyrec.io.times import looks_like_date
 Line: TypeAlias = tuple[int, list[str]]
 """A row's line number from 1, and its cells."""
 
-SAMPLE_ROWS = 200  # rows from which a file's layout is judged
 MAX_TITLE_ROWS = 30  # a header is looked for among this many rows
 _MISSING_NUMBER = re.compile(r"#?n/?a|nan|null|-?inf(inity)?|#div/0!", re.I)
 

@@ -12,12 +12,19 @@ from tempfile import TemporaryDirectory
 from typing import IO, cast
 
 from tallyrec.errors import DataError, SettingsError
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import Layout
 from tallyrec.messages import option, shown
 
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-COMPRESSED_SUFFIXES = tuple(_OPENERS)
 UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix that names a file's format: ".csv" for "log.csv.gz"."""
+    if path.suffix.lower() in _OPENERS:
+        path = path.with_suffix("")
+    return path.suffix.lower()
 
 
 def text_lines(path: Path, origin: str, layout: Layout) -> Iterator[str]:
@@ -59,8 +66,9 @@ def unpacked(path: Path) -> Iterator[Path]:
 
 def _not_text(origin: str, layout: Layout, near: bytes) -> DataError:
     """The error for a file in another encoding, showing the bytes ``near`` the fault."""
-    return DataError(
-        f"{origin} is not {layout.encoding or 'UTF-8'} text: it holds {near!r}. Give its encoding with "
-        f"{option('encoding')}, such as cp1252 or latin-1 for Western European text, or utf-16 "
-        "for Excel's Unicode text."
+    return OptionNeededError(
+        f"{origin} is not {layout.encoding or 'UTF-8'} text: it holds {near!r}.",
+        f"Give its encoding with {option('encoding')}, such as cp1252 or latin-1 for Western European text, "
+        "or utf-16 for Excel's Unicode text.",
+        ["encoding"],
     )

@@ -6,10 +6,12 @@ from contextlib import suppress
 from itertools import pairwise
 
 from tallyrec.errors import DataError
-from tallyrec.io import column_cells
-from tallyrec.io.column_names import EVENT_NAMES, KEY, USUAL_NAMES, normalized_name, roles_named
-from tallyrec.io.column_roles import ID_ROLES, ColumnRoles
+from tallyrec.io.columns import contents
+from tallyrec.io.columns.matcher import ColumnMatcher
+from tallyrec.io.columns.names import EVENT_NAMES, KEY, USUAL_NAMES, normalized_name, roles_named
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import ColumnChoice
+from tallyrec.io.roles import ID_ROLES
 from tallyrec.messages import option
 
 _NODE = "node|vertex|user|person|author|member|account"
@@ -48,30 +50,31 @@ def _is_like(twin: str, id_: str) -> bool:
     return _stem(id_) == _stem(twin) or (len(twin) == 1 and len(id_) == 1 and id_.isalpha())
 
 
-class EndMatcher(ColumnRoles):
-    """Finds the ends, and leaves the other roles to `ColumnMatcher`. It serves one call."""
+class EndMatcher(ColumnMatcher):
+    """Finds the ends, and leaves the other roles to `LogMatcher`."""
 
     def with_ends(self, chosen: Mapping[str, ColumnChoice]) -> dict[str, ColumnChoice]:
         """The caller's choices, with a column for each end that they leave open."""
         open_roles = [role for role in ID_ROLES if chosen.get(role) is None]
         for role, choice in chosen.items():
-            with suppress(DataError):  # it may name a folder, and otherwise `ColumnMatcher` refuses it
+            with suppress(DataError):  # it may name a folder, and otherwise `LogMatcher` refuses it
                 self._assign_chosen({role: choice})
         if not open_roles or len(self._names) < 2:
             return dict(chosen)
         for positions in self._candidates(len(open_roles)):
             if len(positions) == len(open_roles):
                 return {**chosen, **dict(zip(open_roles, map(self._choice_of, positions), strict=True))}
-        raise DataError(
-            f"{self._origin}: cannot tell which columns are the two ends of an edge. "
-            f"Choose with {' and '.join(map(option, open_roles))}. {self._describe_columns()}"
+        raise OptionNeededError(
+            f"{self._origin}: cannot tell which columns are the two ends of an edge.",
+            f"Choose with {' and '.join(map(option, open_roles))}. {self._describe_columns()}",
+            open_roles,
         )
 
     def _candidates(self, count: int) -> list[list[int]]:
         """Sets of columns that could be the ends, the surest first."""
         free = self._unassigned()
         if not self._has_header:
-            return [[at for at in free if not column_cells.are_dates(self._cells(at))][:count]]
+            return [[at for at in free if not contents.are_dates(self._cells(at))][:count]]
         others = self._matching(_OTHER_NAME)
         possible = [at for at in free if not {"value", "time"} & roles_named([self._names[at]])]
         unexplained = [at for at in possible if at not in others]

@@ -1,47 +1,33 @@
 """The record of which column has which role, and the ways to give a column one."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
 
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.io import column_cells
-from tallyrec.io.column_names import (
-    KEY,
-    match_words,
-    normalized_name,
-)
+from tallyrec.io.columns import contents
+from tallyrec.io.columns.names import KEY, match_words, normalized_name
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import ColumnChoice
+from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, noun_of
+from tallyrec.io.table import RawTable
 from tallyrec.messages import counted, listed, option, shown
 
-ID_ROLES = ("user", "item")
-ROLE_NOUNS = {"value": "count", "event": "event type"}  # what messages call a role
 _ROW_NUMBER_NAME = re.compile(r"(Unnamed: \d+)?")  # the column in which a frame saved its row numbers
 
-Peek: TypeAlias = Callable[[int], Sequence[str]]
-"""Given a column's position, its first cells as stripped text."""
 
-
-class ColumnRoles:
+class ColumnMatcher:
     """The columns of one table, and the roles that they have so far. Positions count from 0.
 
-    ``sample`` holds the first rows of a table that has no header, and is otherwise None. ``peek`` shows the
-    cells of one that has. ``notes`` gathers a sentence for each thing that was assumed or passed over.
+    A subclass knows one kind of table, and an instance serves one call of one of its methods. ``notes``
+    gathers a sentence for each thing that was assumed or passed over.
     """
 
-    def __init__(
-        self,
-        origin: str,
-        names: Sequence[str],
-        sample: Sequence[Sequence[str]] | None = None,
-        peek: Peek | None = None,
-    ) -> None:
-        self._origin = origin
-        self._names = list(names)
-        self._has_header = sample is None
-        self._sample = sample or []
-        self._cells = peek or (lambda position: [row[position].strip() for row in self._sample])
+    def __init__(self, table: RawTable) -> None:
+        self._table = table
+        self._origin = table.subject
+        self._names = list(table.names)
+        self._has_header = table.has_header
         self.notes: list[str] = []
         self._positions: dict[str, int] = {}
         self._passed_over: set[int] = set()  # the columns whose names mislead
@@ -49,11 +35,15 @@ class ColumnRoles:
 
     def add_column(self, name: str) -> int:
         """Add a column that lies outside the table, such as in a folder's name. Returns its position."""
-        position = len(self._names)
-        own_cells = self._cells
-        self._cells = lambda at: [] if at == position else own_cells(at)
         self._names.append(name)
-        return position
+        return len(self._names) - 1
+
+    def _cells(self, position: int) -> list[str]:
+        """A column's first cells as stripped text. One that was added has none."""
+        return self._table.first_cells(position) if position < len(self._table.names) else []
+
+    def _first_row(self) -> list[str]:
+        return [cell for position in range(len(self._names)) for cell in self._cells(position)[:1]]
 
     def _unassigned(self) -> list[int]:
         """The columns that have no role yet and could take one."""
@@ -75,7 +65,7 @@ class ColumnRoles:
             if choice is None:
                 continue
             says_none = (choice is False or choice == "none") and "none" not in self._names
-            if says_none and role in ("value", "time", "event", "context"):
+            if says_none and role not in ID_ROLES:
                 self._decided.add(role)
                 continue
             position = self._position_of(role, choice)
@@ -93,16 +83,17 @@ class ColumnRoles:
                 position for position, name in enumerate(self._names) if normalized_name(name) == wanted
             ]
         if len(matches) > 1:
-            raise DataError(
-                f"{self._origin} has {len(matches)} columns named {shown(text)}. "
-                f"Choose one by its number, such as {option(role, matches[0] + 1)}."
+            raise OptionNeededError(
+                f"{self._origin} has {len(matches)} columns named {shown(text)}.",
+                f"Choose one by its number, such as {option(role, matches[0] + 1)}.",
+                [role],
             )
         if matches:
             return matches[0]
         if text.isdecimal() and 1 <= int(text) <= len(self._names):
             return int(text) - 1
         raise DataError(
-            f"{self._origin} has no column {shown(text)} for {option(role)}. {self._describe_columns()}"
+            f"{self._origin} has no column {shown(text)} for {option(role)}.", self._describe_columns()
         )
 
     def _assign_by_name(self, role: str, patterns: Sequence[str]) -> None:
@@ -112,16 +103,22 @@ class ColumnRoles:
         for pattern in patterns:
             matches = self._matching(pattern)
             if len(matches) > 1:
-                raise DataError(f"{self._origin}: any of {self._describe_tie(role, matches)}")
+                raise self._tie_error(role, matches)
             if matches:
                 self._assign(role, matches[0])
                 return
 
-    def _describe_tie(self, role: str, positions: Sequence[int]) -> str:
+    def _describe_tie(self, role: str, positions: Sequence[int]) -> tuple[str, str]:
+        """The columns that fit a role alike, and the remedy."""
+        names = listed([self._names[position] for position in positions])
         return (
-            f"{listed([self._names[position] for position in positions])} could be the "
-            f"{ROLE_NOUNS.get(role, role)}. Choose one, by name or number, with {option(role)}."
+            f"{names} could be the {noun_of(role)}.",
+            f"Choose one, by name or number, with {option(role)}.",
         )
+
+    def _tie_error(self, role: str, positions: Sequence[int]) -> DataError:
+        tie, remedy = self._describe_tie(role, positions)
+        return OptionNeededError(f"{self._origin}: any of {tie}", remedy, [role])
 
     def _assign_by_words(self, role: str) -> None:
         """Give an undecided role the column whose words fit it best.
@@ -134,17 +131,17 @@ class ColumnRoles:
             position: fit
             for position in self._unassigned()
             if (fit := match_words(role, self._names[position]))
-            and (role in ID_ROLES or column_cells.suit(role, self._cells(position)))
+            and (role not in NUMBER_ROLES or contents.suit(role, self._cells(position)))
         }
         best = [position for position, fit in fits.items() if fit == min(fits.values())]
         if len(best) > 1 and role in ID_ROLES:
-            raise DataError(f"{self._origin}: any of {self._describe_tie(role, best)}")
+            raise self._tie_error(role, best)
         if len(best) > 1:
-            self.notes.append(f"Any of {self._describe_tie(role, best)}")
+            self.notes.append(" ".join(["Any of", *self._describe_tie(role, best)]))
         elif best:
             self._assign(role, best[0])
             self.notes.append(
-                f"{shown(self._names[best[0]])} is assumed to be the {ROLE_NOUNS.get(role, role)}; "
+                f"{shown(self._names[best[0]])} is assumed to be the {noun_of(role)}; "
                 f"{option(role)} chooses another column."
             )
 
@@ -164,7 +161,23 @@ class ColumnRoles:
             if role not in self._decided and self._unassigned():
                 self._assign(role, self._unassigned()[0])
 
+    def _require(self, *roles: str) -> None:
+        """Refuse a table in which one of these roles has no column."""
+        missing = [role for role in roles if role not in self._positions]
+        if missing:
+            nouns = " and which the ".join(map(noun_of, missing))
+            hint = self._hint(missing) if roles == ID_ROLES else ""
+            raise OptionNeededError(
+                f"{self._origin}: cannot tell which column is the {nouns}.",
+                f"Choose with {' and '.join(map(option, missing))}. {self._describe_columns()}{hint}",
+                missing,
+            )
+
+    def _hint(self, missing: Sequence[str]) -> str:
+        """Any further advice for a table that lacks a user or an item, after a space."""
+        return ""
+
     def _describe_columns(self) -> str:
-        if not self._sample:
+        if self._has_header or not self._first_row():
             return f"Its columns are {listed(self._names)}."
-        return f"It has {counted(len(self._names), 'column')}, numbered from 1: {listed(self._sample[0])}."
+        return f"It has {counted(len(self._names), 'column')}, numbered from 1: {listed(self._first_row())}."

@@ -1,55 +1,44 @@
-"""Which column has which role: the user, the item, the count, the time, the event type or the name."""
+"""The columns of a log or of one person's history: the user, the item, the count, the time and the rest."""
 
 import logging
 import re
 from collections.abc import Mapping, Sequence
 
 from tallyrec.data.event_weights import EventWeights
-from tallyrec.errors import DataError
-from tallyrec.io import column_cells
-from tallyrec.io.column_cells import mostly
-from tallyrec.io.column_names import (
+from tallyrec.io.columns import contents
+from tallyrec.io.columns.contents import mostly
+from tallyrec.io.columns.edges import is_edge_header
+from tallyrec.io.columns.matcher import ColumnMatcher
+from tallyrec.io.columns.names import (
     EVENT_NAMES,
     ITEM_LABEL_NAME,
     ORDER_NAME,
     USUAL_NAMES,
     YEAR_OR_MONTH_NAME,
+    id_names,
     match_words,
     normalized_name,
     roles_named,
 )
-from tallyrec.io.column_roles import ID_ROLES, ROLE_NOUNS, ColumnRoles
-from tallyrec.io.edge_columns import is_edge_header
+from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.numbers import looks_like_number
 from tallyrec.io.options import ColumnChoice
+from tallyrec.io.roles import GUESSED_ROLES, ID_ROLES, ROLES
 from tallyrec.io.times import looks_like_date, looks_like_epoch
 from tallyrec.messages import listed, option, shown
 
 logger = logging.getLogger(__name__)
 
-NEWCOMER = "new"  # the user of a history that names none
-EXTRA_ROLES = ("event", "context")  # which are read only on request
-LABEL_ROLES = (*ID_ROLES, *EXTRA_ROLES)  # whose cells are not numbers
-LOG_ROLES = (*ID_ROLES, "value", "time")
 _WIDE_SHEET = (
     "If each column is an item, this is a wide sheet: reshape it to a row for each pair of a user and an "
     "item, as pandas.melt does."
 )
 
 
-def _id_patterns(role: str) -> tuple[str, ...]:
-    """The names of a role's column in a table about that role alone, where a plain "id" comes second."""
-    surest, *others = USUAL_NAMES[role]
-    return (surest, *USUAL_NAMES["id"], *others)
+class LogMatcher(ColumnMatcher):
+    """Gives a log's columns their roles: first as the caller chose, then by name or position."""
 
-
-class ColumnMatcher(ColumnRoles):
-    """Gives the columns of one table their roles: first as the caller chose, then by name or position.
-
-    A matcher serves one call of one of its ``for_`` methods.
-    """
-
-    def for_interactions(
+    def for_log(
         self, chosen: Mapping[str, ColumnChoice], weights: EventWeights | None = None
     ) -> dict[str, int]:
         """The position of the user and the item, and of any value, time and event type.
@@ -58,18 +47,20 @@ class ColumnMatcher(ColumnRoles):
         """
         self._assign_chosen(chosen)
         if len(self._names) < 2:
-            raise DataError(
+            raise OptionNeededError(
                 f"{self._origin} has only the column {listed(self._names)}, and a log needs a user and an "
-                f"item. If its fields have an unusual separator, give it with {option('sep')}."
+                "item.",
+                f"If its fields have an unusual separator, give it with {option('sep')}.",
+                ["sep"],
             )
         self._assign_event(weights)
         if self._has_header:
             self._pass_over_date_parts()
-            for role in LOG_ROLES:
+            for role in GUESSED_ROLES:
                 self._assign_by_name(role, USUAL_NAMES[role])
             if "user" in self._positions and chosen.get("user") is None:
                 self._weigh_rival_user()
-            for role in LOG_ROLES:
+            for role in GUESSED_ROLES:
                 self._assign_by_words(role)
             self._assign_id_by_elimination()
             if chosen.get("item") is None:
@@ -79,7 +70,7 @@ class ColumnMatcher(ColumnRoles):
             self._assign_count_and_time()
         self._require("user", "item")
         self._check_event(weights)
-        return {role: self._positions[role] for role in (*LOG_ROLES, *EXTRA_ROLES) if role in self._positions}
+        return {role: self._positions[role] for role in ROLES if role in self._positions}
 
     def for_history(
         self, with_times: bool = False, weights: EventWeights | None = None
@@ -94,7 +85,7 @@ class ColumnMatcher(ColumnRoles):
             for role in ("value", "time") if with_times else ("value",):
                 self._assign_by_name(role, USUAL_NAMES[role])
                 self._assign_by_words(role)
-            self._assign_by_name("item", (*_id_patterns("item"), "name"))
+            self._assign_by_name("item", (*id_names("item"), "name"))
             self._assign_by_words("item")
             if len(self._unassigned()) == 1:
                 self._assign_in_order("item")
@@ -104,44 +95,6 @@ class ColumnMatcher(ColumnRoles):
             self._assign_in_order("item", "value")
         self._require("item")
         return self._positions
-
-    def for_names(self, chosen: Mapping[str, ColumnChoice]) -> dict[str, int]:
-        """The position of the item and of its name."""
-        self._assign_chosen(chosen)
-        if self._has_header:
-            item_id, item_noun, _ = USUAL_NAMES["item"]  # "artist" may head the ids or the names
-            self._assign_by_name("item", (item_id, *USUAL_NAMES["id"], item_noun))
-            self._assign_by_name("name", (*USUAL_NAMES["name"], item_noun))
-            if len(self._names) > 2:
-                self._assign_by_words("item")
-        if not self._has_header or len(self._unassigned()) + len(self._positions) == 2:
-            self._assign_in_order("item", "name")
-        self._require("item", "name")
-        return self._positions
-
-    def for_features(self) -> int:
-        """The position of the ids in a table of item features that has a header."""
-        item_id, item_noun, item_name = USUAL_NAMES["item"]
-        # Beside the ids, artist_id or isbn is a feature. So the plainest name wins, and then the first.
-        for pattern in ("items?|itemid", item_id, *USUAL_NAMES["id"], item_noun, item_name):
-            named = [
-                at for at, name in enumerate(self._names) if re.fullmatch(pattern, normalized_name(name))
-            ]
-            if named:
-                starts_with_id = normalized_name(self._names[0]) == "id" and pattern == item_id
-                return 0 if starts_with_id else named[0]
-        return next((at for at, name in enumerate(self._names) if match_words("item", name)), 0)
-
-    def for_ids(self, role: str, chosen: ColumnChoice) -> int:
-        """The position of a list's ids."""
-        self._assign_chosen({role: chosen})
-        if len(self._names) == 1:
-            self._assign_in_order(role)
-        elif self._has_header:
-            self._assign_by_name(role, _id_patterns(role))
-            self._assign_by_words(role)
-        self._require(role)
-        return self._positions[role]
 
     def _weigh_rival_user(self) -> None:
         """Look for a better user than a name, which people share, a session, or a column with blanks.
@@ -181,7 +134,7 @@ class ColumnMatcher(ColumnRoles):
         parts = [
             position
             for position in candidates
-            if column_cells.are_date_parts(self._cells(position), has_calendar)
+            if contents.are_date_parts(self._cells(position), has_calendar)
         ]
         self._passed_over.update(parts)
         if parts and parts == candidates:
@@ -193,9 +146,7 @@ class ColumnMatcher(ColumnRoles):
     def _event_candidates(self, weights: EventWeights | None) -> list[int]:
         """The columns that look most like event types: by an earlier log's name, a usual one, or cells."""
         free = [position for position in self._unassigned() if not roles_named([self._names[position]])]
-        by_cells = [
-            position for position in free if column_cells.are_event_types(self._cells(position), weights)
-        ]
+        by_cells = [position for position in free if contents.are_event_types(self._cells(position), weights)]
         if self._has_header:
             patterns = list(EVENT_NAMES)
             if weights is not None and weights.column is not None:
@@ -210,7 +161,7 @@ class ColumnMatcher(ColumnRoles):
             return
         candidates = self._event_candidates(weights)
         if len(candidates) > 1:
-            raise DataError(f"{self._origin}: any of {self._describe_tie('event', candidates)}")
+            raise self._tie_error("event", candidates)
         if candidates:
             self._assign("event", candidates[0])
 
@@ -261,7 +212,7 @@ class ColumnMatcher(ColumnRoles):
         """Without a header, the first columns that hold no dates are assumed to be the user and the item."""
         roles = [role for role in ID_ROLES if role not in self._decided]
         free = self._unassigned()
-        undated = [position for position in free if not column_cells.are_dates(self._cells(position))]
+        undated = [position for position in free if not contents.are_dates(self._cells(position))]
         for role, position in zip(roles, undated if len(undated) >= len(roles) else free, strict=False):
             self._assign(role, position)
         for role in roles:
@@ -278,8 +229,8 @@ class ColumnMatcher(ColumnRoles):
         """An assumed id may be the time, if no other column could be."""
         position = self._positions[role]
         others = self._unassigned()
-        has_time = "time" in self._decided or any(column_cells.suit("time", self._cells(at)) for at in others)
-        if others and not has_time and column_cells.are_numbered_times(self._cells(position)):
+        has_time = "time" in self._decided or any(contents.suit("time", self._cells(at)) for at in others)
+        if others and not has_time and contents.are_numbered_times(self._cells(position)):
             logger.warning(
                 "%s has no header, and column %d is taken for the %s although it looks like times, such as "
                 "%s. Say which it is: %s or %s.",
@@ -299,11 +250,13 @@ class ColumnMatcher(ColumnRoles):
             len(others) > 1
             and len(set(labels)) == len(labels) > 1
             and "user" in roles_named(labels[:1])
-            and all(column_cells.are_counts(self._cells(at)) for at in others)
+            and all(contents.are_counts(self._cells(at)) for at in others)
         ):
-            raise DataError(
-                f"{self._origin} starts with {listed(self._sample[0], 5)}. {_WIDE_SHEET} If that row is "
-                f"data, choose the columns with {option('user')} and {option('item')}."
+            raise OptionNeededError(
+                f"{self._origin} starts with {listed(self._first_row(), 5)}.",
+                f"{_WIDE_SHEET} If that row is data, choose the columns with {option('user')} and "
+                f"{option('item')}.",
+                ID_ROLES,
             )
 
     def _warn_of_item_among_counts(self) -> None:
@@ -319,7 +272,7 @@ class ColumnMatcher(ColumnRoles):
             and not re.fullmatch(USUAL_NAMES["item"][0], normalized_name(name))
             and len(set(users)) == len(users)
             and {"", "0", "0.0"}.intersection(self._cells(position))
-            and all(column_cells.are_counts(self._cells(at)) for at in (position, *others))
+            and all(contents.are_counts(self._cells(at)) for at in (position, *others))
         ):
             logger.warning("%s: %s is taken for the item's id. %s", self._origin, shown(name), _WIDE_SHEET)
 
@@ -328,7 +281,7 @@ class ColumnMatcher(ColumnRoles):
         for position in self._unassigned():
             if {"value", "time"} <= self._decided:
                 return
-            cells = [row[position].strip() for row in self._sample if row[position].strip()]
+            cells = list(filter(None, self._cells(position)))
             if not cells:
                 continue
             are_dates = mostly(looks_like_date, cells)
@@ -337,17 +290,19 @@ class ColumnMatcher(ColumnRoles):
                 if "time" not in self._decided:
                     self._assign("time", position)
             elif are_epochs:
-                raise DataError(
+                raise OptionNeededError(
                     f"{self._origin} has no header, and column {position + 1} looks like epoch times, such "
-                    f"as {shown(cells[0])}. Say which it is: {option('time', position + 1)} or "
-                    f"{option('value', position + 1)}."
+                    f"as {shown(cells[0])}.",
+                    f"Say which it is: {option('time', position + 1)} or {option('value', position + 1)}.",
+                    ["time", "value"],
                 )
             elif "value" not in self._decided:
                 if not any(map(looks_like_number, cells)) or self._has_other_numbers(position):
-                    raise DataError(
-                        f"{self._origin} has no header, so its count cannot be told from the other columns. "
+                    raise OptionNeededError(
+                        f"{self._origin} has no header, so its count cannot be told from the other columns.",
                         f"Give its number with {option('value')}, or {option('value', 'none')} if each row "
-                        f"counts 1. {self._describe_columns()} {self._describe_ids()}"
+                        f"counts 1. {self._describe_columns()} {self._describe_ids()}",
+                        ["value"],
                     )
                 self._assign("value", position)
 
@@ -361,18 +316,8 @@ class ColumnMatcher(ColumnRoles):
 
     def _has_other_numbers(self, position: int) -> bool:
         """Whether the first row has a number that could be the count in another unassigned column."""
-        cells = [self._sample[0][other].strip() for other in self._unassigned() if other != position]
+        cells = [self._cells(other)[0] for other in self._unassigned() if other != position]
         return any(looks_like_number(cell) and not looks_like_epoch(cell) for cell in cells)
-
-    def _require(self, *roles: str) -> None:
-        missing = [role for role in roles if role not in self._positions]
-        if missing:
-            nouns = [ROLE_NOUNS.get(role, role) for role in missing]
-            hint = self._hint(missing) if roles == ID_ROLES else ""
-            raise DataError(
-                f"{self._origin}: cannot tell which column is the {' and which the '.join(nouns)}. "
-                f"Choose with {' and '.join(map(option, missing))}. {self._describe_columns()}{hint}"
-            )
 
     def _hint(self, missing: Sequence[str]) -> str:
         """Advice for the tables in which no column is the item, or none the user."""
@@ -384,7 +329,7 @@ class ColumnMatcher(ColumnRoles):
         if (
             "item" in missing
             and len(others) > 1
-            and all(column_cells.are_counts(self._cells(at)) for at in others)
+            and all(contents.are_counts(self._cells(at)) for at in others)
         ):
             return f" {_WIDE_SHEET}"
         if "user" in missing and (orders := self._matching(ORDER_NAME)):

@@ -1,0 +1,3 @@
+"""Which column of a table has which role: by the caller's choice, its name, its cells or its position."""
+
+from tallyrec.io.roles import NEWCOMER as NEWCOMER

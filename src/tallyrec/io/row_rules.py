@@ -1,0 +1,235 @@
+"""The rows that exports add to their data: empty ones, repeated headers and totals.
+
+A band or a product may be called Total, so a total needs two of three signs: the word, a gap where every
+row of data has an id or a description, and the sum of the rows above it.
+"""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tallyrec.data.source import describe_dropped
+from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.errors import DataError
+from tallyrec.io.cells import count_text
+from tallyrec.io.columns.names import roles_named
+from tallyrec.io.numbers import parse_number
+from tallyrec.io.table import RawTable, Row
+
+logger = logging.getLogger(__name__)
+
+ExtraRows: TypeAlias = dict[str, np.ndarray]
+"""A mask of the rows for each reason: "empty", "header" or "total". A reason without rows may be absent."""
+
+_TOTAL_WORDS = ("total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "gesamtergebnis")
+TOTAL = re.compile(rf"\W*((grand|sub) ?)?({'|'.join(_TOTAL_WORDS)})( [a-z ]{{1,20}})?\W*", re.I)
+_RULED_CELL = re.compile(r":?[-=]{3,}:?")  # of the line below a header, as in Markdown
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+class IdColumn(NamedTuple):
+    """A table's users or items."""
+
+    name: str
+    ids: Vocabulary
+    indices: np.ndarray  # for each row, with -1 for a missing id
+
+    def text_at(self, row: int) -> str:
+        """A row's id as text, or "" if it is missing."""
+        index = self.indices[row]
+        return str(self.ids.ids[index]) if index >= 0 else ""
+
+    def texts(self) -> np.ndarray:
+        """`text_at` for every row."""
+        return np.append(self.ids.texts(), "")[self.indices]
+
+
+def extra_rows_of_pairs(
+    table: RawTable, columns: Sequence[IdColumn], numbers: Mapping[str, np.ndarray]
+) -> ExtraRows:
+    """The extra rows of a log or of users' lists, given one or two columns of ids and any numbers by role.
+
+    Only the counts are summed, and only where people laid out the table. Among a program's typed rows, one
+    with all its ids is data whatever its count.
+    """
+    has_no_id = reduce(np.logical_and, [column.indices < 0 for column in columns])
+    empty = (
+        reduce(np.logical_and, map(np.isnan, numbers.values()), has_no_id) if has_no_id.any() else has_no_id
+    )
+    if empty.all():
+        return {"empty": empty}
+    header = _header_rows(table, columns)
+    has_word = np.zeros_like(empty)
+    for column in columns:
+        if column.ids.is_text and (indices := _totals_among(column.ids.ids.tolist())):
+            has_word |= np.isin(column.indices, indices)
+    rows = np.flatnonzero((has_word | has_no_id) & ~empty & ~header)
+    total = np.zeros_like(empty)
+    total[rows] = has_word[rows] & np.any([column.indices[rows] < 0 for column in columns], axis=0)
+    if len(rows) and "value" in numbers and not table.is_typed:
+        labels = {
+            row: next(filter(TOTAL.fullmatch, (column.text_at(row) for column in columns)), "")
+            for row in rows.tolist()
+        }
+        total[_summing_rows(labels, numbers["value"], empty, header)] = True
+    return {"empty": empty, "header": header, "total": total}
+
+
+def extra_rows_of_items(table: RawTable, position: int, ids: Sequence[str], rows: Iterable[Row]) -> ExtraRows:
+    """The extra rows of a catalogue or a list, given each row's id. A row with a known id is always data.
+
+    The table's ``rows`` are read only if an id is in doubt.
+    """
+    is_known = table.input.layout.is_id or (lambda id_: False)
+    name = table.names[position]
+    headings = set()
+    if ids and _may_repeat_header(table, [name]):
+        spellings = _header_spellings(name, any_case=len(table.names) > 1)
+        headings = {row for row, id_ in enumerate(ids) if id_ in spellings and not is_known(id_)}
+        headings |= {0} if _RULED_CELL.fullmatch(ids[0]) and not is_known(ids[0]) else set()
+    labels = {row: ids[row] for row in _totals_among(ids) if not is_known(ids[row])}
+    if not headings and not labels and all(ids):
+        return {}
+
+    empty, header, total, has_text = np.zeros((4, len(ids)), bool)
+    amounts = np.zeros(len(ids))  # each row's numbers added up: a total's are then a sum in one column
+    for row, cells in enumerate(rows):
+        others = [*cells[:position], *cells[position + 1 :]]
+        has_text[row] = any(map(_is_text, others))
+        amounts[row] = sum(map(_amount, others))
+        if row in headings:
+            header[row] = all(
+                map(_repeats_name, others, table.names[:position] + table.names[position + 1 :])
+            )
+        elif not ids[row] and any(map(id_text, others)):
+            labels[row] = ""
+        else:
+            empty[row] = not ids[row]
+    labels = {row: label for row, label in labels.items() if not header[row]}
+    is_data = ~empty & ~header
+    is_data[list(labels)] = False
+    if is_data.any() and has_text[is_data].all():
+        total[[row for row, label in labels.items() if label and not has_text[row]]] = True
+    total[_summing_rows(labels, np.where(amounts > 0, amounts, np.nan), empty, header)] = True
+    return {"empty": empty, "header": header, "total": total}
+
+
+def data_rows(table: RawTable, extra: ExtraRows, n_rows: int) -> np.ndarray:
+    """A mask of the rows that are not extra. A notice counts the headers and totals."""
+    counts = {reason: int(mask.sum()) for reason, mask in extra.items() if reason != "empty" and mask.any()}
+    if counts:
+        logger.info("%s: left out the rows that hold no data (%s).", table.subject, describe_dropped(counts))
+    return ~reduce(np.logical_or, extra.values(), np.zeros(n_rows, bool))
+
+
+def _may_repeat_header(table: RawTable, names: Sequence[str]) -> bool:
+    """Typed columns called a and b, or 0 and 1, may well hold those ids. So there it takes usual names."""
+    return table.has_header and (
+        not table.is_typed or all(roles_named([name], by_words=True) for name in names)
+    )
+
+
+def _header_spellings(name: str, any_case: bool) -> list[str]:
+    """A column's name as another file's header may spell it, perhaps after a byte-order mark."""
+    cases = {name, name.lower(), name.upper(), name.title()} if any_case else {name}
+    return [*cases, *(f"\ufeff{quote}{case}{quote}" for case in cases for quote in ("", '"'))]
+
+
+def _repeats_name(cell: object, name: str) -> bool:
+    text = id_text(cell)
+    return text in _header_spellings(name, any_case=True) or bool(_RULED_CELL.fullmatch(text))
+
+
+def _header_rows(table: RawTable, columns: Sequence[IdColumn]) -> np.ndarray:
+    """A mask of the rows that repeat the header, as in joined files, and of a ruled line right below it."""
+    names = [column.name for column in columns]
+    if not all(column.ids.is_text for column in columns) or not _may_repeat_header(table, names):
+        return np.zeros(len(columns[0].indices), bool)
+    if len(set(names)) > 1 and _rows_spelling(columns, names[::-1]).any():
+        raise DataError(
+            f"{table.subject} repeats its header with the user and the item swapped.",
+            "Put each table in a file of its own.",
+        )
+    mask = _rows_spelling(columns, names)
+    mask[0] |= all(_RULED_CELL.fullmatch(column.text_at(0)) for column in columns)
+    return mask
+
+
+def _rows_spelling(columns: Sequence[IdColumn], names: Sequence[str]) -> np.ndarray:
+    """A mask of the rows whose ids spell these names. One name alone must match in its case too."""
+    mask = np.ones(len(columns[0].indices), bool)
+    for column, name in zip(columns, names, strict=True):
+        indices = column.ids.indices(_header_spellings(name, any_case=len(set(names)) > 1))
+        if indices.max() < 0:
+            return np.zeros_like(mask)
+        mask &= np.isin(column.indices, indices[indices >= 0])
+    return mask
+
+
+def _totals_among(ids: Sequence[str]) -> list[int]:
+    """The positions of the ids that are a word for a total. Most tables have none, which one search shows."""
+    joined = " ".join(ids).lower()
+    if not any(word in joined for word in _TOTAL_WORDS):
+        return []
+    return [index for index, text in enumerate(ids) if TOTAL.fullmatch(text)]
+
+
+def _is_text(cell: object) -> bool:
+    """Whether a cell describes an item in words, or in a list."""
+    if isinstance(cell, str):
+        return _LETTER.search(cell) is not None
+    return isinstance(cell, list | tuple | set | np.ndarray) and len(cell) > 0
+
+
+def _amount(cell: object) -> float:
+    """The number in a cell, or 0."""
+    return _amount_in(count_text(cell))
+
+
+@lru_cache(maxsize=1 << 12)
+def _amount_in(text: str) -> float:
+    numbers = (parse_number(text.strip("$€£¥₹% "), mark) for mark in ".,")
+    return next(filter(math.isfinite, numbers), 0.0)
+
+
+def _summing_rows(
+    labels: Mapping[int, str], amounts: np.ndarray, empty: np.ndarray, header: np.ndarray
+) -> list[int]:
+    """Of the rows in ``labels``, which have the word for a total or no id, those that sum the data above.
+
+    Amid the data a sum may be chance, so there it counts only if that label's rows are several and all sums.
+    """
+    # The data since the last labelled row, since the last header, and since the top: its sum and its rows.
+    sums = np.zeros(3)
+    lengths = np.zeros(3, int)
+    n_summed: dict[int, int] = {}  # for each labelled row, how many rows add up to its amount, or 0
+    trailing: list[int] = []  # the labelled rows since the last data
+    closing: set[int] = set()  # those that no data follows before the next header or the end
+    start = 0
+    for row in [*sorted([*labels, *np.flatnonzero(header).tolist()]), len(amounts)]:
+        length = row - start - int(np.count_nonzero(empty[start:row]))
+        if length:
+            trailing = []
+        lengths += length
+        sums += np.nansum(amounts[start:row], dtype=np.float64)
+        start = row + 1
+        if row in labels:
+            n_summed[row] = int(lengths[np.abs(sums - amounts[row]) <= 1e-6 * sums].max(initial=0))
+            trailing.append(row)
+            sums[0] = lengths[0] = 0
+        else:
+            closing.update(trailing)
+            sums[:2] = lengths[:2] = 0
+    n_rows = Counter(labels.values())
+    n_sums = Counter(label for row, label in labels.items() if n_summed[row])
+    return [
+        row
+        for row, label in labels.items()
+        if (row in closing and n_summed[row] > 1) or n_sums[label] == n_rows[label] > 1
+    ]

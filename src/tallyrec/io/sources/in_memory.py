@@ -1,0 +1,62 @@
+"""What the tables in memory share: they are held by column, and their rows count from 0."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+
+from tallyrec.data.vocabulary import id_text
+from tallyrec.io.categorical import CHUNK_ROWS, CategoricalBuilder
+from tallyrec.io.cells import Kind, check_kind
+from tallyrec.io.table import SAMPLE_ROWS, Column, Input, RawTable, Row
+from tallyrec.messages import shown
+
+
+class InMemoryTable(RawTable):
+    """A subclass supplies each column's cells, and converts whole columns where their type allows."""
+
+    form = "a table"
+    n_rows: int
+
+    def __init__(self, input_: Input, noun: str) -> None:
+        super().__init__(input_)
+        self._noun = input_.layout.noun or noun
+        self.origin = f"the {self._noun}"
+
+    @abstractmethod
+    def _cells(self, position: int, rows: slice) -> list[object]:
+        """Some of a column's cells."""
+
+    def _kind(self, position: int) -> Kind:
+        return Kind.OTHER
+
+    def _converted(self, position: int, role: str) -> Column | None:
+        """A column for a role, or None if it has to be read cell by cell."""
+        return None
+
+    def rows(self) -> Iterator[Row]:
+        yield from zip(*(self._cells(at, slice(None)) for at in range(len(self.names))), strict=True)
+
+    def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
+        return {role: self._column(position, role) for role, position in positions.items()}
+
+    def _column(self, position: int, role: str) -> Column:
+        check_kind(self._kind(position), role, self.describe_column(position))
+        if (column := self._converted(position, role)) is not None:
+            return column
+        builder = CategoricalBuilder(self.describe_column(position))
+        for first in range(0, self.n_rows, CHUNK_ROWS):
+            builder.add(self._cells(position, slice(first, first + CHUNK_ROWS)))
+        return builder.build()
+
+    def first_cells(self, position: int) -> list[str]:
+        return list(map(id_text, self._cells(position, slice(SAMPLE_ROWS))))
+
+    @property
+    def subject(self) -> str:
+        return f"The {self._noun}"
+
+    def describe_column(self, position: int) -> str:
+        return f"{self.subject}'s column {shown(self.names[position])}"
+
+    def locate(self, row: int, position: int) -> tuple[str, object]:
+        (cell,) = self._cells(position, slice(row, row + 1))
+        return f"{self.describe_column(position)}, row {row} (from 0)", cell

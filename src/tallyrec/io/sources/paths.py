@@ -1,0 +1,100 @@
+"""From the paths, folders, patterns and pipes that a caller gives to files."""
+
+import glob
+import logging
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+from tallyrec.errors import DataError, SettingsError
+from tallyrec.io.text import format_suffix
+from tallyrec.messages import counted, listed
+
+logger = logging.getLogger(__name__)
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+"""A file, a folder or a pattern, or several."""
+
+STDIN = Path("-")
+_GZIP_SIGNATURE = b"\x1f\x8b"
+
+
+def expand_paths(paths: Paths, suffixes: Sequence[str]) -> list[Path]:
+    """The files that paths, folders and patterns stand for, each once. In a folder they need a suffix."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not isinstance(given, Iterable):
+        raise SettingsError(f"Expected a path, not {type(paths).__name__}.")
+    files: dict[Path, Path] = {}  # resolved -> as the caller would know it
+    for path in given:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise SettingsError(f"Expected a path, not {path!r}.")
+        try:
+            files |= {file.resolve(): file for file in _expand(Path(os.path.expanduser(path)), suffixes)}  # noqa: PTH111
+        except OSError as error:
+            raise DataError(f"{path} cannot be read: {error.strerror}.") from None
+    if not files:
+        raise DataError("No file was given.")
+    return _without_empty(list(files.values()))
+
+
+def _without_empty(files: list[Path]) -> list[Path]:
+    """Files of no bytes, such as Spark's spare parts, add nothing to the others. Alone they are refused."""
+    empty = {file for file in files if file != STDIN and file.is_file() and not file.stat().st_size}
+    if not empty or len(empty) == len(files):
+        return files
+    logger.warning("Skipped %s: %s.", counted(len(empty), "empty file"), listed(sorted(empty), 5))
+    return [file for file in files if file not in empty]
+
+
+def _expand(path: Path, suffixes: Sequence[str]) -> list[Path]:
+    """The files of one file, folder or pattern."""
+    if path.is_dir():
+        visible = [file for file in sorted(path.rglob("*")) if _may_be_data(file, path)]
+        files = [file for file in visible if format_suffix(file) in suffixes]
+        if not files:
+            raise DataError(f"The folder {path} has no file that ends in {', '.join(suffixes)}.")
+        skipped = [file.relative_to(path) for file in visible if format_suffix(file) not in suffixes]
+        if skipped:
+            logger.warning(
+                "Skipped %s in %s for want of a table's ending: %s. To read any, name it or give a pattern.",
+                counted(len(skipped), "file"),
+                path,
+                listed(skipped, 5),
+            )
+        return files
+    if path == STDIN or path.exists():
+        return [path]
+    matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+    if not matches:
+        raise DataError(f"There is no file {path}.")
+    return [file for match in matches for file in _expand(Path(match), suffixes)]
+
+
+def _may_be_data(file: Path, folder: Path) -> bool:
+    """Whether a folder's entry is a file, but not hidden, Spark's marker, Excel's lock or a README."""
+    is_hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
+    is_readme = file.stem.lower() == "readme"
+    return file.is_file() and not is_hidden and not is_readme
+
+
+@contextmanager
+def rereadable(path: Path) -> Iterator[Path]:
+    """The file itself, or a temporary copy of a pipe, which can be read only once."""
+    if path != STDIN and path.is_file():
+        yield path
+        return
+    with TemporaryDirectory(prefix="tallyrec-") as folder:
+        copy = Path(folder, "input")
+        with (
+            nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as pipe,
+            copy.open("w+b") as file,
+        ):
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+            is_gzip = file.read(2) == _GZIP_SIGNATURE
+        yield copy.rename(copy.with_suffix(".gz")) if is_gzip else copy
