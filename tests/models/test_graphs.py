@@ -10,8 +10,10 @@ from support.models import GRAPH_MAKERS, MAKERS, make
 
 import tallyrec
 from tallyrec.compat.implicit import Recommender
-from tallyrec.evaluation.rankers import Popularity
+from tallyrec.evaluation.rankers import ModelRanker, Popularity
 from tallyrec.query.fitted import fitted
+from tallyrec.query.rules import Seen
+from tallyrec.query.scorer import UserBatch
 from tallyrec.storage import model_file
 
 N_NODES = 40
@@ -65,9 +67,9 @@ def test_new_links_stay_in_the_community(model, graph):
 def test_lists_by_index_skip_their_own_node(model, graph):
     nodes = np.arange(N_NODES)
     lists = [
-        ranker.rank(nodes, N_NODES, keep_seen=keep_seen).items
-        for ranker in (fitted(model), Popularity(graph))
-        for keep_seen in (False, True)
+        ranker.rank(UserBatch(graph.pairs, nodes), N_NODES, seen).items
+        for ranker in (ModelRanker(fitted(model)), Popularity(graph))
+        for seen in (Seen.EXCLUDE, Seen.KEEP)
     ]
     for options in ({}, {"items": nodes}, {"recalculate_user": True}, {"filter_already_liked_items": False}):
         lists.append(Recommender(model).recommend(nodes, graph.to_scipy(), N_NODES, **options)[0])

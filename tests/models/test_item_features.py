@@ -26,7 +26,7 @@ def shop_table(data):
 
 def cells(model):
     features = model._fitted.data.item_table.features
-    return {"item": features.items.ids.tolist()} | {
+    return {"item": features.vocabulary.ids.tolist()} | {
         name: column.cells.tolist() for name, column in features.columns.items()
     }
 
@@ -65,10 +65,10 @@ def test_an_update_needs_something_to_add(data):
         make("hpf").fit(data).updated()
 
 
-@pytest.mark.parametrize(("name", "version"), [("hpf", "1"), ("ensemble", "2"), ("auto", "2")])
-def test_state_that_format_1_lacks_is_marked_as_newer(name, version, data, tmp_path):
+@pytest.mark.parametrize("name", ["hpf", "ensemble", "auto"])
+def test_models_and_checkpoints_are_written_in_one_format(name, data, tmp_path):
     make(name).fit(data, checkpoint=tmp_path / "c", checkpoint_every=0).save(tmp_path / "m")
-    assert format_of(tmp_path / "m") == format_of(tmp_path / "c") == version
+    assert format_of(tmp_path / "m") == format_of(tmp_path / "c") == "3"
 
 
 def test_a_checkpoint_is_tied_to_the_features(data, tmp_path):
@@ -83,7 +83,7 @@ def test_features_that_do_not_fit_their_items_are_refused(data, tmp_path):
     path = tmp_path / "m.tally"
     make("hpf").fit(data, item_features=shop_table(data)).save(path)
     content = archive.read_archive(path, "model")
-    names = [name for name in content.arrays if name.startswith("features.")]
+    names = [name for name in content.arrays if name.startswith("item_table.features.")]
     assert names
     for name in names:
         archive.write_archive(

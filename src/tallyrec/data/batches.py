@@ -23,7 +23,7 @@ class Batches:
     """The latest digests, oldest first. A batch is the data of one fit or update.
 
     A digest is the sum, modulo 2^64, of a hash of each row. So it does not depend on the order of the rows
-    or on their file format, and the digests of parts add up to that of the whole.
+    or on their file format, and the digests of subsets add up to that of the whole.
     """
 
     wholes: tuple[int, ...] = ()

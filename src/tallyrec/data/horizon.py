@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events
 from tallyrec.data.recency import DAY
 
@@ -26,12 +27,12 @@ def default_horizon(events: Events) -> float:
 
 
 def _typical_gap(events: Events) -> float:
-    """The median over returning users of the mean days between their visits, or 0 if nobody returns."""
+    """The median over returning users of the mean gap between their active days, or 0 if nobody returns."""
     days = np.floor((events.times - events.times.min()) / DAY).astype(np.int64)
     n_days = int(days.max()) + 1
-    visits = np.sort(events.users.astype(np.int64) * n_days + days)  # np.unique would hash, far more slowly
-    users, visit_days = np.divmod(visits[np.append(True, visits[1:] != visits[:-1])], n_days)
-    _, firsts, n_visits = np.unique(users, return_index=True, return_counts=True)
-    returning = n_visits > 1
-    lengths = visit_days[firsts + n_visits - 1] - visit_days[firsts]
-    return float(np.median(lengths[returning] / (n_visits[returning] - 1))) if returning.any() else 0.0
+    keys = np.sort(events.users.astype(np.int64) * n_days + days)  # np.unique would hash, far more slowly
+    users, active_days = np.divmod(keys[run_starts(keys)], n_days)
+    _, firsts, n_active = np.unique(users, return_index=True, return_counts=True)
+    returning = n_active > 1
+    lengths = active_days[firsts + n_active - 1] - active_days[firsts]
+    return float(np.median(lengths[returning] / (n_active[returning] - 1))) if returning.any() else 0.0

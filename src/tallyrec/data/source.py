@@ -44,8 +44,8 @@ class Source:
 
     def describe(self) -> str:
         """One line that says how the data was read."""
-        parts = [f"Read {self.origin} as {self.form}", self._describe_columns(), self._describe_rows()]
-        return " ".join(["; ".join(filter(None, parts)) + ".", *self.notes])
+        clauses = [f"Read {self.origin} as {self.form}", self._describe_columns(), self._describe_rows()]
+        return " ".join(["; ".join(filter(None, clauses)) + ".", *self.notes])
 
     def _describe_columns(self) -> str:
         phrases = [f"{role} = {shown(column)}" for role, column in self.columns.items()]

@@ -218,10 +218,10 @@ class Vocabulary:
 
     def union(self, *others: "Vocabulary") -> "Vocabulary":
         """The ids of all. Integers stay integers unless they meet text."""
-        parts = [part.ids for part in (self, *others) if len(part)] or [self.ids]
-        if len({part.dtype for part in parts}) > 1:
-            parts = [part.astype(object) for part in parts]
-        return Vocabulary.of(np.concatenate(parts))
+        arrays = [each.ids for each in (self, *others) if len(each)] or [self.ids]
+        if len({ids.dtype for ids in arrays}) > 1:
+            arrays = [ids.astype(object) for ids in arrays]
+        return Vocabulary.of(np.concatenate(arrays))
 
     def joined(self, new: "Vocabulary") -> "Vocabulary":
         """These ids and ``new`` ones. Integers stay integers when the new ones are numbers read as text."""

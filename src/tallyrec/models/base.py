@@ -1,59 +1,45 @@
-"""The life of every model: its fit, its updates and its file."""
+"""`Model`, and the methods that fit and update one."""
 
 import logging
 import os
-import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from copy import copy
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, with_every_featured_item, with_only_columns
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.merging import merged, new_events, with_tables_of
 from tallyrec.data.splits import without_users
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
-from tallyrec.io.inputs import DataLike, as_interactions, as_more_of
+from tallyrec.io.inputs import DataLike, as_more_of
 from tallyrec.messages import option
-from tallyrec.models.params import ParamMethods
+from tallyrec.models.family import ScorerT
 from tallyrec.models.results import ResultMethods
-from tallyrec.models.sections import FamilyReport
+from tallyrec.models.saving import SavingMethods
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.query.capabilities import with_items
-from tallyrec.query.fitted import Fitted, fitted
+from tallyrec.query.fitted import fitted
 from tallyrec.query.ids import known_indices
 from tallyrec.query.inspection import InspectionMethods
 from tallyrec.query.methods import QueryMethods
-from tallyrec.query.scorer import Scorer
-from tallyrec.settings import SettingsT, copy_as, function, saved_values, thread_count
-from tallyrec.storage import model_file
-from tallyrec.storage.arrays import State
-from tallyrec.storage.model_file import SavedModel
+from tallyrec.settings import SettingsT, function, saved_values, thread_count
 from tallyrec.storage.spool import Spool
-from tallyrec.training.backend import Backend
-from tallyrec.training.checkpoints import Checkpoints, FitIdentity
-from tallyrec.training.loop import Callback, Monitors, train
+from tallyrec.training.checkpoints import FitIdentity, open_checkpoints
+from tallyrec.training.loop import Callback, Monitors
 from tallyrec.training.placement import local_backend, open_backend
-from tallyrec.training.trainer import PreviousFit, Trainer
+from tallyrec.training.trainer import PreviousFit
 
 if TYPE_CHECKING:
     from distributed import Client
 
 logger = logging.getLogger(__name__)
 
-ScorerT = TypeVar("ScorerT", bound=Scorer)
 
-
-class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, Generic[SettingsT, ScorerT]):
+class Model(QueryMethods, InspectionMethods, ResultMethods, SavingMethods[SettingsT, ScorerT]):
     """What every model can do. Make one of its subclasses, such as `FastHNBF`, or `load` a saved one.
 
     Examples
@@ -61,17 +47,6 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
     >>> isinstance(model, tallyrec.Model)
     True
     """
-
-    # A family fills these in, and the two abstract methods. docs/architecture.md has the steps.
-    _name: ClassVar[str]  # its key in the registry, on the command line and in model files
-    _settings_type: type[SettingsT]
-    _search_space: ClassVar[Mapping[str, tuple[object, ...]]]  # the values that `compare` may try
-    _toy_settings: ClassVar[Mapping[str, object]]  # for a tiny fit that loads every kernel
-    _runs_on_clusters: ClassVar[bool] = True
-    _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
-    _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
-    _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
-    _uses_contexts: ClassVar[bool] = False
 
     def fit(
         self,
@@ -118,23 +93,16 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         callbacks = [
             function("callback", each) for each in (self._own_callback(), callback) if each is not None
         ]
-        if resume and checkpoint is None:
-            raise SettingsError(f"{option('resume', True)} needs the checkpoint to go on from.")
         if client is not None:
             self._check_runs_on_clusters()
         spool = Spool(None if checkpoint is None else Path(checkpoint).absolute().parent)
-        with limited_threads(thread_count(settings)), ExitStack() as stack:
-            is_temporary = checkpoint is None and client is not None
-            if is_temporary:  # to go back to when a worker is lost
-                checkpoint = Path(stack.enter_context(TemporaryDirectory(prefix="tallyrec-")), "checkpoint")
-            checkpoints = None
-            if checkpoint is not None:
-                cluster_spool = None if client is None else spool
-                checkpoints = Checkpoints(checkpoint, checkpoint_every, resume, cluster_spool, is_temporary)
-            with_catalogue = partial(self._with_catalogue, item_features=item_features)
-            backend = stack.enter_context(
-                open_backend(data, settings, client, self._keeps_events, with_catalogue, spool)
-            )
+        cluster_spool = None if client is None else spool
+        with_catalogue = partial(self._with_catalogue, item_features=item_features)
+        with (
+            limited_threads(thread_count(settings)),
+            open_checkpoints(checkpoint, checkpoint_every, resume, cluster_spool) as checkpoints,
+            open_backend(data, settings, client, self._keeps_events, with_catalogue, spool) as backend,
+        ):
             if checkpoints:
                 checkpoints.identify = lambda: FitIdentity(
                     self._name, saved_values(settings), backend.digest()
@@ -188,31 +156,13 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
             joined = self._unfitted_copy()._with_catalogue(joined, item_features)
             return self._with_table(joined) if new is None else self._with_events(joined, progress)
 
-    def _with_catalogue(self, data: Dataset, item_features: FeaturesLike | None) -> Dataset:
-        """The data with any more features, and with the event columns and the items that the family takes."""
-        taken = ("context",) if self._uses_contexts else self._event_columns
-        for name in data.event_columns:
-            if name not in taken:
-                logger.warning(
-                    "%s ignores the %ss. To learn from them, choose a model that takes them.",
-                    type(self).__name__,
-                    name,
-                )
-        data = with_only_columns(data, taken)
-        if item_features is not None:
-            data = as_interactions(data).with_item_features(item_features)
-        return with_every_featured_item(data) if self._lists_new_items() else data
-
     def _with_table(self, data: Dataset) -> Self:
         """A new model with this fit, for data that has the same events."""
         state = fitted(self)
         scorer = state.scorer
         old, new = state.data.item_table.features, data.item_table.features
-        if (
-            new
-            and new is not old
-            and not (data.items == state.data.items and new.differs_only_in_status(old))
-        ):
+        has_same_items = data.items == state.data.items
+        if new and new is not old and not (has_same_items and new.differs_only_in_status(old)):
             scorer = with_items(scorer, data, state.data.items.indices(data.items.ids))
         model = self._unfitted_copy()
         model._fitted = replace(state, data=data, scorer=scorer)
@@ -261,119 +211,6 @@ class Model(QueryMethods, InspectionMethods, ResultMethods, ParamMethods, ABC, G
         else:
             model._fitted = state
         return model
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model, users' histories included, to one file that `tallyrec.load` opens.
-
-        Parameters
-        ----------
-        path
-            The file to write. An earlier one stays whole until the new one is complete. To change
-            a file that others may change too, load and save it within `tallyrec.locked`.
-
-        Examples
-        --------
-        >>> model.save("plays.tally")
-        """
-        model_file.write(path, self._as_saved())
-
-    @abstractmethod
-    def _trainer(
-        self, settings: SettingsT, backend: Backend, previous: PreviousFit[ScorerT] | None
-    ) -> Trainer[ScorerT]:
-        """Begin a fit, afresh or from a ``previous`` one, or refuse one that cannot be done."""
-
-    @abstractmethod
-    def _restore_scorer(self, state: State, data: Dataset) -> ScorerT:
-        """Undo the scorer's ``state``, checking everything."""
-
-    def _settings_for_fit(self) -> SettingsT:
-        """A copy of the settings, which later changes to the model leave alone."""
-        return copy_as(self._settings_type, self)
-
-    def _check_runs_on_clusters(self) -> None:
-        if not self._runs_on_clusters:
-            raise SettingsError(f"{type(self).__name__} runs on one machine. Fit it without a cluster.")
-
-    def _lists_new_items(self) -> bool:
-        """Whether items that have only features join the data, as items without pairs."""
-        return False
-
-    def _report(self) -> FamilyReport:
-        """What the family adds to the report."""
-        return FamilyReport()
-
-    def _own_callback(self) -> Callback | None:
-        """A callback that is among the family's settings."""
-        return None
-
-    @property
-    def _scorer(self) -> ScorerT:
-        return cast(ScorerT, fitted(self).scorer)
-
-    @property
-    def _fitted_settings(self) -> SettingsT:
-        """The settings as they stood at the fit."""
-        return cast(SettingsT, fitted(self).settings)
-
-    def _describe_fit(self, shape: tuple[int, int]) -> str:
-        return f"{self!r} on {shape[0]:,} users by {shape[1]:,} items"
-
-    def _unfitted_copy(self) -> Self:
-        """A new model with the settings that this one was fitted with."""
-        return copy_as(type(self), self._fitted_settings)
-
-    def _train(
-        self,
-        settings: SettingsT,
-        backend: Backend,
-        monitors: Monitors,
-        previous: PreviousFit[ScorerT] | None = None,
-    ) -> None:
-        scorer, trace = train(partial(self._trainer, settings, backend, previous), backend, monitors)
-        self._fitted = Fitted(backend.gather(), scorer, settings, trace, time.time())
-
-    def _as_saved(self) -> SavedModel:
-        state = fitted(self)
-        settings = saved_values(state.settings)
-        return SavedModel(
-            self._name,
-            settings,
-            state.data,
-            state.history,
-            state.scorer.state(),
-            state.fit_time,
-        )
-
-    def _restore(self, saved: SavedModel) -> None:
-        """Take on a saved fit."""
-        build: Callable[..., SettingsT] = self._settings_type
-        settings = copy_as(self._settings_type, build(**saved.settings))
-        as_fitted = copy(self)
-        vars(as_fitted).update(vars(settings))  # its own settings may have changed since
-        scorer = as_fitted._restore_scorer(saved.scorer, saved.data)
-        self._fitted = Fitted(saved.data, scorer, settings, saved.trace, saved.fit_time)
-
-    def __copy__(self) -> Self:
-        """A fit never changes, so a shallow copy shares it."""
-        model = object.__new__(type(self))
-        vars(model).update(vars(self))
-        return model
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """Pickle the class's public name, the settings and the model file's bytes, which outlive a rename."""
-        package = import_module("tallyrec")
-        kind = type(self)
-        is_public = getattr(package, kind.__name__, None) is kind
-        content = None if self._fitted is None else model_file.to_bytes(self._as_saved())
-        attributes = {name: value for name, value in vars(self).items() if name != "_fitted"}
-        return package._blank_model, (kind.__name__ if is_public else kind,), (attributes, content)
-
-    def __setstate__(self, state: tuple[dict[str, object], bytes | None]) -> None:
-        attributes, content = state
-        vars(self).update(attributes)
-        if content is not None:
-            self._restore(model_file.from_bytes(content))
 
 
 AnyModel = Model[Any, Any]

@@ -10,7 +10,7 @@ from tallyrec.settings import Settings
 
 
 class ParamMethods(Settings):
-    """The part of `Model` that shows, checks and changes its settings."""
+    """The methods of `Model` that show, check and change its settings."""
 
     def __new__(cls, *positional: object, **settings: object) -> Self:
         cls._refuse_unknown(settings)

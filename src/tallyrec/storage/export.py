@@ -43,28 +43,28 @@ def write_factors(
     if data.names is not None:
         items["name"] = data.names
     with ExitStack() as drafts, connected(str(path)) as connection:
-        queries = [
-            _query(connection, "user", users, user_factors, one_file),
-            _query(connection, "item", items, item_factors, one_file),
+        statements = [
+            _select(connection, "user", users, user_factors, one_file),
+            _select(connection, "item", items, item_factors, one_file),
         ]
         if one_file:
-            queries = [" UNION ALL BY NAME ".join(queries)]
-        for file, query in zip(files, queries, strict=True):
+            statements = [" UNION ALL BY NAME ".join(statements)]
+        for file, statement in zip(files, statements, strict=True):
             draft = drafts.enter_context(atomic_path(file))
             try:
-                connection.sql(query).write_parquet(str(draft), use_tmp_file=False)
+                connection.sql(statement).write_parquet(str(draft), use_tmp_file=False)
             except duckdb.IOException as error:
                 raise TallyrecError(f"Cannot write {file}: {error}") from error
 
 
-def _query(
+def _select(
     connection: "DuckDBPyConnection",
     kind: str,
     labels: dict[str, np.ndarray],
     factors: np.ndarray,
     one_file: bool,
 ) -> str:
-    """Show DuckDB the users or the items, and return the query for their rows."""
+    """Show DuckDB the users or the items, and return the SQL that selects their rows."""
     vector = {f"f{k}": column for k, column in enumerate(np.ascontiguousarray(factors.T))}
     connection.register(f"{kind}s", labels | vector)
     selected = [f"'{kind}' AS kind", "id"] if one_file else [f"id AS {kind}"]

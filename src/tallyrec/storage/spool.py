@@ -87,7 +87,7 @@ def in_pieces(array: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def release(array: np.ndarray) -> None:
-    """Give back the memory of a contiguous part of a spooled array. It can still be read."""
+    """Give back the memory of a contiguous stretch of a spooled array. It can still be read."""
     mapping = _mapping_of(array)
     if mapping is None or not hasattr(mapping, "madvise"):
         return

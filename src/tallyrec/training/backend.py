@@ -23,7 +23,7 @@ Prepared = TypeVar("Prepared", covariant=True)
 
 
 class WorkerLostError(Exception):
-    """Part of the fit's state has gone with a worker. After `Backend.recover`, the fit can start again."""
+    """Some of the fit's state has gone with a worker. After `Backend.recover`, the fit can start again."""
 
 
 class Tasks(Protocol[Prepared]):

@@ -3,9 +3,11 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tallyrec.errors import ModelFileError, SettingsError
@@ -77,24 +79,24 @@ class Checkpoints:
         return time.monotonic() - self._saved_at >= (default if self.every is None else self.every)
 
     def save(self, trainer: Trainer[object], records: list[Record]) -> None:
-        """Write the trainer's state and the history so far."""
+        """Write the trainer's state and the trace so far."""
         started = time.monotonic()
         state = trainer.state()
-        history = as_columns(records)
+        trace = as_columns(records)
         header = self._identity._asdict() | {
             "run": state.header,
             "finished": trainer.finished,
-            "history": list(history),
+            "history": list(trace),
         }
         write_archive(
-            self.path, _KIND, State(header, prefixed("run", state.arrays) | prefixed("history", history))
+            self.path, _KIND, State(header, prefixed("run", state.arrays) | prefixed("history", trace))
         )
         self.usable = True
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - started
 
     def restore(self, trainer: Trainer[object]) -> list[Record]:
-        """Bring a new trainer up to the checkpoint, if there is one, and return its history so far."""
+        """Bring a new trainer up to the checkpoint, if there is one, and return its trace so far."""
         if self.spool is not None:
             _ = self._identity  # now, because after Ctrl-C the workers may be busy for minutes
         if not self.usable:
@@ -139,3 +141,22 @@ class Checkpoints:
         raise ModelFileError(
             f"The checkpoint {self.path} was made from {fault}. Delete it, or fit without resuming."
         )
+
+
+@contextmanager
+def open_checkpoints(
+    path: str | os.PathLike[str] | None, every: float | None, resume: bool, spool: Spool | None
+) -> Iterator[Checkpoints | None]:
+    """The checkpoints that the caller asked for, if any.
+
+    A fit on a cluster has a ``spool``. It always gets checkpoints, to go back to when a worker is lost.
+    """
+    if path is not None:
+        yield Checkpoints(path, every, resume, spool)
+    elif resume:
+        raise SettingsError(f"{option('resume', True)} needs the checkpoint to go on from.")
+    elif spool is None:
+        yield None
+    else:
+        with TemporaryDirectory(prefix="tallyrec-") as folder:
+            yield Checkpoints(Path(folder, "checkpoint"), every, resume, spool, is_temporary=True)

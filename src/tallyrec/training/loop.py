@@ -1,4 +1,4 @@
-"""The loop around a fit: its history, callbacks, checkpoints and progress bar."""
+"""The loop around a fit: its trace, callbacks, checkpoints and progress bar."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ from tallyrec.training.trainer import Progress, Record, Trainer, as_columns
 logger = logging.getLogger(__name__)
 
 Callback = Callable[[Record], object]
-"""Gets each new row of the history. Returning True ends the fit early."""
+"""Gets each new row of the trace. Returning True ends the fit early."""
 
 Result = TypeVar("Result")
 
@@ -35,7 +35,7 @@ class Monitors(NamedTuple):
 
 
 def train(start: Callable[[], Trainer[Result]], backend: Backend, monitors: Monitors) -> tuple[Result, Table]:
-    """Run a fit to its end, from the last checkpoint if a worker is lost. Returns its scorer and history."""
+    """Run a fit to its end, from the last checkpoint if a worker is lost. Returns its scorer and trace."""
     while True:
         try:
             with serial_blas():

@@ -10,14 +10,14 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.storage.arrays import State
 
 Record = dict[str, float]
-"""One row of a model's history."""
+"""One row of a fit's trace, which users see as ``model.history``."""
 
 Result = TypeVar("Result", covariant=True)
 ScorerT = TypeVar("ScorerT")
 
 
 def as_columns(records: list[Record]) -> dict[str, np.ndarray]:
-    """A history's rows as one array for each key."""
+    """A trace's rows as one array for each key."""
     names = records[0] if records else ()
     return {name: np.array([record[name] for record in records]) for name in names}
 
@@ -38,7 +38,7 @@ class Trainer(ABC, Generic[Result]):
 
     @abstractmethod
     def advance(self) -> Record | None:
-        """Do one short step of the work. Returns a record when the step belongs in the history."""
+        """Do one short step of the work. Returns a record when the step belongs in the trace."""
 
     def stop_early(self) -> None:
         """Finish in as few further steps as still give a whole model."""
