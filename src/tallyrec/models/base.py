@@ -24,7 +24,6 @@ from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.query.capabilities import with_items
 from tallyrec.query.fitted import fitted
 from tallyrec.query.ids import known_indices
-from tallyrec.query.inspection import InspectionMethods
 from tallyrec.query.methods import QueryMethods
 from tallyrec.settings import SettingsT, function, saved_values, thread_count
 from tallyrec.storage.spool import Spool
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class Model(QueryMethods, InspectionMethods, ResultMethods, SavingMethods[SettingsT, ScorerT]):
+class Model(QueryMethods, ResultMethods, SavingMethods[SettingsT, ScorerT]):
     """What every model can do. Make one of its subclasses, such as `FastHNBF`, or `load` a saved one.
 
     Examples
