@@ -3,7 +3,7 @@
 The library names an option as a keyword. The command line installs a spelling of its own, which names flags.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -42,6 +42,12 @@ def spelling_options(spelling: OptionSpelling) -> Iterator[None]:
 def counted(number: int, noun: str) -> str:
     """A number with its noun, such as "1 user" or "1,200 users"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def counted_all(numbers: Mapping[str, int]) -> str:
+    """Two or more numbers by their nouns, such as "3 users, 1 item and 5 pairs"."""
+    *others, last = (counted(number, noun) for noun, number in numbers.items())
+    return f"{', '.join(others)} and {last}"
 
 
 def shown(value: object) -> str:

@@ -9,6 +9,8 @@ import pytest
 
 import tallyrec
 from tallyrec.data.vocabulary import Vocabulary, pack_text
+from tallyrec.storage.arrays import State, prefixed, unprefixed
+from tallyrec.storage.migrations.data import migrated
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +82,8 @@ def test_half_a_character_is_written_with_a_backslash(run):
 
 
 def test_a_saved_half_of_a_character_is_still_found():
-    vocabulary = Vocabulary.from_arrays(pack_text(["x\ud83d", "y"]))
+    saved = State({}, prefixed("items", pack_text(["x\ud83d", "y"])))
+    vocabulary = Vocabulary.from_arrays(unprefixed("items", migrated(saved).arrays))
     assert np.array_equal(vocabulary.indices(["y", "x\ud83d"]), [1, 0])
 
 

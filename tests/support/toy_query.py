@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from tallyrec.query.declarations import ItemRules, Length
+from tallyrec.query.declarations import ItemListRequest, Length
 from tallyrec.query.ids import known_or_all
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import item_ranking, list_length
-from tallyrec.query.request import About, Kind, Request
-from tallyrec.query.rule_arguments import ListIds, rules_of
+from tallyrec.query.request import About, Kind
+from tallyrec.query.rule_arguments import Owners, rules_of
 
 
 @dataclass(frozen=True, eq=False)
-class Favourites(ItemRules, Request):
+class Favourites(ItemListRequest):
     """List the items that each user has most of."""
 
     command = "favourites"
@@ -28,7 +28,7 @@ class Favourites(ItemRules, Request):
         notes = Notes()
         users = known_or_all(data.users, self.users, "user")
         owners = data.users.ids[users]
-        rules = rules_of(self, data, ListIds("user", owners, data.users, data.items), notes)
+        rules = rules_of(self, data, Owners(owners, users), notes)
         pairs = data.pairs.take(users)
         pairs = pairs.where(pairs.values >= self.at_least)
         lists = rules.best_of_pairs(pairs, pairs.values, list_length(self.n, len(users), data.n_items))

@@ -11,6 +11,7 @@ from tallyrec.models.registry import model_class
 if TYPE_CHECKING:
     from tallyrec.data.table import Table
     from tallyrec.evaluation.pooling import Pooled
+    from tallyrec.evaluation.rankers import Ranker
     from tallyrec.io.interactions import Interactions
     from tallyrec.models.base import AnyModel
 
@@ -90,7 +91,7 @@ def _show_taste(log: "Interactions", listener: int) -> None:
     _show("\nFastHNBF recommends:", _marked(ranking, listener, test, "a held-out band of theirs"))
 
     hold_out = line_up(train, test)
-    rankers = {**models, "popularity": Popularity(train)}
+    rankers: dict[str, Ranker | AnyModel] = {**models, "popularity": Popularity(train)}
     results = {name: judge(ranker, hold_out, [_LIST_LENGTH]).overall for name, ranker in rankers.items()}
     _show("\nAccuracy on the held-out pairs of all listeners:", side_by_side(results))
 

@@ -6,7 +6,7 @@ import typer
 
 from tallyrec.cli.console import notice
 from tallyrec.cli.items import SideFiles, resolve_items
-from tallyrec.cli.options import ModelFile
+from tallyrec.cli.options import ModelFile, models_that_are
 from tallyrec.cli.output import Output
 from tallyrec.cli.reading import Decimal, Encoding, HistoryFile
 from tallyrec.errors import SettingsError
@@ -56,7 +56,10 @@ def explain(
         output.write([model.top_items(n)])
     elif discounted:
         if not isinstance(model, Discounting):
-            raise SettingsError(f"{type(model).__name__} has no dispersion. FastHNBF, HNBF and NBF do.")
+            raise SettingsError(
+                f"{type(model).__name__} has no dispersion.",
+                f"Fit with --model {models_that_are(Discounting)}.",
+            )
         output.write([model.discounted(n, users=subjects or None)])
     else:
         data = fitted(model).data

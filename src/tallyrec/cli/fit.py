@@ -12,7 +12,7 @@ from tallyrec.cli.options import ClusterOptions, ModelOptions
 from tallyrec.cli.output import check_output
 from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions
 from tallyrec.errors import SettingsError
-from tallyrec.messages import counted
+from tallyrec.messages import counted_all
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -109,6 +109,7 @@ def fit_and_report(
     client: "Client | None" = None,
 ) -> None:
     """Fit a model, with a progress bar on a terminal, then give the data's size and the time taken."""
+    from tallyrec.data.dataset import sizes
     from tallyrec.query.fitted import fitted
 
     start = time.perf_counter()
@@ -122,10 +123,5 @@ def fit_and_report(
         client=client,
     )
     seconds = time.perf_counter() - start
-    train = fitted(model).data
-    if train.is_graph:
-        size = f"{counted(train.n_users, 'node')} and {counted(train.n_pairs // 2, 'edge')}"
-    else:
-        sides = f"{counted(train.n_users, 'user')}, {counted(train.n_items, 'item')}"
-        size = f"{sides} and {counted(train.n_pairs, 'pair')}"
+    size = counted_all(sizes(fitted(model).data))
     notice(f"Fitted {type(model).__name__} to {size} in {seconds:.1f} s.")

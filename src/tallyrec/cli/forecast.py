@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 import typer
 
 from tallyrec.cli.console import notice
-from tallyrec.cli.options import ModelFile
+from tallyrec.cli.options import ModelFile, models_that_are
 from tallyrec.cli.output import Output
 from tallyrec.errors import SettingsError
 
@@ -66,7 +66,8 @@ def forecast(
     model = load(model_file)
     if not isinstance(model, Forecasting):
         raise SettingsError(
-            f"{model_file} holds {type(model).__name__}, whose catalogue is fixed. Fit with --model powerlaw."
+            f"{model_file} holds {type(model).__name__}, whose catalogue is fixed.",
+            f"Fit with --model {models_that_are(Forecasting)}.",
         )
     if degrees:
         output.write([model.predictive_degrees(seed=seed)])

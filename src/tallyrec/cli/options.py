@@ -39,6 +39,11 @@ def flag_for(keyword: str) -> str:
     return f"-{word}" if len(word) == 1 else f"--{word}"
 
 
+def models_that_are(kind: type) -> str:
+    """The models whose classes fulfil a protocol, as ``--model`` takes them, for a message."""
+    return " or ".join(name for name in MODELS if issubclass(model_class(name), kind))
+
+
 def has_setting(model: str, name: str) -> bool:
     """Whether the model of that name has this setting."""
     return any(setting.name == name for setting in dataclasses.fields(model_class(model)))

@@ -32,7 +32,7 @@ def export(
     ],
     rank: Annotated[
         int | None,
-        typer.Option(min=1, metavar="R", help="Columns to compress an ensemble to.  [default: 256]"),
+        typer.Option(min=1, metavar="R", help="Columns, if the scores must be compressed.  [default: 256]"),
     ] = None,
 ) -> None:
     """Write ids and factors to Parquet, for a vector index."""

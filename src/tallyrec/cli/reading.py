@@ -15,7 +15,7 @@ from tallyrec.errors import DataError, SettingsError
 from tallyrec.messages import current_spelling, shown, spelling_options
 
 if TYPE_CHECKING:
-    from tallyrec.data.event_weights import EventWeights
+    from tallyrec.data.dataset import Dataset
     from tallyrec.io.features import FeatureFile
     from tallyrec.io.interactions import Interactions
     from tallyrec.io.scan import Scan
@@ -75,12 +75,10 @@ class ReadOptions:
         bool | None, typer.Option("--drop-invalid", help="Drop and count bad rows rather than refuse them.")
     ] = None
 
-    def read(
-        self, file: str, names: Path | None = None, weights: "EventWeights | None" = None
-    ) -> "Interactions":
+    def read(self, file: str, names: Path | None = None, **defaults: object) -> "Interactions":
         """Read a log, or load a data set by name. The reader's own notice says how it went.
 
-        ``weights`` are a model's, and serve unless the flag gives others.
+        ``defaults`` are keywords of the reader, which serve where no flag is given.
         """
         from tallyrec.io.downloads import load_dataset
         from tallyrec.io.reading import read
@@ -88,7 +86,7 @@ class ReadOptions:
         item_names = self._item_names(names)
         keywords = self._keywords()
         if not _is_dataset(file):
-            return read(file, names=item_names, **{"weights": weights, **keywords})
+            return read(file, names=item_names, **{**defaults, **keywords})
         if keywords:
             flags = ", ".join(map(flag_for, keywords))
             raise SettingsError(
@@ -97,10 +95,15 @@ class ReadOptions:
         data = load_dataset(file)
         return data if item_names is None else data.with_names(item_names)
 
-    def read_more(self, file: str, known: "Interactions", names: Path | None = None) -> "Interactions":
-        """Read new or test data as the ``known`` data was: with its weights, and as edges for a graph."""
-        options = replace(self, edges=True) if known.is_graph else self
-        return options.read(file, names, known.event_weights)
+    def read_more(
+        self, file: str, known: "Dataset", names: Path | None = None, *, with_columns: bool = False
+    ) -> "Interactions":
+        """Read new or test data as the ``known`` data was, and perhaps with its event columns too."""
+        from tallyrec.data.dataset import later_reading
+
+        later = later_reading(known)
+        options = replace(self, edges=True) if later.edges else self
+        return options.read(file, names, weights=later.weights, **(later.columns if with_columns else {}))
 
     def scan(self, file: str, names: Path | None = None) -> "Scan | Interactions":
         """A scan for a cluster's workers to read. Standard input and data sets are read here instead."""

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +12,7 @@ from tallyrec.cli.options import ModelFile
 from tallyrec.cli.output import check_output
 from tallyrec.cli.reading import FeaturesFile, NamesFile, ReadOptions, feature_file, side_file
 from tallyrec.errors import SettingsError
-from tallyrec.messages import counted, listed
+from tallyrec.messages import counted, counted_all, listed
 
 if TYPE_CHECKING:
     from tallyrec.io.features import FeatureFile
@@ -68,9 +67,7 @@ def update(
                 remove_users, role="user", encoding=reading.encoding, is_id=fitted(model).data.users.has
             )
     features = reading.features(item_features)
-    if reading.context is None and (contexts := fitted(model).data.contexts) is not None:
-        reading = replace(reading, context=contexts.column)
-    events = None if file is None else reading.read_more(file, fitted(model).data, names)
+    events = None if file is None else reading.read_more(file, fitted(model).data, names, with_columns=True)
     with locked(output):  # only now, so that a slow pipe holds up no other writer
         if file_version(model_file) != version:
             model = load(model_file)
@@ -87,6 +84,7 @@ def _add(
     model: "AnyModel", events: "Interactions | None", features: "FeatureFile | None", allow_replay: bool
 ) -> "AnyModel":
     """Update a model, and say how much it grew."""
+    from tallyrec.data.dataset import sizes
     from tallyrec.query.fitted import fitted
 
     start = time.perf_counter()
@@ -96,17 +94,12 @@ def _add(
     seconds = time.perf_counter() - start
     before = fitted(model).data
     after = fitted(updated).data
-    users = counted(after.n_users - before.n_users, "user")
-    items = counted(after.n_items - before.n_items, "item")
-    pairs = counted(after.n_pairs - before.n_pairs, "pair")
     if events is None:
+        items = counted(after.n_items - before.n_items, "item")
         notice(f"Updated the item features and added {items} in {seconds:.1f} s.")
-    elif after.is_graph:
-        nodes = counted(after.n_users - before.n_users, "node")
-        edges = counted((after.n_pairs - before.n_pairs) // 2, "edge")
-        notice(f"Added {nodes} and {edges} in {seconds:.1f} s.")
     else:
-        notice(f"Added {users}, {items} and {pairs} in {seconds:.1f} s.")
+        growth = {noun: size - sizes(before)[noun] for noun, size in sizes(after).items()}
+        notice(f"Added {counted_all(growth)} in {seconds:.1f} s.")
     return updated
 
 

@@ -18,7 +18,7 @@ class ResultMethods:
     @property
     def history(self) -> Table:
         """One row for each epoch or sweep of the fit."""
-        return fitted(self).history
+        return fitted(self).trace
 
     @property
     def user_ids(self) -> np.ndarray:

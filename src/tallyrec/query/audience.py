@@ -17,7 +17,7 @@ from tallyrec.query.ids import known_or_all
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, user_ranking
 from tallyrec.query.request import Result
-from tallyrec.query.rule_arguments import ListIds, rules_of
+from tallyrec.query.rule_arguments import Owners, rules_of
 from tallyrec.query.rules import Rules, Seen
 from tallyrec.query.top import Lists
 
@@ -38,7 +38,7 @@ def audience(request: Audience, whole_fit: Fitted) -> Result:
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
     n = list_length(request.n, len(items), data.n_users)
-    rules = rules_of(request, data, ListIds("item", owners, data.items, data.users), notes)
+    rules = rules_of(request, data, Owners(owners, items), notes)
     lists = best_users(fit, items, n, rules)
     names = None if data.names is None else data.names[items]
     return notes.result(user_ranking(data, "item", owners, lists, names, fit.scorer.scores_are_probabilities))

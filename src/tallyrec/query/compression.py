@@ -6,8 +6,6 @@ import numpy as np
 
 from tallyrec.numerics.machine import require_memory
 from tallyrec.numerics.threads import Threads, serial_blas, spans
-from tallyrec.query.capabilities import HasClock, HasColdStart, HasLoadings, HasPairRates, ListsNewItems
-from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 
 DENSE_RANK = 256
 
@@ -15,18 +13,6 @@ _OVERSAMPLING = 32
 _N_POWER_ITERATIONS = 2
 _MAX_SAMPLED_BLOCKS = 128  # of users, from whom the items' basis is found
 _BLOCK_SCORES = 2**23
-
-
-class CompressedScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasClock, HasColdStart):
-    """LEFTOVER"""
-
-    now = None
-
-    def cold_start_scores(self) -> np.ndarray | None:
-        return None
-
-    def explanation(self, batch: UserBatch, item: int) -> Explanation:
-        return Explanation(*self.contributions(batch.histories, item))  # type: ignore[attr-defined]
 
 
 def compress(

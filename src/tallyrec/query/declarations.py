@@ -23,8 +23,8 @@ PairedItems = Annotated["Ids", About(Kind.IDS, "The item of each pair, or one fo
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class IdRules:
-    """The rules that name a list's entries, which are items or users, by id."""
+class ListRequest(Request["Table"]):
+    """A request for ranked lists, with the rules that name their entries by id."""
 
     allow: Annotated["FilterLike | None", About(Kind.FILTER, "List only these.")] = None
     deny: Annotated["FilterLike | None", About(Kind.FILTER, "Never list these.")] = None
@@ -35,8 +35,8 @@ class IdRules:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ItemRules(IdRules):
-    """The rules of a list of items."""
+class ItemListRequest(ListRequest):
+    """A request for lists of items, with the rules that read the item table."""
 
     where: Annotated[
         "Where | None", About(Kind.WHERE, "List only items that have these values in the item table.")
@@ -48,8 +48,8 @@ class ItemRules(IdRules):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PersonalList(ItemRules):
-    """What a list of items for a person takes. An item that they have in any context counts as seen."""
+class PersonalListRequest(ItemListRequest):
+    """A request for people's lists of items. An item that they have in any context counts as seen."""
 
     keep_seen: Annotated[bool, About(Kind.FLAG, "Let the items that the user already has compete.")] = False
     only_seen: Annotated[
@@ -59,7 +59,7 @@ class PersonalList(ItemRules):
 
 
 @dataclass(frozen=True, eq=False)
-class Recommend(PersonalList, Request["Table"]):
+class Recommend(PersonalListRequest):
     """List each user's best items.
 
     The columns are ``user``, ``item``, ``rank`` and ``score``. A model whose scores are probabilities adds
@@ -105,7 +105,7 @@ class Recommend(PersonalList, Request["Table"]):
 
 
 @dataclass(frozen=True, eq=False)
-class RecommendFor(PersonalList, Request["Table"]):
+class RecommendFor(PersonalListRequest):
     """List the best items for someone known only by their history. The model does not change.
 
     Unknown items are left out with a warning. Whoever has no other gets the most popular items, marked in
@@ -129,7 +129,7 @@ class RecommendFor(PersonalList, Request["Table"]):
 
 
 @dataclass(frozen=True, eq=False)
-class Audience(IdRules, Request["Table"]):
+class Audience(ListRequest):
     """List each item's best users.
 
     The columns are ``item``, ``user``, ``rank`` and ``score``. A model whose scores are probabilities adds
@@ -157,7 +157,7 @@ class Audience(IdRules, Request["Table"]):
 
 
 @dataclass(frozen=True, eq=False)
-class SimilarItems(ItemRules, Request["Table"]):
+class SimilarItems(ItemListRequest):
     """List the items most like each item.
 
     The columns are ``query``, ``item``, ``rank`` and ``score``. Scores run from 0 to 1.

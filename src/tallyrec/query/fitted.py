@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from tallyrec.data.graph import barred
+from tallyrec.data.dataset import Dataset, left_out
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
 from tallyrec.errors import NotFittedError, SettingsError, needing_extra
-from tallyrec.io.interactions import Interactions
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.capabilities import HasColdStart, HasLoadings
 from tallyrec.query.compression import DENSE_RANK, compress
 from tallyrec.query.factor_scorer import FactorScorer
-from tallyrec.query.own_nodes import denying_own
 from tallyrec.query.popularity import user_shares
 from tallyrec.query.rules import NO_RULES, Rules, Seen
 from tallyrec.query.scorer import Scorer, UserBatch
@@ -37,15 +35,20 @@ _OVERLAP_USERS = 1000
 class Fitted:
     """The result of a fit. It never changes, so threads may share it."""
 
-    data: Interactions  # the training data, with events only if the family keeps them
+    data: Dataset  # the training data, with events only if the family keeps them
     scorer: Scorer
     settings: Settings  # as they stood at the fit
-    history: Table
+    trace: Table  # a row for each step of the fit
     fit_time: float | None = None  # when the fit or the last update ended, in seconds since 1970
 
     @property
     def n_threads(self) -> int:
         return thread_count(self.settings)
+
+    @property
+    def history(self) -> Table:
+        """LEFTOVER"""
+        return self.trace
 
     @property
     def loadings(self) -> HasLoadings:
@@ -58,8 +61,7 @@ class Fitted:
 
     def rank(self, users: np.ndarray, n: int, rules: Rules = NO_RULES) -> Lists:
         """Lists for training users that obey the rules."""
-        if self.data.is_graph:
-            rules = denying_own(rules, users, self.data.n_items)
+        rules = rules.without_own_items(self.data, users)
 
         def rank_block(span: tuple[int, int]) -> Lists:
             return self.rank_batch(self.batch(users[slice(*span)]), n, rules.block(*span))
@@ -154,7 +156,7 @@ class Fitted:
             return 1.0
         users = np.arange(0, self.data.n_users, 1 + self.data.n_users // _OVERLAP_USERS)
         exact = self.rank(users, 10).items
-        excluded = barred(self.data, users, self.data.pairs.take(users))
+        excluded = left_out(self.data, users, self.data.pairs.take(users))
         found = ItemIndex(item_factors).top(user_factors[users], 10, excluded, self.n_threads).items
         hits = (exact[:, :, None] == found[:, None, :]).any(axis=2)[exact >= 0]
         return float(hits.mean()) if len(hits) else 1.0

@@ -33,6 +33,11 @@ class Histories(NamedTuple):
     pairs: Pairs
     events: Events | None = None  # the timed rows behind the pairs
 
+    @property
+    def is_nameless(self) -> bool:
+        """Whether this is one history that came without a user."""
+        return self.users.tolist() == [NEWCOMER]
+
     def of_users(self, users: np.ndarray) -> Pairs:
         """The items of each of ``users``. One who is not here has none."""
         return rows_or_empty(self.pairs, Vocabulary(self.users).indices(users))
@@ -60,7 +65,7 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:
         time = None if with_times else "none"
         weights = data.event_weights
         given = None if frame is None else Interactions.from_frame(frame, time=time, weights=weights)
-    if isinstance(given, Interactions) or hasattr(given, "tocoo"):
+    if isinstance(given, Dataset) or hasattr(given, "tocoo"):
         return _of_log(as_interactions(cast(DataLike, given)), data.items, notes, with_times)
     times = None
     if isinstance(given, Mapping):

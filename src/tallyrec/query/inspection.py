@@ -27,7 +27,7 @@ from tallyrec.query.ids import known_indices, known_or_all, pair_indices
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import item_ranking, list_length, user_ranking
 from tallyrec.query.request import Result
-from tallyrec.query.rule_arguments import ListIds, rules_of
+from tallyrec.query.rule_arguments import Owners, rules_of
 from tallyrec.query.scorer import UserBatch
 from tallyrec.settings import between, flag
 
@@ -42,7 +42,7 @@ def similar_items(request: SimilarItems, fit: Fitted) -> Result:
     notes = Notes()
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
-    rules = rules_of(request, data, ListIds("query", owners, data.items, data.items), notes)
+    rules = rules_of(request, data, Owners(owners, items), notes)
     n = list_length(request.n, len(items), data.n_items)
     lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
     return notes.result(item_ranking(data, "query", owners, lists))

@@ -14,38 +14,43 @@ from tallyrec.data.events import sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Ids, Vocabulary
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.columns import NEWCOMER
 from tallyrec.io.interactions import Interactions
 from tallyrec.io.types import Frame
 from tallyrec.messages import counted, listed, option, shown
 from tallyrec.query.arguments import Boost, FilterLike
 from tallyrec.query.conditions import caps_of, matching
-from tallyrec.query.declarations import Audience, IdRules, ItemRules, PersonalList
+from tallyrec.query.declarations import Audience, ItemListRequest, ListRequest, PersonalListRequest
 from tallyrec.query.histories import rows_or_empty
 from tallyrec.query.ids import filter_indices, find, id_list, refuse_file
 from tallyrec.query.notes import Notes
-from tallyrec.query.own_nodes import denying_own
 from tallyrec.query.rules import PerList, Rules, Seen
 
 _MAX_BOOST = 1e100  # past any ratio of two float32 scores, so a larger one orders alike
 
 
-class ListIds(NamedTuple):
-    """Whose lists are asked for, and what they are lists of."""
+class Owners(NamedTuple):
+    """Whose lists are asked for."""
 
-    owner: str  # the result's column of owners: "user", "query" or "item"
+    ids: np.ndarray
+    indices: np.ndarray  # among the model's users or items, or -1
+    are_outsiders: bool = False  # whether they come with histories, so that the model's users get no list
+
+
+class _ListIds(NamedTuple):
+    """The ids on the two sides of a request's lists."""
+
+    owner: str  # "user", "query" or "item"
+    entry: str  # "item" or "user"
     owners: np.ndarray  # the id of each list's owner
-    known_owners: Vocabulary | None  # the model's ids of that kind, unless the owners are from outside
+    known_owners: Vocabulary | None  # the model's ids of that kind, unless the owners are outsiders
     entries: Vocabulary
 
-    @property
-    def entry(self) -> str:
-        return "user" if self.owner == "item" else "item"
-
-    def own_nodes(self) -> np.ndarray:
-        """In a graph, each owner's index among the entries, or -1."""
-        is_nameless = self.known_owners is None and self.owners.tolist() == [NEWCOMER]
-        return np.array([-1]) if is_nameless else self.entries.indices(self.owners)
+    @classmethod
+    def of(cls, request: ListRequest, data: Dataset, owners: Owners) -> "_ListIds":
+        owner = request.owner or "user"
+        known_owners = data.users if owner == "user" else data.items
+        entries = data.users if request.entry == "user" else data.items
+        return cls(owner, request.entry, owners.ids, None if owners.are_outsiders else known_owners, entries)
 
     def are_owners(self, ids: list[object]) -> np.ndarray:
         """Mark the ids that have a list in this call, or could have one in another."""
@@ -53,10 +58,11 @@ class ListIds(NamedTuple):
         return marks if marks.all() else marks | (Vocabulary.of(self.owners).indices(ids) >= 0)
 
 
-def rules_of(request: IdRules, data: Dataset, ids: ListIds, notes: Notes) -> Rules:
+def rules_of(request: ListRequest, data: Dataset, owners: Owners, notes: Notes) -> Rules:
     """Check a request's rules, and line them up with its lists."""
+    ids = _ListIds.of(request, data, owners)
     passes = caps = None
-    if isinstance(request, ItemRules):
+    if isinstance(request, ItemListRequest):
         passes = None if request.where is None else matching(data, request.where, notes)
         caps = None if request.at_most is None else caps_of(data, request.at_most)
     per_list: dict[str, PerList] = {}
@@ -72,11 +78,11 @@ def rules_of(request: IdRules, data: Dataset, ids: ListIds, notes: Notes) -> Rul
             passes = kept[:-1] if passes is None else passes & kept[:-1]
     boosts = None if request.boost is None else _boosts(request.boost, ids, notes)
     rules = Rules(passes, per_list.get("allow"), per_list.get("deny"), caps, boosts, _seen(request))
-    return denying_own(rules, ids.own_nodes(), data.n_items) if data.is_graph else rules
+    return rules.without_own_items(data, owners.indices)
 
 
-def _seen(request: IdRules) -> Seen:
-    if not isinstance(request, PersonalList | Audience):
+def _seen(request: ListRequest) -> Seen:
+    if not isinstance(request, PersonalListRequest | Audience):
         return Seen.EXCLUDE
     if request.only_seen:
         return Seen.ONLY
@@ -88,14 +94,14 @@ class _FilterReader:
     """Reads ``allow`` or ``deny``. The form of the argument says what it binds, whatever ids it holds."""
 
     keyword: str
-    ids: ListIds
+    ids: _ListIds
     notes: Notes
 
     def read(self, given: FilterLike) -> np.ndarray | PerList:
         """The indices that hold for all lists, or each list's own. An empty mapping names no id."""
         if isinstance(given, Mapping) and given:
             return self._of_mapping(given)
-        if isinstance(given, Interactions):
+        if isinstance(given, Dataset):
             return self._of_log(given)
         if len(getattr(given, "columns", ())) > 1:
             return self._of_table(cast(Frame, given))
@@ -140,7 +146,7 @@ class _FilterReader:
             ) from None
         return self._of_log(log)
 
-    def _of_log(self, log: Interactions) -> PerList:
+    def _of_log(self, log: Dataset) -> PerList:
         owners, entries, pairs = log.users, log.items, log.pairs
         if self.ids.owner == "item":
             owners, entries, pairs = entries, owners, pairs.transposed()
@@ -173,7 +179,7 @@ class _FilterReader:
         return PerList(rows_or_empty(pairs, rows), is_named)
 
 
-def _boosts(boost: Boost, ids: ListIds, notes: Notes) -> np.ndarray | None:
+def _boosts(boost: Boost, ids: _ListIds, notes: Notes) -> np.ndarray | None:
     """A factor for each entry, or None if no id is boosted."""
     if getattr(boost, "ndim", None) == 1 and hasattr(boost, "items"):  # a pandas Series, indexed by id
         boost = dict(boost.items())

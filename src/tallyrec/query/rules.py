@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset, left_out, own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.numerics import top
 from tallyrec.numerics.threads import Threads, spans
@@ -116,6 +117,13 @@ class Rules(NamedTuple):
     def block(self, first: int, stop: int) -> "Rules":
         """The rules of a run of the lists."""
         return self.take(np.arange(first, stop)) if self.differ_by_list else self
+
+    def without_own_items(self, data: Dataset, users: np.ndarray) -> "Rules":
+        """The rules, with the list of each of these users also denied the item that they are, if any."""
+        if own_items(data, users) is None:
+            return self
+        denied = left_out(data, users, None if self.denied_per_list is None else self.denied_per_list.pairs)
+        return self._replace(denied_per_list=PerList(denied, np.ones(len(users), bool)))
 
     def narrowed(self, pairs: Pairs) -> Pairs:
         """The pairs whose items any list may hold, so that no others need be scored."""

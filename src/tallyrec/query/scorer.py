@@ -105,17 +105,6 @@ class Scorer(ABC):
             scores[first:stop] = scores_of(slice(first, stop)).take(items, axis=1)
         return scores
 
-    def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
-        """LEFTOVER: use `capabilities.with_items`."""
-        return self
-
-    def score_rows(self, batch: UserBatch) -> np.ndarray:
-        """LEFTOVER"""
-        return self.block_scorer(batch)(slice(0, batch.histories.n_users))[:, : batch.histories.n_items]
-
-
-Loadings = np.ndarray  # LEFTOVER
-
 
 def dot_products(users: np.ndarray, items: np.ndarray, wanted: Pairs) -> np.ndarray:
     """LEFTOVER"""

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tallyrec.data.dataset import latest_time
+from tallyrec.data.dataset import Dataset, latest_time, own_items
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.recency import decayed
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
-from tallyrec.io.columns import NEWCOMER
-from tallyrec.io.interactions import Interactions
 from tallyrec.messages import counted, listed, option
 from tallyrec.query.capabilities import HasClock
 from tallyrec.query.fitted import Fitted
@@ -26,10 +24,11 @@ class _Visited(Fitted):
     """A fit whose ``data`` holds only the users of one call. They are scored from their histories there."""
 
     original: Fitted = field(kw_only=True)
+    original_users: np.ndarray = field(kw_only=True)  # each user's index there, or -1
 
     def batch(self, users: np.ndarray) -> UserBatch:
         events = self.data.events
-        nodes = self.data.items.indices(self.data.users.ids[users]) if self.original.data.is_graph else None
+        nodes = own_items(self.original.data, self.original_users[users])
         histories = self.data.pairs.take(users)
         return UserBatch(histories, events=None if events is None else events.take(users), nodes=nodes)
 
@@ -40,7 +39,7 @@ class _Visited(Fitted):
 
 def named_users(visit: Histories) -> np.ndarray:
     """The users of a visit, for a call that names none."""
-    if _is_nameless(visit):
+    if visit.is_nameless:
         raise DataError(f"The {option('visit')} has no user column, so name the user whose visit it is.")
     return visit.users
 
@@ -86,16 +85,20 @@ def with_visit(
     if data.events is not None:
         old = data.events.take(stored_users)
         events = replace(old, users=stored_rows[old.users]).followed_by(new)
-    joined = Interactions(users, data.items, pairs, events=events, item_table=data.item_table)
+    joined = Dataset(users, data.items, pairs, events=events, item_table=data.item_table)
     has_history = np.append(pairs.user_degrees() > 0, False)  # a blank id has row -1
-    visited = _Visited(joined, fit.scorer, fit.settings, fit.history, original=fit)
+    original_users = np.full(len(users), -1)
+    original_users[stored_rows] = stored_users
+    visited = _Visited(
+        joined, fit.scorer, fit.settings, fit.trace, original=fit, original_users=original_users
+    )
     return visited, np.where(has_history[rows], rows, -1).astype(np.int64)
 
 
 def _visit_events(fit: Fitted, visit: Histories, users: Vocabulary, notes: Notes) -> Events:
     """The visit's events, with their users numbered as in ``users``. Those without times happen now."""
     rows = find(users, visit.users, notes)
-    if _is_nameless(visit) and rows[0] < 0:
+    if visit.is_nameless and rows[0] < 0:
         if len(users) != 1:
             raise DataError(
                 f"The {option('visit')} has no user column, so it needs one user, not {len(users):,}. "
@@ -114,7 +117,3 @@ def _visit_events(fit: Fitted, visit: Histories, users: Vocabulary, notes: Notes
         events = Events(pairs.pair_users(), pairs.indices, pairs.values, np.full(pairs.n_pairs, now))
     events = replace(events, users=rows[events.users].astype(np.int32))
     return events.where(events.users >= 0)
-
-
-def _is_nameless(visit: Histories) -> bool:
-    return visit.users.tolist() == [NEWCOMER]
