@@ -32,7 +32,7 @@ class FamilyReport:
     """A family's own sections, and its remarks on those that every report has."""
 
     sections: Sequence[Section] = ()
-    curves: Mapping[str, str] = field(default_factory=dict)  # column of the history -> its axis label
+    curves: Mapping[str, str] = field(default_factory=dict)  # column of the trace -> its axis label
     convergence_note: str = "A curve that has levelled off needs no longer fit."
     factors_note: str = ""
     checks_note: str = ""

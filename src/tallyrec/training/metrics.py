@@ -72,6 +72,6 @@ def _ideal_graded_gain(relevant: Pairs, discounts: np.ndarray) -> np.ndarray:
     return np.bincount(users[listed], gains, minlength=relevant.n_users)
 
 
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """part / whole, with 0 for an empty whole, and never above 1 through rounding."""
-    return np.minimum(np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0), 1.0)
+def _share(count: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """count / whole, with 0 for an empty whole, and never above 1 through rounding."""
+    return np.minimum(np.divide(count, whole, out=np.zeros(len(count)), where=whole > 0), 1.0)

@@ -40,7 +40,7 @@ class ThreadShards(Generic[ShardT]):
     """One shard for each thread, of the users from index ``first_user`` on. Results come in user order.
 
     A shard either adds to a full copy of the item statistics, or keeps rows for its own items only. In a
-    long-tailed catalogue those are a small part, and they are merged into one copy after each step.
+    long-tailed catalogue those are few, and they are merged into one copy after each step.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ from tallyrec.models.hnbf.zeros import equilibrium_exposure
 from tallyrec.models.registry import model_class
 from tallyrec.numerics.primitives.lanes import CACHED_FLOATS
 from tallyrec.numerics.threads import Threads
-from tallyrec.training.parts import SinglePart
+from tallyrec.training.segments import SingleSegment
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def started(family, x, threads, **settings):
     pairs = pairs_of(x)
     summary = DataSummary.of(pairs)
     plan = make_plan(family, model_class(family)._settings_type(**(defaults | settings)), summary)
-    trainer = VariationalTrainer(plan, summary, SinglePart(VariationalShardFactory(plan), pairs, threads))
+    trainer = VariationalTrainer(plan, summary, SingleSegment(VariationalShardFactory(plan), pairs, threads))
     while trainer.is_warming:
         trainer.advance()
     return trainer
@@ -38,27 +38,29 @@ def started(family, x, threads, **settings):
 def sides(trainer):
     """The users' and the items' state, in the oracle's form."""
 
-    def side(parts):
-        posterior = np.concatenate([part.posterior for part in parts])[:, : trainer.plan.n_factors].astype(
+    def side(owners):
+        posterior = np.concatenate([owner.posterior for owner in owners])[:, : trainer.plan.n_factors].astype(
             float
         )
-        scales = np.concatenate([part.scales for part in parts]).astype(float)
+        scales = np.concatenate([owner.scales for owner in owners]).astype(float)
         zero_exposures = np.full(len(scales), equilibrium_exposure(trainer.plan))
         return Side(
             posterior[..., 0], posterior[..., 1], scales, np.ones(posterior.shape[:2]), zero_exposures
         )
 
-    return side([shard.users for shard in trainer.parts.part.shards.shards]), side([trainer.parts.part.items])
+    return side([shard.users for shard in trainer.segments.segment.shards.shards]), side(
+        [trainer.segments.segment.items]
+    )
 
 
 def check_against_oracle(family, x, threads, n_epochs=4, **settings):
     trainer = started(family, x, threads, **settings)
     if trainer.plan.binarize:
         x = (x > 0).astype(float)
-    exposures = np.where(x > 0, trainer.parts.part.items.exposure_mean, trainer.plan.zero_exposure)
+    exposures = np.where(x > 0, trainer.segments.segment.items.exposure_mean, trainer.plan.zero_exposure)
     zero_shape = 10.0 * (trainer.plan.n_factors if "preset" in settings else 1)
     oracle = Oracle(
-        trainer.plan, x, *sides(trainer), exposures, trainer.parts.part.items.exposure_mean, zero_shape
+        trainer.plan, x, *sides(trainer), exposures, trainer.segments.segment.items.exposure_mean, zero_shape
     )
     for _ in range(n_epochs):
         trainer.advance()
@@ -96,13 +98,13 @@ def test_the_zero_model_matters_at_a_small_exposure_and_idles_by_default(threads
     trainer, oracle = check_against_oracle("fasthnbf", x, threads, 8, zero_exposure=100.0)
     assert oracle.items.zero_factors.min() < 0.98
     np.testing.assert_allclose(
-        trainer.parts.part.items.zero_factors.factors, oracle.items.zero_factors, rtol=1e-3
+        trainer.segments.segment.items.zero_factors.factors, oracle.items.zero_factors, rtol=1e-3
     )
     np.testing.assert_allclose(
-        trainer.parts.part.items.zero_factors.exposures, oracle.items.zero_exposure, rtol=1e-3
+        trainer.segments.segment.items.zero_factors.exposures, oracle.items.zero_exposure, rtol=1e-3
     )
     trainer, oracle = check_against_oracle("fasthnbf", x, threads, 8)
-    assert trainer.parts.part.items.zero_factors is None
+    assert trainer.segments.segment.items.zero_factors is None
     assert oracle.items.zero_factors.min() > 1 - 1e-5
 
 
@@ -110,7 +112,7 @@ def test_the_zero_model_matters_at_a_small_exposure_and_idles_by_default(threads
 def test_a_catalogue_large_enough_to_be_prefetched_matches_the_oracle(n_factors, threads):
     x = random_counts(6, 6000, 0.02)
     trainer, _ = check_against_oracle("fasthnbf", x, threads, 2, n_factors=n_factors)
-    assert trainer.parts.part.items.means.size > CACHED_FLOATS
+    assert trainer.segments.segment.items.means.size > CACHED_FLOATS
 
 
 def test_small_blocks_of_users_change_nothing(threads, monkeypatch):
@@ -176,12 +178,12 @@ def test_many_shards_keep_rows_only_for_their_own_items(family):
     x = np.kron(np.eye(8), 1 + random_counts(5, 30))
     with Threads(8) as pool:
         trainer, _ = check_against_oracle(family, x, pool)
-    assert sum(map(len, trainer.parts.part.shards._statistics)) == x.shape[1]
-    assert len(trainer.parts.part.shards._stack) == 1
+    assert sum(map(len, trainer.segments.segment.shards._statistics)) == x.shape[1]
+    assert len(trainer.segments.segment.shards._stack) == 1
 
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_few_shards_and_a_catalogue_past_the_cache_match_the_oracle(count):
     with Threads(count) as pool:
         trainer, _ = check_against_oracle("fasthnbf", random_counts(6, 9000, 0.02), pool, 2, n_factors=17)
-    assert trainer.parts.part.items.means.size > CACHED_FLOATS
+    assert trainer.segments.segment.items.means.size > CACHED_FLOATS

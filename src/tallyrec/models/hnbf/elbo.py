@@ -1,6 +1,6 @@
 """The evidence lower bound (ELBO) of HPF and NBF, with the allocations and dispersions at their optima.
 
-It is the sum of `users_part` over the shards and `prior_part` of the items. The hierarchical models have no
+It is the sum of `user_terms` over the shards and `prior_terms` of the items. The hierarchical models have no
 such bound, because their exposures have no variational distribution.
 """
 
@@ -21,7 +21,7 @@ ELBO_INTERVAL = 5  # epochs between evaluations, each of which is a pass over th
 _BLOCK_CELLS = 2**20
 
 
-def prior_part(plan: Plan, posterior: np.ndarray, scales: np.ndarray) -> float:
+def prior_terms(plan: Plan, posterior: np.ndarray, scales: np.ndarray) -> float:
     """E[log p] - E[log q] of some users' or items' factors and scales, just after their update."""
     a = plan.factor_shape
     b = plan.scale_shape
@@ -33,11 +33,11 @@ def prior_part(plan: Plan, posterior: np.ndarray, scales: np.ndarray) -> float:
     return float(elbo.factor_terms(posterior, a) + len(scales) * constant - scale_shape * log_rates.sum())
 
 
-def users_part(users: Users, items: ItemView) -> float:
-    """The users' `prior_part`, and the bound on the log likelihood of their cells."""
+def user_terms(users: Users, items: ItemView) -> float:
+    """The users' `prior_terms`, and the bound on the log likelihood of their cells."""
     plan = users.plan
     n_factors = plan.n_factors
-    bound = prior_part(plan, users.posterior, users.scales)
+    bound = prior_terms(plan, users.posterior, users.scales)
     item_geometric = padded(items.means[:, :n_factors, 0])
     for rows, _, pairs in user_blocks(users.pairs):
         means = aligned_zeros(*users.posterior[rows].shape)

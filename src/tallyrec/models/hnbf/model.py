@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import LimitError
-from tallyrec.io.interactions import Interactions
 from tallyrec.models.base import Model
 from tallyrec.models.hnbf.defaults import make_plan, shortened_for_update, warn_of_small_zero_exposure
 from tallyrec.models.hnbf.dispersion import top_dispersed_pairs
@@ -79,15 +79,20 @@ class VariationalModel(VariationalSettings, Model[VariationalSettings, Variation
             plan = shortened_for_update(plan)
         self._refuse_too_large(plan, summary, backend)
         warn_of_small_zero_exposure(plan, summary)
-        return VariationalTrainer(plan, summary, backend.parts(VariationalShardFactory(plan)), previous)
+        segments = backend.parts(VariationalShardFactory(plan))
+        return VariationalTrainer(plan, summary, segments, previous, backend.validation_split)
 
-    def _restore_scorer(self, state: State, data: Interactions) -> VariationalScorer:
+    def _restore_scorer(self, state: State, data: Dataset) -> VariationalScorer:
         return VariationalScorer.restore(state, data)
 
     def _report(self) -> FamilyReport:
         from tallyrec.models.hnbf.report import family_report  # needs the extra "report"
 
-        return family_report(self)
+        return family_report(self._scorer, fitted(self).data.pairs, self._discounted_examples())
+
+    def _discounted_examples(self) -> Table | None:
+        """The pairs to show in the report's section on dispersion, if the model has any dispersion."""
+        return None
 
     def _own_callback(self) -> Callback | None:
         return self.callback
@@ -144,6 +149,9 @@ class NegativeBinomial(VariationalModel):
         if data.names is not None:
             columns["name"] = data.names[found["item"]]
         return Table(columns)
+
+    def _discounted_examples(self) -> Table:
+        return self.discounted(10)
 
 
 class FastHNBF(HierarchicalSettings, NegativeBinomial):

@@ -34,10 +34,10 @@ def score_quantiles(users: np.ndarray, items: np.ndarray, shares: np.ndarray) ->
 
     user_shapes = users[..., 0].astype(np.float64)
     item_shapes = items[..., 0].astype(np.float64)
-    parts = user_shapes / users[..., 1] * item_shapes / items[..., 1]
-    mean = parts.sum(axis=1, keepdims=True)
+    terms = user_shapes / users[..., 1] * item_shapes / items[..., 1]
+    mean = terms.sum(axis=1, keepdims=True)
     relative_variances = (user_shapes + item_shapes + 1) / (user_shapes * item_shapes)
-    variance = (parts**2 * relative_variances).sum(axis=1, keepdims=True)
+    variance = (terms**2 * relative_variances).sum(axis=1, keepdims=True)
     return np.asarray(gammaincinv(mean**2 / variance, shares) * variance / mean)
 
 

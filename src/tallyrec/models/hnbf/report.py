@@ -1,34 +1,27 @@
 """What the variational models add to the report: their curves, and the dispersion of those that have one."""
 
-from typing import TYPE_CHECKING, cast
-
 import numpy as np
 
+from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table, printable
 from tallyrec.models import figures
+from tallyrec.models.hnbf.scorer import VariationalScorer
 from tallyrec.models.sections import FamilyReport, Image, Section
-from tallyrec.query.fitted import fitted
-
-if TYPE_CHECKING:
-    from tallyrec.models.hnbf.model import NegativeBinomial, VariationalModel
 
 _MAX_PLOTTED_PAIRS = 10**6  # larger data is sampled by user
 _LARGE_MEAN_COUNT = 10
+_NOTE_ON_LARGE_COUNTS = "A model of counts as large as these expects far more small ones than a log holds."
 _SCORE_THRESHOLD = 0.8  # of the check in Kuo and Chen's Figure 2
 
 
-def family_report(model: "VariationalModel") -> FamilyReport:
-    """The family's curves and notes, and a section on dispersion for a negative binomial model."""
-    sections = []
-    if hasattr(model, "discounted"):
-        sections.append(_dispersion_section(cast("NegativeBinomial", model)))
-    checks_note = ""
-    plan = model._scorer.plan
-    models_counts = not (plan.learns_exposure or plan.binarize)
-    if models_counts and fitted(model).data.pairs.values.mean(dtype=np.float64) > _LARGE_MEAN_COUNT:
-        checks_note = "A model of counts as large as these expects far more small ones than a log holds."
+def family_report(scorer: VariationalScorer, pairs: Pairs, discounted: Table | None) -> FamilyReport:
+    """The family's curves and notes, and a section on dispersion if the model has ``discounted`` pairs."""
+    checks_note = "The second check below is that of Kuo and Chen's Figure 2."
+    models_counts = not (scorer.plan.learns_exposure or scorer.plan.binarize)
+    if models_counts and pairs.values.mean(dtype=np.float64) > _LARGE_MEAN_COUNT:
+        checks_note = f"{_NOTE_ON_LARGE_COUNTS} {checks_note}"
     return FamilyReport(
-        sections=sections,
+        sections=[] if discounted is None else [_dispersion_section(scorer, pairs, discounted)],
         curves={
             "change": "Relative change in item factors",
             "validation": "Validation measure",
@@ -44,23 +37,21 @@ def family_report(model: "VariationalModel") -> FamilyReport:
     )
 
 
-def _dispersion_section(model: "NegativeBinomial") -> Section:
-    pairs = fitted(model).data.pairs
+def _dispersion_section(scorer: VariationalScorer, pairs: Pairs, discounted: Table) -> Section:
     users = np.flatnonzero(pairs.user_degrees())[:: 1 + pairs.n_pairs // _MAX_PLOTTED_PAIRS]
     sample = pairs.take(users)
-    _, dispersions = model._scorer.dispersions(sample)
+    _, dispersions = scorer.dispersions(sample)
     explanation = (
         "A pair's dispersion is how far its count exceeds what the user's taste explains. The model sets "
-        "that part aside, so that a binge or a bulk order does not bend the factors. The table has the pairs "
-        "that it discounted most."
+        "that excess aside, so that a binge or a bulk order does not bend the factors. The table has the "
+        "pairs that it discounted most."
     )
     plot = _dispersion_plot(sample.values, dispersions)
-    return Section("Dispersion", [explanation, plot, _discounted_table(model)])
+    return Section("Dispersion", [explanation, plot, _discounted_table(discounted)])
 
 
-def _discounted_table(model: "NegativeBinomial") -> Table:
+def _discounted_table(discounted: Table) -> Table:
     """The most discounted pairs. Ids become text, so that the page does not format them as numbers."""
-    discounted = model.discounted(10)
     items = discounted["name" if "name" in discounted else "item"]
     return Table(
         {

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.hnbf.counts import Counts
-from tallyrec.models.hnbf.elbo import users_part
+from tallyrec.models.hnbf.elbo import user_terms
 from tallyrec.models.hnbf.fold_in import fold_in
 from tallyrec.models.hnbf.kernels import soft_counts
 from tallyrec.models.hnbf.kernels.rows import PREFETCH_DISTANCE, unless_usual
@@ -18,7 +18,7 @@ from tallyrec.models.hnbf.zeros import ZeroFactors
 from tallyrec.numerics.layout import aligned_zeros, interleaved_zeros
 from tallyrec.numerics.threads import stop_if_abandoned
 from tallyrec.storage.arrays import Arrays, copy_into
-from tallyrec.training.validation import held_out, held_out_edges, row_uniforms
+from tallyrec.training.validation import ValidationSplit, row_uniforms
 
 _COLD_EXPOSURE = 1e-4
 _NOISE = np.float32(8)  # a user's first counts differ by factors of up to e to this power
@@ -68,12 +68,9 @@ class Shard:
 
     # Validation
 
-    def hold_out(self, user_share: float, pair_share: float, key: int, is_graph: bool = False) -> int:
+    def hold_out(self, split: ValidationSplit) -> int:
         """Set pairs aside for validation, and return their number."""
-        if is_graph:
-            is_held_out = held_out_edges(self.all_pairs, self.user_indices, user_share * pair_share, key)
-        else:
-            is_held_out = held_out(self.all_pairs, self.user_indices, user_share, pair_share, key)
+        is_held_out = split.held_out(self.all_pairs, self.user_indices)
         self.held_out_entries = np.flatnonzero(is_held_out)
         self.pairs = self.all_pairs.where(~is_held_out)
         return len(self.held_out_entries)
@@ -109,9 +106,9 @@ class Shard:
     def start_counts(self, prior: float, key: int) -> None:
         """Spread each user's pairs over the factors at random."""
         n_factors = self.plan.n_factors
-        parts = np.exp(_NOISE * row_uniforms(self.user_indices, n_factors, key))
-        parts *= (self.pairs.user_degrees() / parts.sum(axis=1))[:, None]
-        self._counts = Counts(self.pairs.n_users, n_factors, prior).start_from(parts)
+        counts = np.exp(_NOISE * row_uniforms(self.user_indices, n_factors, key))
+        counts *= (self.pairs.user_degrees() / counts.sum(axis=1))[:, None]
+        self._counts = Counts(self.pairs.n_users, n_factors, prior).start_from(counts)
 
     def sweep(self, item_counts: np.ndarray, sweep: Sweep, momentum: float) -> None:
         """Share out every pair, renew the users' counts, and add to ``item_counts``."""
@@ -119,18 +116,18 @@ class Shard:
             new_counts = self._share(rows, pairs, np.empty(0, np.float32), sweep, item_counts)
             self.counts.collect(rows, new_counts[None], momentum)
 
-    def start_warm(self, item_parts: np.ndarray, sweep: Sweep, exposure: float) -> None:
+    def start_warm(self, item_shares: np.ndarray, sweep: Sweep, exposure: float) -> None:
         """Share each value, capped at the median, out over the factors.
 
-        The users' parts become their shapes, and the items' are added to ``item_parts``. The users' rates
+        The users' shares become their shapes, and the items' are added to ``item_shares``. The users' rates
         wait for `set_rates`.
         """
         plan = self.plan
         posterior = interleaved_zeros(self.pairs.n_users, plan.n_factors)
         for rows, _, pairs in user_blocks(self.pairs, _USERS_PER_SWEEP_BLOCK):
             values = np.minimum(pairs.values, np.float32(plan.typical))
-            user_parts = self._share(rows, pairs, values, sweep, item_parts)
-            posterior[rows, : plan.n_factors, 0] = plan.factor_shape + user_parts[:, : plan.n_factors]
+            user_shares = self._share(rows, pairs, values, sweep, item_shares)
+            posterior[rows, : plan.n_factors, 0] = plan.factor_shape + user_shares[:, : plan.n_factors]
         self._counts = None
         self._users = Users(plan, self.pairs, posterior, exposure)
 
@@ -175,8 +172,8 @@ class Shard:
         return self.users.update(items, statistics, self.statistic_rows)
 
     def elbo(self, items: ItemView) -> float:
-        """The users' part of the evidence lower bound."""
-        return users_part(self.users, items)
+        """The users' terms of the evidence lower bound."""
+        return user_terms(self.users, items)
 
     def finish(self, items: ItemView) -> np.ndarray:
         """The users' posterior as it is served, (users, K, 2)."""

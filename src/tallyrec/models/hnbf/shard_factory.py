@@ -1,12 +1,12 @@
-"""How a backend makes the parts and shards of a variational fit, and the memory that they take."""
+"""How a backend makes the segments and shards of a variational fit, and the memory that they take."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.hnbf.part import Part
 from tallyrec.models.hnbf.plan import Plan
+from tallyrec.models.hnbf.segment import Segment
 from tallyrec.models.hnbf.shard import Shard
 from tallyrec.models.hnbf.summary import DataSummary
 from tallyrec.numerics.layout import round_up
@@ -17,7 +17,7 @@ from tallyrec.training.shards import ThreadShards
 
 @dataclass(frozen=True)
 class VariationalShardFactory:
-    """The `PartFactory` and the `ShardFactory` of one plan."""
+    """The `SegmentFactory` and the `ShardFactory` of one plan."""
 
     plan: Plan
 
@@ -25,21 +25,21 @@ class VariationalShardFactory:
     def uses_every_item(self) -> bool:
         return self.plan.is_dense
 
-    def make_part(self, pairs: Pairs, first_user: int, threads: Threads, peers: Peers) -> Part:
-        """The part for the users from index ``first_user`` on."""
-        return Part(self.plan, ThreadShards(self, pairs, threads, first_user), peers)
+    def make_segment(self, pairs: Pairs, first_user: int, threads: Threads, peers: Peers) -> Segment:
+        """The segment for the users from index ``first_user`` on."""
+        return Segment(self.plan, ThreadShards(self, pairs, threads, first_user), peers)
 
     def make(self, pairs: Pairs, first_user: int, n_shards: int) -> Shard:
         """One of a process's ``n_shards`` shards, for the users from index ``first_user`` on."""
         user_indices = first_user + np.arange(pairs.n_users)
         return Shard(self.plan, pairs, user_indices, self._is_compact(n_shards))
 
-    def memory_needed(self, pairs: Pairs | DataSummary, n_shards: int, n_parts: int = 1) -> float:
-        """The bytes that one of a fit's ``n_parts`` processes takes beyond its data."""
+    def memory_needed(self, pairs: Pairs | DataSummary, n_shards: int, n_segments: int = 1) -> float:
+        """The bytes that one of a fit's ``n_segments`` processes takes beyond its data."""
         # The number of a compact shard's items grows about as the square root of its size.
         n_statistics_copies = n_shards**0.5 + 1 if self._is_compact(n_shards) else n_shards
         # Only its owner has an item's whole state. The others have its means, and rows in transit both ways.
-        rows_per_item = 8 if n_parts == 1 else 6 + 6 / n_parts
+        rows_per_item = 8 if n_segments == 1 else 6 + 6 / n_segments
         n_factor_rows = 6 * pairs.n_users + (rows_per_item + 2 * n_statistics_copies) * pairs.n_items
         needed = 16 * pairs.n_pairs + 4 * round_up(self.plan.n_factors) * n_factor_rows
         if self.plan.family == "hnbf":  # an exposure for every cell

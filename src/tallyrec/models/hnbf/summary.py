@@ -1,7 +1,7 @@
 """A summary of the training data, from which the defaults are chosen."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -23,7 +23,6 @@ class DataSummary:
     n_pairs: int
     total: float  # of the values
     histogram: np.ndarray  # of the values
-    is_graph: bool = False
 
     @classmethod
     def of(cls, pairs: Pairs) -> "DataSummary":
@@ -53,7 +52,7 @@ class DataSummary:
 
 def summarize(backend: Backend) -> DataSummary:
     """The summary of all the training data, wherever it lies."""
-    return replace(reduce(operator.add, backend.map_blocks(_summarize_block)), is_graph=backend.is_graph)
+    return reduce(operator.add, backend.map_blocks(_summarize_block))
 
 
 def _summarize_block(pairs: Pairs, first_user: int) -> DataSummary:

@@ -1,22 +1,23 @@
 """A variational fit from start to finish: which step comes next, and when to stop."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 
 import numpy as np
 
 from tallyrec.models.hnbf.elbo import ELBO_INTERVAL
-from tallyrec.models.hnbf.part import Part, joined, split
 from tallyrec.models.hnbf.plan import Plan
 from tallyrec.models.hnbf.scorer import VariationalScorer
+from tallyrec.models.hnbf.segment import Segment, cut_to_sizes, joined
 from tallyrec.models.hnbf.stopping import CONVERGED_CHANGE, StoppingRule, validation_shares
 from tallyrec.models.hnbf.summary import DataSummary
 from tallyrec.models.hnbf.warm_start import counts_after
 from tallyrec.storage.arrays import State
 from tallyrec.storage.spool import concatenated
-from tallyrec.training.parts import Parts
+from tallyrec.training.segments import Segments
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
-from tallyrec.training.validation import stream_key
+from tallyrec.training.validation import ValidationSplit, stream_key
 
 # The random streams of a seed. The warm start has stream 1.
 _VALIDATION_STREAM = 0
@@ -25,30 +26,33 @@ _COLD_ITEMS_STREAM = 3
 
 _MIN_COLD_EPOCHS = 100  # a cold start first sits near a saddle point, where little changes for a while
 
+_MakeSplit = Callable[[float, float, int], ValidationSplit]  # from the two shares and a key
+
 
 class VariationalTrainer(Trainer[VariationalScorer]):
     """Runs the sweeps of the warm start, if there is one, and then the epochs of coordinate ascent.
 
-    The ``parts`` hold the users and the items. Only a checkpoint and the result bring any array here.
+    The ``segments`` hold the users and the items. Only a checkpoint and the result bring any array here.
     """
 
     def __init__(
         self,
         plan: Plan,
         summary: DataSummary,
-        parts: Parts[Part],
+        segments: Segments[Segment],
         previous: PreviousFit[VariationalScorer] | None = None,
+        make_split: _MakeSplit = ValidationSplit,
     ) -> None:
         self.plan = plan
         self.summary = summary
-        self.parts = parts
+        self.segments = segments
         self.mean_value = 1.0 if plan.binarize else summary.total / plan.unit / summary.n_pairs
         self.epoch = 0
         self.last_epoch = plan.max_epochs
         self.rule = StoppingRule.of(plan, summary)
         self.n_held_out = 0
         if plan.stopping != "none" and plan.max_epochs > self.rule.interval + self.rule.closing_epochs:
-            self._hold_out()
+            self._hold_out(make_split)
         self.is_warming = plan.warm_sweeps > 0
         self.sweeps_done = 0
         if self.is_warming:
@@ -71,7 +75,7 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         self.finished = self.epoch >= self.last_epoch
         if not self.plan.learns_exposure:
             is_due = self.finished or self.epoch % ELBO_INTERVAL == 0
-            record["elbo"] = self.parts.run(Part.elbo) if is_due else math.nan
+            record["elbo"] = self.segments.run(Segment.elbo) if is_due else math.nan
         return record
 
     def progress(self) -> Progress:
@@ -80,7 +84,7 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         return Progress("Epochs", self.epoch, self.last_epoch)
 
     def result(self) -> VariationalScorer:
-        fits = self.parts.map(Part.finish)
+        fits = self.segments.map(Segment.finish)
         zero_factors = [fit.zero_factors for fit in fits if fit.zero_factors is not None]
         return VariationalScorer(
             self.plan,
@@ -100,7 +104,7 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         }
         if self.is_warming:
             header["sweeps"] = self.sweeps_done
-        states = self.parts.map(Part.state)
+        states = self.segments.map(Segment.state)
         return State(header | dict(states[0].header), joined([state.arrays for state in states]))
 
     def resume(self, state: State) -> None:
@@ -113,11 +117,11 @@ class VariationalTrainer(Trainer[VariationalScorer]):
             if not self.sweeps_done:  # nothing had been done
                 return
         if not state.entry("n_held", int):
-            self.parts.run(Part.release_held_out, after_epochs=False)  # the saved exposures follow
+            self.segments.run(Segment.release_held_out, after_epochs=False)  # the saved exposures follow
             self.n_held_out = 0
-        pieces = split(state.arrays, self.parts.map(Part.size))
-        self.parts.scatter(Part.resume, [State(state.header, arrays) for arrays in pieces])
-        self.parts.run(Part.share_items)
+        pieces = cut_to_sizes(state.arrays, self.segments.map(Segment.size))
+        self.segments.scatter(Segment.resume, [State(state.header, arrays) for arrays in pieces])
+        self.segments.run(Segment.share_items)
 
     @property
     def _initial_exposure_mean(self) -> float:
@@ -131,27 +135,29 @@ class VariationalTrainer(Trainer[VariationalScorer]):
     def _start_counts(self, previous: PreviousFit[VariationalScorer] | None) -> None:
         """Begin the warm start, from noise or from the items of a previous fit."""
         if previous is not None:
-            cuts = np.cumsum([size.n_items for size in self.parts.map(Part.size)])[:-1]
+            cuts = np.cumsum([size.n_items for size in self.segments.map(Segment.size)])[:-1]
             counts = counts_after(previous, self.plan.n_factors)
-            self.parts.scatter(Part.set_first_counts, np.split(counts, cuts))
-        self.parts.run(Part.start_counts, self.summary.n_pairs / self.summary.n_users)
+            self.segments.scatter(Segment.set_first_counts, np.split(counts, cuts))
+        self.segments.run(Segment.start_counts, self.summary.n_pairs / self.summary.n_users)
 
     def _sweep(self) -> None:
         """The opening sweep or one of the plan's. The first and the last have no momentum."""
-        self.parts.run(Part.sweep, with_momentum=0 < self.sweeps_done < self.plan.warm_sweeps)
+        self.segments.run(Segment.sweep, with_momentum=0 < self.sweeps_done < self.plan.warm_sweeps)
         self.sweeps_done += 1
         if self.sweeps_done > self.plan.warm_sweeps:
-            self.parts.run(Part.start_warm, self._initial_exposure_mean, self._total_value)
+            self.segments.run(Segment.start_warm, self._initial_exposure_mean, self._total_value)
             self.is_warming = False
 
     def _start_cold(self) -> None:
         users_key = stream_key(self.plan.seed, _COLD_USERS_STREAM)
         items_key = stream_key(self.plan.seed, _COLD_ITEMS_STREAM)
-        self.parts.run(Part.start_cold, users_key, items_key, self._initial_exposure_mean, self._total_value)
+        self.segments.run(
+            Segment.start_cold, users_key, items_key, self._initial_exposure_mean, self._total_value
+        )
 
     def _run_epoch(self) -> Record:
-        """Update all users and then all items. Returns the epoch's row of the history."""
-        result = self.parts.run(Part.run_epoch, self.summary.n_pairs - self.n_held_out, self.mean_value)
+        """Update all users and then all items. Returns the epoch's row of the trace."""
+        result = self.segments.run(Segment.run_epoch, self.summary.n_pairs - self.n_held_out, self.mean_value)
         self.epoch += 1
         record = {"epoch": self.epoch, "change": result.change, "validation": math.nan}
         if self.plan.learns_exposure:
@@ -160,24 +166,24 @@ class VariationalTrainer(Trainer[VariationalScorer]):
             record["zero_model_active"] = result.zero_model_active
         return record
 
-    def _hold_out(self) -> None:
+    def _hold_out(self, make_split: _MakeSplit) -> None:
         """Set pairs aside for validation, unless they would be too few to tell anything."""
         user_share, pair_share = validation_shares(self.plan.stopping, self.summary)
         key = stream_key(self.plan.seed, _VALIDATION_STREAM)
-        self.n_held_out = self.parts.run(Part.hold_out, user_share, pair_share, key, self.summary.is_graph)
+        self.n_held_out = self.segments.run(Segment.hold_out, make_split(user_share, pair_share, key))
         if self.n_held_out < self.rule.least_pairs:
             self._release_held_out()
 
     def _validate(self) -> float:
         """Return the measure on the held-out pairs, and bring the last epoch forward if the rule says so."""
-        measure = self.parts.run(Part.validate)
+        measure = self.segments.run(Segment.validate)
         if self.rule.should_stop(measure) and self._may_stop:
             self.last_epoch = min(self.last_epoch, self.epoch + self.rule.closing_epochs)
         return measure
 
     def _release_held_out(self) -> None:
         """Return the held-out pairs to the fit."""
-        self.parts.run(Part.release_held_out, after_epochs=self.epoch > 0)
+        self.segments.run(Segment.release_held_out, after_epochs=self.epoch > 0)
         self.n_held_out = 0
 
     def _has_converged(self, change: float) -> bool:

@@ -28,7 +28,7 @@ _ITEMS_PER_TASK = 2**13
 class WarmStart:
     """The items' side of the sweeps in one process. The shards hold the users' counts.
 
-    The users start from noise, which parts factors that begin alike. The own items start from
+    The users start from noise, which separates factors that begin alike. The own items start from
     ``first_counts``, or flat.
     """
 
@@ -89,14 +89,14 @@ class WarmStart:
         shape = self.weights.shape
         stack, _ = self.shards.map_and_sum(shape, Shard.start_warm, self._next_sweep(), exposure_mean)
         stack = peers.reduce_scatter(stack, plan.n_factors)
-        item_parts = stack.sum(axis=0)[:, : plan.n_factors]
+        item_shares = stack.sum(axis=0)[:, : plan.n_factors]
         stack[...] = 0
         # Each factor of beta sums to this, and on average so does each factor of theta.
         factor_total = float(
-            np.sqrt(sum(peers.all_gather(item_parts.sum(dtype=np.float64))) / plan.n_factors)
+            np.sqrt(sum(peers.all_gather(item_shares.sum(dtype=np.float64))) / plan.n_factors)
         )
         self.shards.map(Shard.set_rates, plan.prior_scale + factor_total)
-        shapes = plan.factor_shape + item_parts
+        shapes = plan.factor_shape + item_shares
         rates = peers.all_sum(shapes.sum(axis=0, dtype=np.float64)) / factor_total
         return interleaved(shapes, rates)
 

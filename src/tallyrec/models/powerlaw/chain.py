@@ -44,7 +44,7 @@ class Chain:
         self.process.tau = scalars["tau"]
 
     def hyperparameters(self) -> Record:
-        """What the history shows, averaged over the factors."""
+        """What the trace shows, averaged over the factors."""
         process = self.process
         shapes = {"lambda": process.lam.mean(), "a": process.a.mean()}
         return {"sigma": process.sigma, "alpha": process.alpha} | shapes

@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.degrees import Degrees, degree_check
 from tallyrec.data.table import Table
 from tallyrec.errors import LimitError, SettingsError
-from tallyrec.io.interactions import Interactions
 from tallyrec.models.base import Model
 from tallyrec.models.powerlaw import diagnostics, forecasts, predictive, rare_backtest
 from tallyrec.models.powerlaw.bipartite import Bipartite
@@ -229,7 +229,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
             return PowerLawTrainer(Tensor(settings, pairs, contexts), backend.threads, previous)
         return PowerLawTrainer(Bipartite(settings, pairs), backend.threads, previous)
 
-    def _restore_scorer(self, state: State, data: Interactions) -> PowerLawScorer:
+    def _restore_scorer(self, state: State, data: Dataset) -> PowerLawScorer:
         if self.open_users:
             return OpenScorer.restore(state, data)
         if data.contexts is not None:

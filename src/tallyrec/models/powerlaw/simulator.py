@@ -119,9 +119,9 @@ def draw_items(
             "Use a smaller alpha or fewer users."
         )
     blocks = spans(rng.poisson(expected), _BLOCK_CELLS // len(masses) + 1) or [(0, 0)]
-    parts = [_observed_items(rng, process, masses, bound, stop - first) for first, stop in blocks]
-    r = np.concatenate([sizes for sizes, _ in parts])
-    beta = np.concatenate([profiles for _, profiles in parts])
+    drawn = [_observed_items(rng, process, masses, bound, stop - first) for first, stop in blocks]
+    r = np.concatenate([sizes for sizes, _ in drawn])
+    beta = np.concatenate([profiles for _, profiles in drawn])
     return r, beta
 
 

@@ -106,7 +106,7 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
         return arrays
 
     def _em_pass(self) -> Record | None:
-        """One pass of EM for every chain. It enters the history only if EM is the whole fit."""
+        """One pass of EM for every chain. It enters the trace only if EM is the whole fit."""
 
         def improve(index: int) -> float:
             with Threads(max(1, self.threads.count // len(self.chains))) as threads:

@@ -30,7 +30,7 @@ class Unknowns(Protocol):
         """Undo `scalars`."""
 
     def hyperparameters(self) -> Record:
-        """What the history shows, once averaged over the chains."""
+        """What the trace shows, once averaged over the chains."""
 
 
 class Sums(Protocol):

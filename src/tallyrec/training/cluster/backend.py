@@ -10,20 +10,20 @@ from typing import Any, Concatenate, Self
 import numpy as np
 from distributed import Client
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import TallyrecError
-from tallyrec.io.interactions import Interactions
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.spool import Spool, concatenated
 from tallyrec.training.backend import Backend, Result, Shared, Tasks, WorkerLostError
 from tallyrec.training.cluster import transfers, worker_state
 from tallyrec.training.cluster.loading import LocalSource, ScanSource
-from tallyrec.training.cluster.parts import ClusterParts
+from tallyrec.training.cluster.segments import ClusterSegments
 from tallyrec.training.cluster.transfers import Held, Parcel
 from tallyrec.training.cluster.whole_data import DataCopies, WorkerTasks
 from tallyrec.training.cluster.worker_state import Call, WorkerState
 from tallyrec.training.cluster.workers import Opaque, Workers
-from tallyrec.training.parts import PartFactory, Parts, PartT
+from tallyrec.training.segments import SegmentFactory, Segments, SegmentT
 from tallyrec.training.shards import Arguments
 
 _MAX_LOSSES = 5
@@ -46,7 +46,7 @@ class ClusterBackend(Backend):
         self.threads = threads
         self._n_losses = 0
         self.spool = spool
-        self._gathered: Interactions | None = None
+        self._gathered: Dataset | None = None
         self._others: list[Backend] = []  # from `over`
         self._fit = uuid.uuid4().hex
 
@@ -64,7 +64,7 @@ class ClusterBackend(Backend):
     def n_slots(self) -> int:
         return sum(self.workers.threads.values())
 
-    def gather(self) -> Interactions:
+    def gather(self) -> Dataset:
         if isinstance(self.source, LocalSource):
             return self._data
         if self._gathered is None:
@@ -75,15 +75,17 @@ class ClusterBackend(Backend):
     def map_blocks(self, function: Callable[[Pairs, int], Result]) -> list[Result]:
         return self.call_all(WorkerState.map_block, function)
 
-    def parts(self, factory: PartFactory[PartT]) -> Parts[PartT]:
-        return ClusterParts(factory, self.workers, self.addresses, self._fit, self.call_each)
+    def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
+        return ClusterSegments(factory, self.workers, self.addresses, self._fit, self.call_each)
 
-    def tasks(self, prepare: Callable[[Interactions], Shared]) -> Tasks[Shared]:
+    parts = segments
+
+    def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         return WorkerTasks(self._data_copies(), prepare)
 
     def run(
         self,
-        function: Callable[Concatenate[Interactions, Threads, Arguments], Result],
+        function: Callable[Concatenate[Dataset, Threads, Arguments], Result],
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
@@ -91,10 +93,10 @@ class ClusterBackend(Backend):
         results: list[Result] = self._data_copies().run(job, self.workers.addresses[:1])
         return results[0]
 
-    def run_everywhere(self, function: Callable[[Interactions, Threads], None]) -> None:
+    def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
         self._data_copies().run(function, self.workers.addresses)
 
-    def over(self, data: Interactions) -> Backend:
+    def over(self, data: Dataset) -> Backend:
         other = ClusterBackend(self.client, LocalSource(data), self.threads, self.spool)
         self._others.append(other)
         other._load()  # if a worker is lost, this back end recovers and the fit asks again
@@ -167,7 +169,7 @@ def _stacked(blocks: Sequence[Pairs]) -> Pairs:
     return Pairs(indptr, indices, values, blocks[0].n_items)
 
 
-def _call_with_data(call: Call, data: Interactions, threads: Threads) -> Any:
+def _call_with_data(call: Call, data: Dataset, threads: Threads) -> Any:
     return call.function(data, threads, *call.arguments, **call.keywords)
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 from distributed import Future
 
 from tallyrec.data import recency
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import check_sums, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.source import Source
@@ -25,7 +26,6 @@ from tallyrec.io.categorical import LogColumns
 from tallyrec.io.files.logs import Draft, checked_rows, spellings_of
 from tallyrec.io.files.opening import files_of, parquet_rows
 from tallyrec.io.files.spellings import parse_together
-from tallyrec.io.interactions import Interactions
 from tallyrec.io.reading import LogReader, joint_source
 from tallyrec.io.rows import Rows, no_interactions, warn_of_missing_marks, warn_of_small_times
 from tallyrec.io.scan import Scan
@@ -46,7 +46,7 @@ _COLUMNS = {"block": np.int32, "user": np.int32, "item": np.int32, "value": np.f
 class LocalSource:
     """Data that this process already has."""
 
-    def __init__(self, data: Interactions) -> None:
+    def __init__(self, data: Dataset) -> None:
         self.data = data
 
     def blocks(self, workers: Workers) -> list[Future]:
@@ -65,8 +65,8 @@ class WholeScanSource(LocalSource):
     def __init__(
         self,
         scan: Scan,
-        read: Callable[[Scan], Interactions],
-        with_catalogue: Callable[[Interactions], Interactions],
+        read: Callable[[Scan], Dataset],
+        with_catalogue: Callable[[Dataset], Dataset],
         spool: Spool,
     ) -> None:
         self.scan = scan
@@ -107,10 +107,10 @@ class _Numbering(NamedTuple):
 class ScanSource:
     """Files that the workers read, and regroup by user with Dask's shuffle."""
 
-    data: Interactions  # once they are read: all but the pairs, which stay on the workers
+    data: Dataset  # once they are read: all but the pairs, which stay on the workers
 
     def __init__(
-        self, scan: Scan, half_life: float | None, with_catalogue: Callable[[Interactions], Interactions]
+        self, scan: Scan, half_life: float | None, with_catalogue: Callable[[Dataset], Dataset]
     ) -> None:
         self.scan = scan
         self.half_life = half_life
@@ -140,15 +140,15 @@ class ScanSource:
         frames = [workers.submit(_numbered, table, sent) for table in tables]
         with workers.client.as_current():
             rows = dd.from_delayed(frames, meta=_COLUMNS, verify_meta=False)
-            parts = rows.set_index("block", divisions=list(range(len(edges)))).to_delayed()
-            regrouped = workers.client.compute(parts)
+            by_block = rows.set_index("block", divisions=list(range(len(edges)))).to_delayed()
+            regrouped = workers.client.compute(by_block)
         blocks = [
-            workers.submit(_summed, part, sent, source.origin, first, stop, on=address)
-            for part, (first, stop), address in zip(
+            workers.submit(_summed, frame, sent, source.origin, first, stop, on=address)
+            for frame, (first, stop), address in zip(
                 regrouped, pairwise(edges), workers.addresses, strict=False
             )
         ]
-        del tables, frames, rows, parts, regrouped  # so that Dask frees each stage as the next one ends
+        del tables, frames, rows, by_block, regrouped  # so that Dask frees each stage as the next one ends
         n_pairs = sum(workers.results([workers.submit(_n_pairs, block) for block in blocks]))
         logger.info("%s", replace(source, used=n_pairs, merged=int(user_rows.sum()) - n_pairs).describe())
         return blocks
@@ -173,7 +173,7 @@ class ScanSource:
         if self._ids is None:
             no_pairs = Pairs.empty(len(users), len(items))
             last_time = max(times, default=None)
-            data = Interactions(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
+            data = Dataset(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
             self.data = self._with_catalogue(self.scan._named(data))
             self._ids = users, items
         warn_of_missing_marks(source.origin, "user", users, lambda index: summary.user_rows[index])

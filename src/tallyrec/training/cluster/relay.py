@@ -1,7 +1,7 @@
 """One call on all of a fit's workers at once. The client asks the first, which asks the others.
 
 These calls are not Dask's tasks. They wait for each other, so they could not share a worker's threads with
-another fit's, and a round trip through the scheduler would take a good part of an epoch.
+another fit's, and a round trip through the scheduler would take much of an epoch.
 """
 
 import asyncio

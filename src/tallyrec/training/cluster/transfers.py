@@ -43,26 +43,26 @@ class Parcel:
     """
 
     def __init__(self, value: object, known: Sequence[np.ndarray] = ()) -> None:
-        self._parts: list[np.ndarray] = []
+        self._chunks: list[np.ndarray] = []
         numbers = {(array.ctypes.data, array.nbytes): number for number, array in enumerate(known)}
         buffers: list[Any] = []
         pickled = pickle.dumps(value, buffer_callback=buffers.append, protocol=5)
         places: list[slice | int] = []
         size = 0
         for buffer in buffers:
-            part = np.frombuffer(buffer.raw(), np.uint8)
-            if (number := numbers.get((part.ctypes.data, len(part)))) is not None:
+            chunk = np.frombuffer(buffer.raw(), np.uint8)
+            if (number := numbers.get((chunk.ctypes.data, len(chunk)))) is not None:
                 places.append(number)
                 continue
-            padding = np.zeros(-len(part) % LINE_BYTES, np.uint8)
-            places.append(slice(size, size + len(part)))
-            self._parts += [part, padding]
-            size += len(part) + len(padding)
+            padding = np.zeros(-len(chunk) % LINE_BYTES, np.uint8)
+            places.append(slice(size, size + len(chunk)))
+            self._chunks += [chunk, padding]
+            size += len(chunk) + len(padding)
         self.label = _Label(pickled, places, size)
 
     def piece(self, first: int, stop: int) -> np.ndarray:
         """A copy of some of the bytes."""
-        return _cut(self._parts, first, stop)
+        return _cut(self._chunks, first, stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Delivery:
     content: np.ndarray  # uint8
 
     def opened(self, known: Sequence[np.ndarray] = ()) -> Any:
-        """The value, whose arrays are parts of the ``content`` or among the ``known``."""
+        """The value, whose arrays are views of the ``content`` or among the ``known``."""
         buffers = [
             self.content[place] if isinstance(place, slice) else as_bytes(known[place])
             for place in self.label.places
@@ -92,8 +92,8 @@ def deliver(
         for span in spans(parcel.label.size, PIECE_BYTES)
     ]
     return [
-        workers.submit(_assembled, *parts, on=address)
-        for address, *parts in zip(addresses, labels, *pieces, strict=True)
+        workers.submit(_assembled, *sent, on=address)
+        for address, *sent in zip(addresses, labels, *pieces, strict=True)
     ]
 
 
@@ -131,13 +131,13 @@ def _in_turn(workers: Workers, requests: Iterator[Future]) -> Iterator[np.ndarra
         yield from workers.results([started.popleft()])
 
 
-def _cut(parts: Sequence[np.ndarray], first: int, stop: int) -> np.ndarray:
-    """A copy of the bytes from ``first`` to ``stop`` of the ``parts``, laid end to end."""
-    starts = accumulate(map(len, parts), initial=0)
+def _cut(chunks: Sequence[np.ndarray], first: int, stop: int) -> np.ndarray:
+    """A copy of the bytes from ``first`` to ``stop`` of the ``chunks``, laid end to end."""
+    starts = accumulate(map(len, chunks), initial=0)
     overlaps = [
-        part[max(0, first - start) : stop - start]
-        for part, start in zip(parts, starts, strict=False)
-        if first < start + len(part) and start < stop
+        chunk[max(0, first - start) : stop - start]
+        for chunk, start in zip(chunks, starts, strict=False)
+        if first < start + len(chunk) and start < stop
     ]
     piece = np.concatenate(overlaps)
     for overlap in overlaps:

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 from distributed import Future
 
-from tallyrec.io.interactions import Interactions
+from tallyrec.data.dataset import Dataset
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.numerics.threads import Threads, serial_blas
 from tallyrec.storage.spool import Spool
@@ -44,7 +44,7 @@ class _Notice(NamedTuple):
 class DataCopies:
     """Sends a worker the ``data`` when it first needs it. Jobs and results then leave the pairs out."""
 
-    def __init__(self, workers: Workers, data: Interactions, spool: Spool) -> None:
+    def __init__(self, workers: Workers, data: Dataset, spool: Spool) -> None:
         self.workers = workers
         self.data = data
         self.spool = spool
@@ -56,7 +56,7 @@ class DataCopies:
             self._copies.update(zip(lacking, transfers.send(self.workers, self.data, lacking), strict=True))
         return [self._copies[address] for address in addresses]
 
-    def run(self, job: Callable[[Interactions, Threads], Result], addresses: Sequence[str]) -> list[Result]:
+    def run(self, job: Callable[[Dataset, Threads], Result], addresses: Sequence[str]) -> list[Result]:
         """Call ``job(data, threads)`` on each of these workers."""
         workers = self.workers
         known = self.data.pairs.compressed()
@@ -73,7 +73,7 @@ class DataCopies:
 class WorkerTasks(Generic[Shared]):
     """`Tasks` on workers. Each makes the shared object from its own copy of the data."""
 
-    def __init__(self, copies: DataCopies, prepare: Callable[[Interactions], Shared]) -> None:
+    def __init__(self, copies: DataCopies, prepare: Callable[[Dataset], Shared]) -> None:
         self._workers = workers = copies.workers
         self._spool = copies.spool
         self._shared = {
@@ -113,7 +113,7 @@ def _run(make: Opaque[Callable[[], object]], n_threads: int, caller: Opaque[_Cal
         return Parcel((make.content(), notices))
 
 
-def _run_job(sent: Delivery, copy: Opaque[Interactions], n_threads: int, caller: Opaque[_Caller]) -> Parcel:
+def _run_job(sent: Delivery, copy: Opaque[Dataset], n_threads: int, caller: Opaque[_Caller]) -> Parcel:
     data = copy.content
     known = data.pairs.compressed()
     job = sent.opened(known)
@@ -126,7 +126,7 @@ def _run_job(sent: Delivery, copy: Opaque[Interactions], n_threads: int, caller:
         return Parcel((job(data, threads), notices), known)
 
 
-def _apply(prepare: Opaque[Callable[[Interactions], Shared]], copy: Opaque[Interactions]) -> Opaque[Shared]:
+def _apply(prepare: Opaque[Callable[[Dataset], Shared]], copy: Opaque[Dataset]) -> Opaque[Shared]:
     return Opaque(prepare.content(copy.content))
 
 

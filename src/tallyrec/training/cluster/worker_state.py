@@ -22,7 +22,7 @@ from tallyrec.training.cluster.channels import Channels
 from tallyrec.training.cluster.peers import WorkerPeers
 from tallyrec.training.cluster.relay import Relay
 from tallyrec.training.cluster.workers import Opaque, on_worker
-from tallyrec.training.parts import PartFactory
+from tallyrec.training.segments import SegmentFactory
 
 Key = tuple[str, int]  # a fit's unique name, and the number of one of its blocks
 
@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A function to call with a `WorkerState` or a part, followed by these arguments."""
+    """A function to call with a `WorkerState` or a segment, followed by these arguments."""
 
     function: Callable[..., object]
     arguments: Sequence[object] = ()
@@ -45,13 +45,13 @@ class Call(NamedTuple):
 
 
 class WorkerState:
-    """One worker's block of users. Its methods serve those of `Backend` and `Parts`."""
+    """One worker's block of users. Its methods serve those of `Backend` and `Segments`."""
 
     def __init__(self, block: Block, n_threads: int) -> None:
         self.pairs = block.pairs
         self.first_user = block.first_user
         self.threads = Threads(n_threads)
-        self.part: object = None
+        self.segment: object = None
         self._channels: Channels | None = None
         self._relay: Relay | None = None
 
@@ -70,9 +70,9 @@ class WorkerState:
         for link in (self._channels, self._relay):
             if link is not None:
                 link.close()
-        self._channels = self._relay = self.part = None
+        self._channels = self._relay = self.segment = None
 
-    def make_part(self, factory: PartFactory[object]) -> None:
+    def make_segment(self, factory: SegmentFactory[object]) -> None:
         """All workers do this at once."""
         assert self._channels is not None
         pairs = self.pairs
@@ -82,10 +82,10 @@ class WorkerState:
         require_memory(needed, "A worker's share of the fit", remedy)
         is_used = occurring(pairs.indices, pairs.n_items) | factory.uses_every_item
         peers = WorkerPeers(self._channels, is_used, self.threads)
-        self.part = factory.make_part(pairs, self.first_user, self.threads, peers)
+        self.segment = factory.make_segment(pairs, self.first_user, self.threads, peers)
 
-    def call_part(self, call: Call) -> object:
-        return call.function(self.part, *call.arguments, **call.keywords)
+    def call_segment(self, call: Call) -> object:
+        return call.function(self.segment, *call.arguments, **call.keywords)
 
     def _run_relayed(self, worker: Worker, spelling: OptionSpelling, call: Call) -> object:
         with on_worker(worker, spelling), serial_blas():

@@ -55,7 +55,7 @@ class TensorChain:
         self.eta = scalars["eta"]
 
     def hyperparameters(self) -> Record:
-        """What the history shows."""
+        """What the trace shows."""
         return self.matrix.hyperparameters() | {"eta": self.eta}
 
     def sweep(self, rows: TensorRows, spec: ModelSpec) -> None:

@@ -75,7 +75,7 @@ class GraphChain:
         self.squares = scalars["squares"]
 
     def hyperparameters(self) -> Record:
-        """What the history shows, and what is kept of each draw."""
+        """What the trace shows, and what is kept of each draw."""
         prior = self.prior
         return {"sigma": prior.sigma, "alpha": self.alpha, "lambda": prior.lam, "tau": prior.tau}
 
@@ -153,7 +153,7 @@ class GraphChain:
 
         The nodes depend on each other, so their weights cannot be integrated out together. Each one's can,
         given the rest, and the product of those ratios is the path's Metropolis ratio. The path back visits
-        the nodes in reverse, so the direction is drawn. ``log_ratio`` is the hyperprior's part.
+        the nodes in reverse, so the direction is drawn. ``log_ratio`` is the hyperprior's term.
         """
         proposal = self._copy()
         order = np.arange(len(self.r))

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.table import Table
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.interactions import Interactions
 from tallyrec.models.base import Model
 from tallyrec.models.powerlaw import diagnostics
 from tallyrec.models.powerlaw.graph.scorer import GraphScorer
@@ -93,7 +93,7 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
         require_memory(needed, self._describe_fit(data.pairs.shape), "Use fewer factors or chains.")
         return PowerLawTrainer(variant, backend.threads, previous)
 
-    def _restore_scorer(self, state: State, data: Interactions) -> GraphScorer:
+    def _restore_scorer(self, state: State, data: Dataset) -> GraphScorer:
         return GraphScorer.restore(state, data)
 
     def _report(self) -> FamilyReport:

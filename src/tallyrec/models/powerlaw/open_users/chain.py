@@ -62,7 +62,7 @@ class OpenChain:
             side.process.sigma = scalars[f"{name}.sigma"]
 
     def hyperparameters(self) -> Record:
-        """What the history shows, averaged over the factors."""
+        """What the trace shows, averaged over the factors."""
         users = self.users.process
         items = self.items.process
         return {

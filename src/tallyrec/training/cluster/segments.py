@@ -1,4 +1,4 @@
-"""`Parts` on a cluster, one on each worker that has a block of users."""
+"""`Segments` on a cluster, one on each worker that has a block of users."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, Generic, cast
@@ -7,16 +7,16 @@ from tallyrec.messages import current_spelling
 from tallyrec.training.cluster.relay import call_together
 from tallyrec.training.cluster.worker_state import Call, WorkerState
 from tallyrec.training.cluster.workers import Workers
-from tallyrec.training.parts import PartFactory, PartT
+from tallyrec.training.segments import SegmentFactory, SegmentT
 from tallyrec.training.shards import Argument, Arguments, Result
 
 
-class ClusterParts(Generic[PartT]):
+class ClusterSegments(Generic[SegmentT]):
     """``call_each`` makes one call of the `WorkerState` at each of the ``addresses``, as a task."""
 
     def __init__(
         self,
-        factory: PartFactory[PartT],
+        factory: SegmentFactory[SegmentT],
         workers: Workers,
         addresses: Sequence[str],
         fit: str,
@@ -27,25 +27,25 @@ class ClusterParts(Generic[PartT]):
         self.fit = fit
         self.call_each = call_each
         call_each([Call(WorkerState.connect, (fit, number, addresses)) for number in range(len(addresses))])
-        self._call_together(Call(WorkerState.make_part, (factory,)))
+        self._call_together(Call(WorkerState.make_segment, (factory,)))
 
     def run(
         self,
-        method: Callable[Concatenate[PartT, Arguments], Result],
+        method: Callable[Concatenate[SegmentT, Arguments], Result],
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
-        return cast(Result, self._call_together(_of_part(Call(method, arguments, keywords))))
+        return cast(Result, self._call_together(_of_segment(Call(method, arguments, keywords))))
 
-    def map(self, method: Callable[[PartT], Result]) -> list[Result]:
-        return self.call_each([_of_part(Call(method))] * len(self.addresses))
+    def map(self, method: Callable[[SegmentT], Result]) -> list[Result]:
+        return self.call_each([_of_segment(Call(method))] * len(self.addresses))
 
-    def scatter(self, method: Callable[[PartT, Argument], None], arguments: Sequence[Argument]) -> None:
-        self.call_each([_of_part(Call(method, (argument,))) for argument in arguments])
+    def scatter(self, method: Callable[[SegmentT, Argument], None], arguments: Sequence[Argument]) -> None:
+        self.call_each([_of_segment(Call(method, (argument,))) for argument in arguments])
 
     def _call_together(self, call: Call) -> object:
         return call_together(self.workers, self.addresses[0], self.fit, current_spelling(), call)
 
 
-def _of_part(call: Call) -> Call:
-    return Call(WorkerState.call_part, (call,))
+def _of_segment(call: Call) -> Call:
+    return Call(WorkerState.call_segment, (call,))

@@ -1,4 +1,4 @@
-"""One process's part of a variational fit: the steps that its shards and its items take together."""
+"""One process's segment of a variational fit: the steps that its shards and its items take together."""
 
 import operator
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.models.hnbf.elbo import prior_part
+from tallyrec.models.hnbf.elbo import prior_terms
 from tallyrec.models.hnbf.items import Items
 from tallyrec.models.hnbf.plan import Plan
 from tallyrec.models.hnbf.posterior import cold_posterior
@@ -17,12 +17,13 @@ from tallyrec.storage.arrays import Arrays, State, prefixed, unprefixed
 from tallyrec.storage.spool import concatenated
 from tallyrec.training.peers import Peers
 from tallyrec.training.shards import ThreadShards
+from tallyrec.training.validation import ValidationSplit
 
-_TOTALS = "items.totals"  # the one saved array that all parts have whole
+_TOTALS = "items.totals"  # the one saved array that all segments have whole
 
 
 class Size(NamedTuple):
-    """The lengths of a part's or a shard's saved arrays."""
+    """The lengths of a segment's or a shard's saved arrays."""
 
     n_users: int
     n_pairs: int  # that are not held out
@@ -30,7 +31,7 @@ class Size(NamedTuple):
 
 
 class EpochResult(NamedTuple):
-    """What an epoch adds to the history."""
+    """What an epoch adds to the trace."""
 
     change: float  # in beta, relatively
     exposure_mean: float
@@ -38,19 +39,19 @@ class EpochResult(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """What a part gives to the scorer."""
+    """What a segment gives to the scorer."""
 
     user_posterior: np.ndarray
     item_posterior: np.ndarray
     zero_factors: np.ndarray | None
-    item_totals: np.ndarray  # over the items of all parts
+    item_totals: np.ndarray  # over the items of all segments
     exposure_mean: float
 
 
-class Part:
+class Segment:
     """A run of users, in one shard for each thread, and a span of the items.
 
-    On one machine there is one part. The methods that `Parts.run` calls answer for the whole fit.
+    On one machine there is one segment. The methods that `Segments.run` calls answer for the whole fit.
     """
 
     items: Items  # from the end of the warm start
@@ -70,9 +71,9 @@ class Part:
 
     # Validation
 
-    def hold_out(self, user_share: float, pair_share: float, key: int, is_graph: bool) -> int:
+    def hold_out(self, split: ValidationSplit) -> int:
         """Set pairs aside for validation, and return their number."""
-        counts = self.shards.map(Shard.hold_out, user_share, pair_share, key, is_graph)
+        counts = self.shards.map(Shard.hold_out, split)
         return sum(self.peers.all_gather(sum(counts)))
 
     def validate(self) -> float:
@@ -140,11 +141,11 @@ class Part:
     def elbo(self) -> float:
         """The evidence lower bound of the pairs that are in the fit now."""
         items = self.items
-        users_part = sum(self.shards.map(Shard.elbo, items.view()))
-        return sum(self.peers.all_gather(users_part + prior_part(self.plan, items.posterior, items.scales)))
+        of_users = sum(self.shards.map(Shard.elbo, items.view()))
+        return sum(self.peers.all_gather(of_users + prior_terms(self.plan, items.posterior, items.scales)))
 
     def finish(self) -> Fit:
-        """The part's users and items as they are served."""
+        """The segment's users and items as they are served."""
         items = self.items
         return Fit(
             user_posterior=np.concatenate(self.shards.map(Shard.finish, items.view())),
@@ -162,7 +163,7 @@ class Part:
         return Size(int(n_users), int(n_pairs), self.peers.n_own)
 
     def state(self) -> State:
-        """What changes, of this part's users and items."""
+        """What changes, of this segment's users and items."""
         users = prefixed("users", joined(self.shards.map(Shard.state)))
         if self._warm_start is not None:
             return State({}, prefixed("items", self._warm_start.state()) | users)
@@ -178,7 +179,9 @@ class Part:
             self._warm_start = None
             self.items = Items.resumed(self.plan, self.peers, state.number("exposure_mean"), item_arrays)
         sizes = [Size(*size) for size in self.shards.map(Shard.size)]
-        self.shards.scatter(Shard.resume, [unprefixed("users", own) for own in split(state.arrays, sizes)])
+        self.shards.scatter(
+            Shard.resume, [unprefixed("users", own) for own in cut_to_sizes(state.arrays, sizes)]
+        )
 
     def share_items(self) -> None:
         """Pass on the items' state, once `resume` has given it to their owners."""
@@ -186,15 +189,15 @@ class Part:
 
 
 def joined(pieces: Sequence[Arrays]) -> Arrays:
-    """The saved arrays of consecutive parts or shards, end to end."""
+    """The saved arrays of consecutive segments or shards, end to end."""
     return {
         name: array if name == _TOTALS else concatenated([piece[name] for piece in pieces])
         for name, array in pieces[0].items()
     }
 
 
-def split(arrays: Arrays, sizes: Sequence[Size]) -> list[Arrays]:
-    """Cut saved arrays to fit the present parts or shards, which need not be those that saved them."""
+def cut_to_sizes(arrays: Arrays, sizes: Sequence[Size]) -> list[Arrays]:
+    """Cut saved arrays to fit the present segments or shards, which need not be those that saved them."""
     user_cuts, pair_cuts, item_cuts = np.cumsum(sizes, axis=0)[:-1].T
     pieces: list[Arrays] = [{} for _ in sizes]
     for name, array in arrays.items():
