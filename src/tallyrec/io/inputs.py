@@ -7,11 +7,12 @@ from typing import TypeAlias, TypedDict, cast
 from tallyrec.data.dataset import Dataset, LaterReading, later_reading
 from tallyrec.data.graph import as_graph
 from tallyrec.io.interactions import Interactions
+from tallyrec.io.options import ReadOptions
 from tallyrec.io.reading import read
 from tallyrec.io.scan import Scan
-from tallyrec.io.types import Frame, SparseMatrix
+from tallyrec.io.types import SparseMatrix, TableLike
 
-DataLike: TypeAlias = Dataset | Scan | str | os.PathLike[str] | Frame | SparseMatrix
+DataLike: TypeAlias = Dataset | Scan | TableLike | SparseMatrix
 
 
 class _ColumnOptions(TypedDict, total=False):
@@ -36,23 +37,26 @@ def as_more_of(known: Dataset, data: DataLike, *, with_columns: bool = False) ->
 
 
 def _read(data: DataLike, reading: LaterReading) -> Interactions:
-    weights, edges = reading.weights, reading.edges
-    columns = cast(_ColumnOptions, reading.columns)
     if isinstance(data, Interactions):
         return data
     if isinstance(data, Dataset):
         return Interactions(**vars(data))
     if isinstance(data, Scan):
-        own = data.options
-        unset = cast(
-            _ColumnOptions, {name: column for name, column in columns.items() if getattr(own, name) is None}
-        )
-        options = replace(own, weights=weights) if own.weights is None else own
-        return replace(data, options=replace(options, edges=edges or own.edges, **unset)).read()
-    if hasattr(data, "tocoo"):
-        return Interactions.from_matrix(cast(SparseMatrix, data))
+        return replace(data, options=_with_defaults(data.options, reading)).read()
+    if isinstance(data, SparseMatrix):
+        return Interactions.from_matrix(data)
+    columns = cast(_ColumnOptions, reading.columns)
     if isinstance(data, str | os.PathLike):
-        return read(data, weights=weights, edges=edges, **columns)
-    if edges:
-        return Interactions.from_edges(data, weights=weights)
-    return Interactions.from_frame(data, weights=weights, **columns)
+        return read(data, weights=reading.weights, edges=reading.edges, **columns)
+    if reading.edges:
+        return Interactions.from_edges(data, weights=reading.weights)
+    return Interactions.from_frame(data, weights=reading.weights, **columns)
+
+
+def _with_defaults(options: ReadOptions, reading: LaterReading) -> ReadOptions:
+    """A scan's options, with those of ``reading`` where it has none of its own."""
+    unset = {name: column for name, column in reading.columns.items() if getattr(options, name) is None}
+    weights = reading.weights if options.weights is None else options.weights
+    return replace(
+        options, weights=weights, edges=options.edges or reading.edges, **cast(_ColumnOptions, unset)
+    )

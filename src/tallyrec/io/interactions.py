@@ -1,6 +1,5 @@
 """Who consumed what, and how often."""
 
-import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,18 +10,15 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
-from tallyrec.io.edges import sum_edges
-from tallyrec.io.event_types import WeightsLike, checked_weights
 from tallyrec.io.features import FeatureFile, FeaturesLike, read_features
 from tallyrec.io.lists import read_names
-from tallyrec.io.options import CellFormat, ColumnChoice
-from tallyrec.io.rows import sum_rows
-from tallyrec.io.types import Frame, SparseMatrix
+from tallyrec.io.logs import LogReader
+from tallyrec.io.matrices import read_matrix
+from tallyrec.io.options import CellFormat, ColumnChoice, ReadOptions, WeightsLike
+from tallyrec.io.types import Frame, SparseMatrix, TableLike
 from tallyrec.messages import listed
 
-logger = logging.getLogger(__name__)
-
-NamesLike: TypeAlias = Mapping[Any, object] | str | os.PathLike[str] | Frame
+NamesLike: TypeAlias = Mapping[Any, object] | TableLike
 """Item names: a mapping or pandas Series of id to name, or a file or table with a column of each."""
 
 
@@ -102,15 +98,19 @@ class Interactions(Dataset):
         >>> tallyrec.Interactions.from_frame(frame, user="who", item="what")
         Interactions(2 users, 2 items, 2 pairs)
         """
-        from tallyrec.io.frames import frame_rows  # Narwhals is slow to import
-
-        chosen = {"user": user, "item": item, "value": value, "time": time, "event": event}
-        chosen["context"] = context
-        event_weights = checked_weights(event, weights)
-        rows = frame_rows(frame, chosen, CellFormat(decimal, date_order), drop_invalid, event_weights)
-        for note in rows.source.notes:
-            logger.info("%s", note)
-        return sum_rows(Interactions, [rows], rows.source)
+        options = ReadOptions(
+            user=user,
+            item=item,
+            value=value,
+            time=time,
+            event=event,
+            weights=weights,
+            context=context,
+            decimal=decimal,
+            date_order=date_order,
+            drop_invalid=drop_invalid,
+        )
+        return LogReader(options).read_frame(Interactions, frame)
 
     @classmethod
     def from_edges(
@@ -148,19 +148,21 @@ class Interactions(Dataset):
         >>> tallyrec.Interactions.from_edges(frame)
         Interactions(3 nodes, 2 edges)
         """
-        from tallyrec.io.frames import adjacency_rows, frame_ends, frame_rows  # Narwhals is slow to import
-
-        if hasattr(frame, "tocoo"):
-            rows = adjacency_rows(cast(SparseMatrix, frame), drop_invalid)
-            return sum_edges(Interactions, [rows], rows.source, keep_unused_ids=True)
-        frame, chosen = frame_ends(
-            frame, {"user": user, "item": item, "value": value, "time": time, "event": event}
+        if isinstance(frame, SparseMatrix):
+            return read_matrix(Interactions, frame, drop_invalid=drop_invalid, edges=True)
+        options = ReadOptions(
+            user=user,
+            item=item,
+            value=value,
+            time=time,
+            event=event,
+            weights=weights,
+            edges=True,
+            decimal=decimal,
+            date_order=date_order,
+            drop_invalid=drop_invalid,
         )
-        event_weights = checked_weights(event, weights)
-        rows = frame_rows(frame, chosen, CellFormat(decimal, date_order), drop_invalid, event_weights)
-        for note in rows.source.notes:
-            logger.info("%s", note)
-        return sum_edges(Interactions, [rows], rows.source)
+        return LogReader(options).read_frame(Interactions, frame)
 
     @classmethod
     def from_matrix(cls, matrix: SparseMatrix, *, drop_invalid: bool = False) -> "Interactions":
@@ -179,10 +181,7 @@ class Interactions(Dataset):
         >>> tallyrec.Interactions.from_matrix(csr_array([[2, 0, 0], [1, 3, 0]]))
         Interactions(2 users, 3 items, 3 pairs)
         """
-        from tallyrec.io.frames import matrix_rows
-
-        rows = matrix_rows(matrix, drop_invalid)
-        return sum_rows(Interactions, [rows], rows.source, keep_unused_ids=True)
+        return read_matrix(Interactions, matrix, drop_invalid=drop_invalid)
 
     def with_names(self, names: NamesLike) -> "Interactions":
         """The same data with item names, which results then show beside the ids.
@@ -246,11 +245,7 @@ class Interactions(Dataset):
 
 def _name_entries(names: NamesLike) -> list[tuple[object, object]]:
     """Each id with its name, in the order given."""
-    if isinstance(names, str | os.PathLike):
-        names = read_names(names)
     is_series = hasattr(names, "items") and getattr(names, "ndim", None) == 1
     if isinstance(names, Mapping) or is_series:
         return list(cast(Mapping[object, object], names).items())
-    from tallyrec.io.frames import frame_names
-
-    return frame_names(names)
+    return list(read_names(names).items())
