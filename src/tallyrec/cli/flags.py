@@ -1,6 +1,8 @@
 """How each kind of a query's parameter is typed on the command line, and read."""
 
+import inspect
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
@@ -8,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 import typer
 
 from tallyrec.cli.items import SideFiles, resolve_names
-from tallyrec.cli.options import flag_for
+from tallyrec.cli.options import ClusterOptions, ModelFile, flag_for
+from tallyrec.cli.output import Output
+from tallyrec.cli.reading import Decimal, Encoding
 from tallyrec.errors import SettingsError
 from tallyrec.messages import shown
-from tallyrec.query.request import AnyRequest, Kind, Parameter
+from tallyrec.query.request import OWNER_NOUNS, REQUIRED, AnyRequest, Kind, Parameter, parameters_of
 
 if TYPE_CHECKING:
     pass
@@ -44,8 +48,49 @@ _FORMS = {
 }
 
 
-def flag_of(parameter: Parameter, request_type: type[AnyRequest]) -> object:
-    """The annotation from which Typer makes a parameter's flag."""
+def flags_of(request_types: Sequence[type[AnyRequest]]) -> dict[str, inspect.Parameter]:
+    """The arguments and flags of the command that asks any of these requests, as Typer reads them."""
+    flags: dict[str, tuple[object, object]] = {"model_file": (ModelFile, REQUIRED)}
+    kinds = set()
+    for request_type in request_types:
+        for parameter in parameters_of(request_type).values():
+            kinds.add(parameter.kind)
+            for name, flag in _flags_for(parameter, request_type, request_type is request_types[0]).items():
+                flags.setdefault(name, flag)
+    if kinds & {Kind.FILTER, Kind.HISTORY, Kind.CANDIDATES}:
+        flags["encoding"] = Encoding, None
+    if Kind.HISTORY in kinds:
+        flags["decimal"] = Decimal, None
+    flags["output"] = Output, REQUIRED
+    return {
+        name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for name, (annotation, default) in flags.items()
+    }
+
+
+def _flags_for(
+    parameter: Parameter, request_type: type[AnyRequest], is_usual: bool
+) -> dict[str, tuple[object, object]]:
+    """The annotation and the default of each argument or flag that stands for one parameter."""
+    if parameter.kind is Kind.CLIENT:
+        return {"cluster": (ClusterOptions, REQUIRED)}
+    if parameter.kind not in OWNER_NOUNS:
+        default = None if parameter.default is REQUIRED else parameter.default
+        return {parameter.name: (_option(parameter, request_type), default)}
+    noun = OWNER_NOUNS[parameter.kind]
+    if not is_usual:
+        switch = typer.Option(flag_for(parameter.name), help=f"Take {noun}s, given by id, instead.")
+        return {parameter.name: (Annotated[bool, switch], False)}
+    text = "Item ids or names." if parameter.kind is Kind.ITEMS else "User ids."
+    owners = typer.Argument(metavar=f"{noun.upper()}...", help=text)
+    everyone = typer.Option("--all", help=f"Make a list for every {noun}.")
+    return {
+        "owners": (Annotated[list[str] | None, owners], None),
+        "everyone": (Annotated[bool, everyone], False),
+    }
+
+
+def _option(parameter: Parameter, request_type: type[AnyRequest]) -> object:
     form = _FORMS[parameter.kind]
     words = {"entry": request_type.entry, "ENTRY": request_type.entry.upper()}
     flag = flag_for(parameter.name)

@@ -22,7 +22,7 @@ def inspect(
     import numpy as np
 
     from tallyrec.data.table import Table
-    from tallyrec.io.files.foreign import is_model_file
+    from tallyrec.io.sources.foreign import is_model_file
 
     summary: Mapping[str, object]
     if Path(file).is_file() and os.access(file, os.R_OK) and is_model_file(Path(file)):

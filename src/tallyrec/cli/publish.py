@@ -37,7 +37,7 @@ def export(
 ) -> None:
     """Write ids and factors to Parquet, for a vector index."""
     from tallyrec.models.loading import load
-    from tallyrec.storage.export import exported_files
+    from tallyrec.query.export import exported_files
 
     model = load(model_file)
     files = exported_files(output)

@@ -1,22 +1,19 @@
 """The commands that ask a model, made from the table of queries."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING, cast
 
 from tallyrec.cli.console import warn
-from tallyrec.cli.flags import flag_of, read_flag
+from tallyrec.cli.flags import flags_of, read_flag
 from tallyrec.cli.items import SideFiles, resolve_items
-from tallyrec.cli.options import ClusterOptions, ModelFile, flag_for, with_parameters
+from tallyrec.cli.options import ClusterOptions, flag_for, with_parameters
 from tallyrec.cli.output import Output
-from tallyrec.cli.reading import Decimal, Encoding
 from tallyrec.errors import SettingsError
 from tallyrec.query.request import (
-    REQUIRED,
+    OWNER_NOUNS,
     AnyRequest,
     Cost,
     Kind,
@@ -26,14 +23,11 @@ from tallyrec.query.request import (
 )
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from tallyrec.data.dataset import Dataset
     from tallyrec.data.table import Table
+    from tallyrec.data.vocabulary import Ids
     from tallyrec.query.fitted import Fitted
 
-_OWNERS = {Kind.USERS: ("user", "User ids."), Kind.ITEMS: ("item", "Item ids or names.")}
-_NAME_USERS = (Kind.HISTORY, Kind.CANDIDATES)  # files whose users can stand in for named ones
 _BLOCK_ROWS = 2**17  # of a table that is held at a time
 # Each block of lists that is sent to a cluster, or that passes over all users, has a cost of its own.
 _CLUSTER_BLOCK_SCALE = 64
@@ -42,7 +36,8 @@ _ALL_USERS_BLOCK_SCALE = 32
 
 def query_command(request_types: Sequence[type[AnyRequest]]) -> Callable[..., None]:
     """The command that asks any of these requests. The first is the usual one."""
-    flags = _flags_of(request_types)
+    usual, *others = request_types
+    flags = flags_of(request_types)
 
     def command(
         model_file: Path,
@@ -51,68 +46,32 @@ def query_command(request_types: Sequence[type[AnyRequest]]) -> Callable[..., No
         everyone: bool = False,
         encoding: str | None = None,
         decimal: str | None = None,
-        client: ClusterOptions = ClusterOptions(),  # noqa: B008 (it is frozen)
+        cluster: ClusterOptions = ClusterOptions(),  # noqa: B008 (it is frozen)
         **values: object,
     ) -> None:
         given = {name: value for name, value in values.items() if value not in (flags[name].default, [])}
-        call = _Call.of(request_types, owners or [], everyone, given, client)
+        chosen = next((other for other in others if first_parameter(other).name in given), usual)
+        call = _Call(chosen, owners or [], everyone, given, cluster.requested)
+        call.check()
         output.check(model_file, *(value for value in given.values() if isinstance(value, Path)))
 
         from tallyrec.models.loading import load
         from tallyrec.query.fitted import fitted
 
         fit = fitted(load(model_file))
-        output.write(call.tables(fit, SideFiles(fit.data, encoding, decimal)))
+        arguments = call.arguments(SideFiles(fit.data, encoding, decimal))
+        with cluster.client() as client:
+            if client is not None:
+                arguments["client"] = client
+            output.write(_tables(call.requests(fit.data, arguments), fit))
 
-    summaries = [inspect.cleandoc(each.__doc__ or "").partition("\n")[0] for each in request_types]
-    command.__doc__ = summaries[0] + "".join(
-        f"\n\nWith {flag_for(first_parameter(other).name)}: {summary}"
-        for other, summary in zip(request_types[1:], summaries[1:], strict=True)
-    )
+    alternatives = [f"With {flag_for(first_parameter(other).name)}: {_summary(other)}" for other in others]
+    command.__doc__ = "\n\n".join([_summary(usual), *alternatives])
     return with_parameters(command, list(flags.values()))
 
 
-def _flags_of(request_types: Sequence[type[AnyRequest]]) -> dict[str, inspect.Parameter]:
-    """The command's arguments and flags, as Typer reads them."""
-    flags: dict[str, inspect.Parameter] = {}
-
-    def add(name: str, annotation: object, default: object = REQUIRED) -> None:
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        flags.setdefault(name, inspect.Parameter(name, keyword, default=default, annotation=annotation))
-
-    add("model_file", ModelFile)
-    for request_type in request_types:
-        for parameter in parameters_of(request_type).values():
-            if parameter.kind is Kind.CLIENT:
-                add("client", ClusterOptions)
-            elif parameter.kind not in _OWNERS:
-                add(
-                    parameter.name,
-                    flag_of(parameter, request_type),
-                    None if parameter.default is REQUIRED else parameter.default,
-                )
-            elif request_type is request_types[0]:
-                noun, text = _OWNERS[parameter.kind]
-                add(
-                    "owners",
-                    Annotated[list[str] | None, typer.Argument(metavar=f"{noun.upper()}...", help=text)],
-                    None,
-                )
-                add(
-                    "everyone",
-                    Annotated[bool, typer.Option("--all", help=f"Make a list for every {noun}.")],
-                    False,
-                )
-            else:
-                text = f"Take {_OWNERS[parameter.kind][0]}s instead."
-                add(parameter.name, Annotated[bool, typer.Option(flag_for(parameter.name), help=text)], False)
-    kinds = {parameter.kind for each in request_types for parameter in parameters_of(each).values()}
-    if kinds & {Kind.FILTER, *_NAME_USERS}:
-        add("encoding", Encoding, None)
-    if Kind.HISTORY in kinds:
-        add("decimal", Decimal, None)
-    add("output", Output)
-    return flags
+def _summary(request_type: type[AnyRequest]) -> str:
+    return inspect.cleandoc(request_type.__doc__ or "").partition("\n")[0]
 
 
 @dataclass(frozen=True)
@@ -122,93 +81,72 @@ class _Call:
     request_type: type[AnyRequest]
     owners: list[str]  # as typed
     everyone: bool
-    given: dict[str, object]  # the other parameters that are not at their defaults, as typed
-    cluster: ClusterOptions
+    given: dict[str, object]  # the flags that are not at their defaults, as typed
+    has_cluster: bool
 
-    @classmethod
-    def of(
-        cls,
-        request_types: Sequence[type[AnyRequest]],
-        owners: list[str],
-        everyone: bool,
-        given: dict[str, object],
-        cluster: ClusterOptions,
-    ) -> "_Call":
-        """Choose the request, and refuse flags that contradict each other before a model is loaded."""
-        usual, *others = request_types
-        chosen = next((other for other in others if first_parameter(other).name in given), usual)
-        refuse_others(chosen, given)
-        parameters = parameters_of(chosen)
-        files = [name for name in given if name in parameters and parameters[name].kind in _NAME_USERS]
-        subject = first_parameter(chosen)
-        if cluster.requested and (
-            Kind.CLIENT not in {each.kind for each in parameters.values()} or "candidates" in files
-        ):
-            raise SettingsError("A cluster ranks for known users, and not with --history or --candidates.")
-        if subject.kind in _OWNERS:
-            given = {name: value for name, value in given.items() if name != subject.name}
-            if everyone and (histories := [name for name in files if parameters[name].kind is Kind.HISTORY]):
-                raise SettingsError(
-                    f"{flag_for(histories[0])} goes with named users or its own, and not with --all."
-                )
-            if (owners and everyone) or not (owners or everyone or files):
-                raise SettingsError(
-                    f"Name one or more {_OWNERS[subject.kind][0]}s, or give --all; only one of them."
-                )
-        elif owners or everyone:
-            raise SettingsError(
-                f"Name whose lists to make, or give --all or {flag_for(subject.name)}; only one of them."
-            )
-        return cls(
-            chosen, owners, everyone, {name: given[name] for name in given if name in parameters}, cluster
-        )
-
-    def tables(self, fit: "Fitted", files: SideFiles) -> Iterator["Table"]:
-        """The answer in pieces that are small enough to write. Each notice is shown once."""
-        parameters = parameters_of(self.request_type)
-        arguments = {
-            name: read_flag(parameters[name], value, self.request_type, files)
-            for name, value in self.given.items()
-        }
-        shown: set[str] = set()
-        with self.cluster.client() as client:
-            if client is not None:
-                arguments["client"] = client
-            for subject in self._subjects(fit.data):
-                result = self.request_type(**subject, **arguments).answer(fit)
-                for notice in result.notices:
-                    if notice not in shown:
-                        warn(notice)
-                shown.update(result.notices)
-                yield from _pieces(result.table)
-
-    def _subjects(self, data: "Dataset") -> "list[dict[str, list[str] | np.ndarray | None]]":
-        """The first argument of each request. Named owners go together, so a mistake precedes any output."""
+    def check(self) -> None:
+        """Refuse flags that contradict each other, before a model is loaded."""
+        refuse_others(self.request_type, self.given)
         subject = first_parameter(self.request_type)
-        if subject.kind not in _OWNERS:
-            return [{}]
+        histories = self._given_of(Kind.HISTORY)
+        candidates = self._given_of(Kind.CANDIDATES)
+        if self.has_cluster and (subject.kind is Kind.HISTORY or candidates):
+            raise SettingsError("A cluster ranks for known users, and not with --history or --candidates.")
+        if subject.kind not in OWNER_NOUNS:
+            if self.owners or self.everyone:
+                flag = flag_for(subject.name)
+                raise SettingsError(f"Name whose lists to make, or give --all or {flag}; only one of them.")
+        elif self.everyone and histories:
+            raise SettingsError(f"{flag_for(histories[0])} goes with named users or its own, not with --all.")
+        elif (self.owners and self.everyone) or not (self.owners or self.everyone or histories or candidates):
+            noun = OWNER_NOUNS[subject.kind]
+            raise SettingsError(f"Name one or more {noun}s, or give --all; only one of them.")
+
+    def arguments(self, files: SideFiles) -> dict[str, object]:
+        """The request's arguments that flags give, with their files read."""
+        return {
+            name: read_flag(parameter, self.given[name], self.request_type, files)
+            for name, parameter in parameters_of(self.request_type).items()
+            if name in self.given and parameter.kind not in OWNER_NOUNS
+        }
+
+    def requests(self, data: "Dataset", arguments: dict[str, object]) -> Iterator[AnyRequest]:
+        """One request, or with ``--all`` one for each block of owners."""
+        subject = first_parameter(self.request_type)
+        if subject.kind not in OWNER_NOUNS:
+            yield self.request_type(**arguments)
+            return
+        for owners in self._blocks_of_owners(data, are_items=subject.kind is Kind.ITEMS):
+            yield self.request_type(**{subject.name: owners}, **arguments)
+
+    def _blocks_of_owners(self, data: "Dataset", are_items: bool) -> Sequence["Ids | None"]:
+        """Named owners are one block, so that an unknown one is refused before any output."""
         if self.owners:
-            return [
-                {
-                    subject.name: resolve_items(self.owners, data)
-                    if subject.kind is Kind.ITEMS
-                    else self.owners
-                }
-            ]
-        if not self.everyone or "candidates" in self.given:
-            return [{subject.name: None}]
-        length = self.given.get("n") or parameters_of(self.request_type)["n"].default
-        assert isinstance(length, int)
-        rows_per_id: float = min(length, data.n_items if self.request_type.entry == "item" else data.n_users)
-        if self.cluster.requested:
-            rows_per_id /= _CLUSTER_BLOCK_SCALE
+            return [resolve_items(self.owners, data) if are_items else self.owners]
+        if not self.everyone or self._given_of(Kind.CANDIDATES):
+            return [None]
+        n = cast(int, self.given.get("n") or parameters_of(self.request_type)["n"].default)
+        n_rows = _BLOCK_ROWS
+        if self.has_cluster:
+            n_rows *= _CLUSTER_BLOCK_SCALE
         elif self.request_type.cost is Cost.ALL_USERS:
-            rows_per_id /= _ALL_USERS_BLOCK_SCALE
-        ids = data.items.ids if subject.kind is Kind.ITEMS else data.users.ids
-        step = max(1, int(_BLOCK_ROWS / rows_per_id))
-        return [{subject.name: ids[first : first + step]} for first in range(0, len(ids), step)]
+            n_rows *= _ALL_USERS_BLOCK_SCALE
+        step = max(1, n_rows // min(n, data.n_items if self.request_type.entry == "item" else data.n_users))
+        ids = data.items.ids if are_items else data.users.ids
+        return [ids[first : first + step] for first in range(0, len(ids), step)]
+
+    def _given_of(self, kind: Kind) -> list[str]:
+        parameters = parameters_of(self.request_type).values()
+        return [each.name for each in parameters if each.kind is kind and each.name in self.given]
 
 
-def _pieces(table: "Table") -> Iterator["Table"]:
-    """An empty table stays, for its header."""
-    return (table[first : first + _BLOCK_ROWS] for first in range(0, max(len(table), 1), _BLOCK_ROWS))
+def _tables(requests: Iterable[AnyRequest], fit: "Fitted") -> Iterator["Table"]:
+    """The answers, in pieces small enough to write. An empty one stays, for its header."""
+    shown: set[str] = set()
+    for request in requests:
+        table, notices, *_ = request.answer(fit)
+        for notice in notices:
+            if notice not in shown:
+                warn(notice)
+        shown.update(notices)
+        yield from (table[first : first + _BLOCK_ROWS] for first in range(0, max(len(table), 1), _BLOCK_ROWS))

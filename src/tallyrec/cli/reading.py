@@ -12,7 +12,7 @@ from typer.models import OptionInfo
 
 from tallyrec.cli.options import flag_for
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.messages import current_spelling, shown, spelling_options
+from tallyrec.messages import shown
 
 if TYPE_CHECKING:
     from tallyrec.data.dataset import Dataset
@@ -181,7 +181,7 @@ def _is_dataset(file: str) -> bool:
 
 def input_files(*sources: str | Path | None) -> list[Path]:
     """The files that a command's arguments stand for. One that matches nothing is refused."""
-    from tallyrec.io.files.opening import files_of
+    from tallyrec.io.sources.registry import files_of
 
     paths = [source for source in sources if source is not None and not _is_dataset(str(source))]
     return [file for path in paths for file in files_of(path)]
@@ -200,20 +200,11 @@ def side_file(remedy: str, *keywords: str) -> Iterator[None]:
     Of the reader's options, only ``encoding`` and these ``keywords`` reach such a file. An error that
     advises nothing but other options gets the ``remedy`` added.
     """
-    spelling = current_spelling()
-    keyword_of: dict[str, str] = {}  # by the text that a message shows
-
-    def recording(name: str, example: object) -> str:
-        text = spelling(name, example)
-        keyword_of[text] = name
-        return text
+    from tallyrec.io.errors import OptionNeededError
 
     try:
-        with spelling_options(recording):
-            yield
-    except DataError as error:
-        # A warning may have named options too, so only those in the error count.
-        advised = {keyword for text, keyword in keyword_of.items() if text in str(error)}
-        if not advised or advised & {"encoding", *keywords}:
+        yield
+    except OptionNeededError as error:
+        if error.options & {"encoding", *keywords}:
             raise
-        raise DataError(f"{error}\nOn the command line, such options apply to a log only. {remedy}") from None
+        raise DataError(f"{error}\nOn the command line, such options apply to a log only.", remedy) from None

@@ -6,8 +6,8 @@ import numpy as np
 
 from tallyrec.data.table import Table
 from tallyrec.numerics.thread_limit import limited_threads
+from tallyrec.query.export import write_factors
 from tallyrec.query.fitted import Fitted, fitted
-from tallyrec.storage.export import write_factors
 
 
 class ResultMethods:

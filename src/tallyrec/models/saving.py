@@ -35,7 +35,7 @@ class SavingMethods(Family[SettingsT, ScorerT]):
         state = fitted(self)
         settings = saved_values(state.settings)
         return SavedModel(
-            self._name, settings, state.data, state.history, state.scorer.state(), state.fit_time
+            self._name, settings, state.data, state.trace, state.scorer.state(), state.fit_time
         )
 
     def _restore(self, saved: SavedModel) -> None:

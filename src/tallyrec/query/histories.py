@@ -13,9 +13,10 @@ from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Ids, Vocabulary, id_text, text_array
 from tallyrec.errors import DataError
-from tallyrec.io.columns import NEWCOMER
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.io.interactions import Interactions
+from tallyrec.io.reading import read, read_history
+from tallyrec.io.roles import NEWCOMER
 from tallyrec.io.times import parse_times
 from tallyrec.io.types import Frame
 from tallyrec.messages import counted, listed, shown
@@ -54,17 +55,9 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:
     with_times = data.events is not None
     if isinstance(given, str):
         refuse_file(data.items, given, "To read a history from it, pass it as a pathlib.Path.")
-    elif isinstance(given, os.PathLike):
-        from tallyrec.io.reading import read_history
-
-        given = read_history(given, with_times=with_times, weights=data.event_weights, is_id=data.items.has)
-    elif hasattr(given, "columns"):
-        from tallyrec.io.frames import frame_history
-
-        frame = frame_history(cast(Frame, given))
-        time = None if with_times else "none"
-        weights = data.event_weights
-        given = None if frame is None else Interactions.from_frame(frame, time=time, weights=weights)
+    elif isinstance(given, os.PathLike) or hasattr(given, "columns"):
+        table = cast(os.PathLike[str] | Frame, given)
+        given = read_history(table, with_times=with_times, weights=data.event_weights, is_id=data.items.has)
     if isinstance(given, Dataset) or hasattr(given, "tocoo"):
         return _of_log(as_interactions(cast(DataLike, given)), data.items, notes, with_times)
     times = None
@@ -100,8 +93,6 @@ def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> His
         ids = id_list([id_ for ids in lists for id_ in ids])
         return _lined_up(users.ids, rows, _columns(items, ids, notes), np.ones(len(ids)), items)
     if isinstance(given, str | os.PathLike):
-        from tallyrec.io.reading import read
-
         given = read(given, value="none", time="none", event="none")
     elif hasattr(given, "columns"):
         given = Interactions.from_frame(cast(Frame, given), value="none", time="none", event="none")

@@ -32,10 +32,6 @@ from tallyrec.query.scorer import UserBatch
 from tallyrec.settings import between, flag
 
 
-class InspectionMethods:
-    """LEFTOVER"""
-
-
 def similar_items(request: SimilarItems, fit: Fitted) -> Result:
     """Each item's neighbours."""
     data = fit.data

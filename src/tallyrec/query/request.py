@@ -46,6 +46,9 @@ class Kind(Enum):
     CLIENT = auto()
 
 
+OWNER_NOUNS = {Kind.USERS: "user", Kind.ITEMS: "item"}
+
+
 class Cost(Enum):
     """How much work one list or row of a query takes, which decides where and in what pieces it runs."""
 

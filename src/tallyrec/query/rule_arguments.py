@@ -140,7 +140,7 @@ class _FilterReader:
             log = Interactions.from_frame(table, user=owner, value="none", time="none", event="none")
         except DataError as error:  # whose remedy names keywords that no query has
             raise DataError(
-                error.finding.partition(". ")[0],  # LEFTOVER
+                error.finding,
                 f"{option(self.keyword)} takes one column of ids, such as table[{ids.entry!r}], or a table "
                 f"with the columns {ids.owner} and {ids.entry}.",
             ) from None

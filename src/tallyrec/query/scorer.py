@@ -104,10 +104,3 @@ class Scorer(ABC):
         for first, stop in spans(len(scores), self.block_users):
             scores[first:stop] = scores_of(slice(first, stop)).take(items, axis=1)
         return scores
-
-
-def dot_products(users: np.ndarray, items: np.ndarray, wanted: Pairs) -> np.ndarray:
-    """LEFTOVER"""
-    from tallyrec.query.factor_scorer import dot_products
-
-    return dot_products(users, items, wanted)

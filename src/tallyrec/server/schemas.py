@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from tallyrec.query.declarations import Recommend
-from tallyrec.query.request import REQUIRED, AnyRequest, Kind, Parameter, parameters_of
+from tallyrec.query.request import OWNER_NOUNS, REQUIRED, AnyRequest, Kind, Parameter, parameters_of
 from tallyrec.server.limits import MAX_BATCH_ROWS, MAX_HISTORY_LENGTH, MAX_LIST_LENGTH, MAX_RULE_COLUMNS
 
 _MAX_FIELDS = 64
@@ -89,7 +89,6 @@ _FORMS = {
     Kind.WHERE: "For each column a value, a list of values, or an object with min and max.",
     Kind.HISTORY: "An object of items and counts, or a list of items or of records.",
 }
-_ONE_OF = {Kind.USERS: "user", Kind.ITEMS: "item"}  # a route gives one list
 
 
 class _Field(NamedTuple):
@@ -100,8 +99,8 @@ class _Field(NamedTuple):
 
 
 def field_name(parameter: Parameter) -> str:
-    """What a parameter is called over HTTP."""
-    return _ONE_OF.get(parameter.kind, parameter.name)
+    """What a parameter is called over HTTP, where a route gives the list of one owner."""
+    return OWNER_NOUNS.get(parameter.kind, parameter.name)
 
 
 def shape_of(name: str, request_types: Sequence[type[AnyRequest]], method: str) -> type[Shape] | None:
@@ -122,7 +121,7 @@ def _fields_of(request_type: type[AnyRequest], method: str) -> dict[str, _Field]
         name, kind, text, default = parameter
         if kind in types:
             fields[field_name(parameter)] = _Field(
-                types[kind], kind, text, REQUIRED if kind in _ONE_OF else default
+                types[kind], kind, text, REQUIRED if kind in OWNER_NOUNS else default
             )
         elif default is REQUIRED:
             return None
