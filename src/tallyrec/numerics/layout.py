@@ -6,7 +6,7 @@ import numpy as np
 
 from tallyrec.numerics.primitives.lanes import WIDTH
 
-_LINE_BYTES = 4 * WIDTH
+LINE_BYTES = 4 * WIDTH
 
 
 def round_up(count: int, multiple: int = WIDTH) -> int:
@@ -14,12 +14,16 @@ def round_up(count: int, multiple: int = WIDTH) -> int:
     return -(-count // multiple) * multiple
 
 
+def aligned_bytes(size: int) -> np.ndarray:
+    """A uint8 array of zeros that starts on a cache line."""
+    memory = np.zeros(size + LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % LINE_BYTES
+    return memory[start : start + size]
+
+
 def aligned_zeros(*shape: int) -> np.ndarray:
     """A float32 array of zeros that starts on a cache line."""
-    size = 4 * math.prod(shape)
-    memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _LINE_BYTES
-    return memory[start : start + size].view(np.float32).reshape(shape)
+    return aligned_bytes(4 * math.prod(shape)).view(np.float32).reshape(shape)
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import tallyrec
 from tallyrec import PowerLawMF
 from tallyrec.errors import SettingsError
-from tallyrec.models.powerlaw.open_users.forecasts import new_users_with_notes
+from tallyrec.models.powerlaw.forecasts import NewUsers
 from tallyrec.storage import archive
 
 QUICK = {"n_factors": 2, "n_chains": 1, "n_sweeps": 10, "em_passes": 10}
@@ -56,7 +56,7 @@ def test_chains_that_have_not_mixed_are_named_where_the_forecast_rests_on_them(s
     assert not caplog.text
     short.forecast_new_users(5, method="full")
     assert "have not mixed in" in caplog.text
-    assert "user_sigma has not mixed" in new_users_with_notes(short, [5])[1][1]
+    assert "user_sigma has not mixed" in NewUsers(short._sampled()).with_notes([5])[1][1]
 
 
 def test_both_forecasts_of_new_items_agree(seen, fit):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import renumbered
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.chain import Chain
@@ -25,8 +26,11 @@ _MIN_WARM_RATE = 1e-2
 class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
     """The model knows only observed items, so those that nobody has are left out until the result."""
 
-    def __init__(self, settings: PowerLawSettings, pairs: Pairs) -> None:
+    scorer_type = PowerLawScorer
+
+    def __init__(self, settings: PowerLawSettings, data: Dataset) -> None:
         super().__init__(settings)
+        pairs = data.pairs
         self.all_pairs = pairs
         self.observed = pairs.item_degrees() > 0
         indices = renumbered(pairs.indices, self.observed)

@@ -3,26 +3,25 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from tallyrec.data.contexts import CONTEXT
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.degrees import Degrees, degree_check
 from tallyrec.data.table import Table
 from tallyrec.errors import LimitError, SettingsError
 from tallyrec.models.base import Model
-from tallyrec.models.powerlaw import diagnostics, forecasts, predictive, rare_backtest
+from tallyrec.models.powerlaw import diagnostics, rare_backtest
 from tallyrec.models.powerlaw.bipartite import Bipartite
-from tallyrec.models.powerlaw.contexts.scorer import TensorScorer
-from tallyrec.models.powerlaw.contexts.variant import Tensor, memory_for_contexts
-from tallyrec.models.powerlaw.draws import Draws
-from tallyrec.models.powerlaw.open_users.forecasts import new_users, new_users_with_notes
-from tallyrec.models.powerlaw.open_users.scorer import OpenScorer
+from tallyrec.models.powerlaw.contexts.variant import Tensor
+from tallyrec.models.powerlaw.forecasts import Forecast, NewItems, NewUsers, check_horizon
 from tallyrec.models.powerlaw.open_users.variant import OpenUsers
+from tallyrec.models.powerlaw.sampled_fit import SampledFit
 from tallyrec.models.powerlaw.scorer import PowerLawScorer
 from tallyrec.models.powerlaw.settings import PowerLawSettings
-from tallyrec.models.powerlaw.trainer import PowerLawTrainer, memory_needed
+from tallyrec.models.powerlaw.trainer import PowerLawTrainer
+from tallyrec.models.powerlaw.variant import Variant
 from tallyrec.models.sections import FamilyReport
 from tallyrec.numerics.machine import require_memory
 from tallyrec.query.fitted import fitted
@@ -90,7 +89,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
     }
     _toy_settings: ClassVar[Mapping[str, object]] = {"n_factors": 2, "n_sweeps": 2, "em_passes": 2}
     _runs_on_clusters = False
-    _uses_contexts = True
+    _event_columns = (CONTEXT,)
 
     @property
     def posterior(self) -> dict[str, np.ndarray]:
@@ -100,7 +99,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         The data hardly identify b, so "new_item_rate" gives it in a form that they do: a further user's mean
         rate of items that nobody has yet.
         """
-        return self._draws("posterior").posterior(self._fitted_settings.learn_tau)
+        return self._sampled("posterior").posterior
 
     @property
     def diagnostics(self) -> Table:
@@ -128,10 +127,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         >>> model.forecast_new_items(50).shape
         (1000,)
         """
-        forecast = forecasts.forecast(self, [n_users], seed, method)
-        for warning in forecast.warnings:
-            logger.warning(warning)
-        return forecast.draws[0]
+        return _draws_after_warnings(NewItems(self._sampled()).forecast([n_users], seed, method))
 
     def forecast_new_users(self, n_items: int, *, seed: int = 0, method: str = "rare") -> np.ndarray:
         """Predictive draws of the number of unseen users that more items will bring. Needs ``open_users``.
@@ -154,11 +150,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         >>> model.forecast_new_users(50).shape
         (1000,)
         """
-        (draws,) = new_users(self, [n_items], seed, method)
-        if method == "full":
-            for warning in forecasts.mixing_warnings(self):
-                logger.warning(warning)
-        return draws
+        return _draws_after_warnings(NewUsers(self._sampled()).forecast([n_items], seed, method))
 
     def backtest_forecast(self, n_users: int, *, n_splits: int = 10, seed: int = 0) -> Table:
         """Hide some of the training users, and compare the forecast of their new items with the actual count.
@@ -180,7 +172,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         [3, 3]
         """
         rng = np.random.default_rng(seed_number("seed", seed))
-        n_users = forecasts.check_horizon("n_users", n_users)
+        n_users = check_horizon("n_users", n_users)
         n_splits = whole(1, 10**4)("n_splits", n_splits)
         return rare_backtest.backtest(rng, fitted(self).data.pairs, n_users, n_splits)
 
@@ -201,59 +193,66 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         >>> int(degrees["observed"][degrees["side"] == "user"].sum())
         6
         """
-        rng = np.random.default_rng(seed_number("seed", seed))
-        pairs = fitted(self).data.pairs
+        seed = seed_number("seed", seed)
         n_draws = whole(1, 10**4)("n_draws", n_draws)
-        replicas = predictive.replicas(rng, self._draws("forecast"), pairs.n_users, n_draws)
-        return Table(degree_check(Degrees.of(pairs), map(Degrees.of, replicas)))
+        return self._sampled().predictive_degrees(n_draws, seed)
 
     def _trainer(
         self, settings: PowerLawSettings, backend: Backend, previous: PreviousFit[PowerLawScorer] | None
     ) -> Trainer[PowerLawScorer]:
-        pairs = backend.gather().pairs
+        data = backend.gather()
+        variant_type = _variant_type(settings, data)
         is_sampling = settings.method != "em"
         remedy = "Use fewer factors or chains, or the method em." if is_sampling else "Use fewer factors."
-        contexts = backend.gather().contexts
-        for_contexts = 0 if contexts is None else memory_for_contexts(settings, contexts, pairs.n_items)
-        require_memory(for_contexts + memory_needed(settings, pairs), self._describe_fit(pairs.shape), remedy)
+        needed = variant_type.memory_needed(settings, data)
+        require_memory(needed, self._describe_fit(data.pairs.shape), remedy)
         if is_sampling and settings.n_factors > _MAX_SAMPLED_FACTORS:
             raise LimitError(f"The sampler takes at most {_MAX_SAMPLED_FACTORS} factors. {remedy}")
         if previous is not None:
             logger.info("PowerLawMF is updated by a refit, whose EM starts from the fitted weights.")
             settings = replace(settings, em_passes=1 + settings.em_passes // 4)
-        if settings.open_users:
-            if contexts is not None:
-                raise SettingsError("open_users takes no contexts. Fit without one or the other.")
-            return PowerLawTrainer(OpenUsers(settings, pairs), backend.threads, previous)
-        if contexts is not None:
-            return PowerLawTrainer(Tensor(settings, pairs, contexts), backend.threads, previous)
-        return PowerLawTrainer(Bipartite(settings, pairs), backend.threads, previous)
+        variant: Variant[Any, Any, PowerLawScorer] = variant_type(settings, data)
+        return PowerLawTrainer(variant, backend.threads, previous)
 
     def _restore_scorer(self, state: State, data: Dataset) -> PowerLawScorer:
-        if self.open_users:
-            return OpenScorer.restore(state, data)
-        if data.contexts is not None:
-            return TensorScorer.restore(state, data)
-        return PowerLawScorer.restore(state, data)
+        return _variant_type(self, data).scorer_type.restore(state, data)
 
     def _report(self) -> FamilyReport:
         from tallyrec.models.powerlaw.report import family_report  # needs the extra "report"
 
-        return family_report(self)
+        return family_report(None if self._fitted_settings.method == "em" else self._sampled())
 
     def _forecast(self, horizons: Sequence[int], seed: int, method: str) -> tuple[Table, list[str]]:
         """The forecast of new items for each number of further users, and notes on how far to trust it."""
-        return forecasts.forecast_with_notes(self, horizons, seed, method)
+        return NewItems(self._sampled()).with_notes(horizons, seed, method)
 
     def _forecast_users(self, horizons: Sequence[int], seed: int, method: str) -> tuple[Table, list[str]]:
         """The same for the new users that each number of further items will bring."""
-        return new_users_with_notes(self, horizons, seed, method)
+        return NewUsers(self._sampled()).with_notes(horizons, seed, method)
 
-    def _draws(self, purpose: str) -> Draws:
-        """The posterior draws. An EM fit has none, and its error names the ``purpose`` that they were for."""
+    def _sampled(self, purpose: str = "forecast") -> SampledFit:
+        """The fit with its draws. An EM fit has none, and its error names the ``purpose`` of asking."""
         if self._fitted_settings.method == "em":
             raise SettingsError(
                 f"An EM fit gives no {purpose}: it is a single mode, whose sigma is biased upwards and has "
                 "no interval. Fit with the default method, gibbs."
             )
-        return self._scorer.draws
+        settings = self._fitted_settings
+        data = fitted(self).data
+        return SampledFit(self._scorer.draws, data.pairs, settings, _variant_type(settings, data).caveats)
+
+
+def _variant_type(settings: PowerLawSettings, data: Dataset) -> type[Bipartite | OpenUsers | Tensor]:
+    """The variant of the model that these settings and data call for."""
+    if CONTEXT not in data.event_columns:
+        return OpenUsers if settings.open_users else Bipartite
+    if settings.open_users:
+        raise SettingsError("open_users takes no contexts. Fit without one or the other.")
+    return Tensor
+
+
+def _draws_after_warnings(forecast: Forecast) -> np.ndarray:
+    """Log the warnings of a forecast for one horizon, and return its draws."""
+    for warning in forecast.warnings:
+        logger.warning(warning)
+    return forecast.draws[0]

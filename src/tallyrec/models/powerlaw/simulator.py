@@ -91,14 +91,11 @@ def simulate_powerlaw(
     )
     rng = np.random.default_rng(seed_number("seed", seed))
     gamma = process.draw_users(rng, n_users)
-    contexts = None
-    if n_contexts is None:
-        pairs = simulate(rng, process, gamma).pairs
-    else:
+    if n_contexts is not None:
         y = draw_shares(rng, np.full((n_contexts, n_factors), between(1e-4, 1e12)("eta", eta)))
-        pairs, contexts = as_tensor(simulate(rng, process, every_row(gamma, y)).pairs, n_contexts)
-    users = Vocabulary(np.arange(pairs.n_users))
-    return Interactions(users, Vocabulary(np.arange(pairs.n_items)), pairs, contexts=contexts)
+        return as_tensor(simulate(rng, process, every_row(gamma, y)).pairs, n_contexts)
+    pairs = simulate(rng, process, gamma).pairs
+    return Interactions(Vocabulary(np.arange(pairs.n_users)), Vocabulary(np.arange(pairs.n_items)), pairs)
 
 
 def simulate(rng: np.random.Generator, process: CompoundProcess, gamma: np.ndarray) -> Simulation:

@@ -5,31 +5,14 @@ from typing import Generic
 
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw import diagnostics
 from tallyrec.models.powerlaw.draws import checked_rows
-from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.variant import ChainT, ScorerT, SumsT, Variant
-from tallyrec.numerics.layout import round_up
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays, State, copy_into, prefixed
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
 
 logger = logging.getLogger(__name__)
-
-
-def memory_needed(settings: PowerLawSettings, pairs: Pairs) -> float:
-    """Bytes that a fit takes beyond the data."""
-    for_pairs = 24 * pairs.n_pairs
-    for_factors = (
-        8
-        * round_up(settings.n_factors)
-        * ((7 if settings.open_users else 4) * pairs.n_users + 7 * pairs.n_items)
-    )
-    if settings.method == "em":
-        return for_pairs + for_factors
-    for_draws = settings.n_sweeps * (32 * settings.n_factors + 500) * (2 if settings.open_users else 1)
-    return for_pairs + settings.n_chains * (for_factors + for_draws)
 
 
 class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):

@@ -6,8 +6,10 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
 from tallyrec.models.powerlaw.settings import PowerLawSettings
+from tallyrec.numerics.layout import round_up
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays
 from tallyrec.training.trainer import PreviousFit, Record
@@ -49,6 +51,7 @@ class Variant(ABC, Generic[ChainT, SumsT, ScorerT]):
     """The training data, and each step of a fit to it. Chains call these methods from several threads."""
 
     has_catalogue = True  # whether the advice about a catalogue whose sigma is at an end of its range applies
+    caveats: tuple[str, ...] = ()  # on the exponent and the full forecast, for the user
 
     def __init__(self, settings: PowerLawSettings) -> None:
         self.settings = settings
@@ -60,6 +63,17 @@ class Variant(ABC, Generic[ChainT, SumsT, ScorerT]):
             collapsed=settings.method != "thinning",
             min_sigma=MIN_CLOSED_SIGMA if settings.closed_catalogue else 0.0,
         )
+
+    @classmethod
+    def memory_needed(cls, settings: PowerLawSettings, data: Dataset) -> float:
+        """Bytes that a fit takes beyond the data."""
+        for_pairs = 24 * data.n_pairs
+        n_rows = (7 if settings.open_users else 4) * data.n_users + 7 * data.n_items
+        for_factors = 8 * round_up(settings.n_factors) * n_rows
+        if settings.method == "em":
+            return for_pairs + for_factors
+        for_draws = settings.n_sweeps * (32 * settings.n_factors + 500) * (2 if settings.open_users else 1)
+        return for_pairs + settings.n_chains * (for_factors + for_draws)
 
     @abstractmethod
     def start(self, rng: np.random.Generator) -> ChainT:

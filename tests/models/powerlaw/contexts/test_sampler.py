@@ -43,7 +43,7 @@ def from_the_prior(rng):
     eta = rng.gamma(ETA_PRIOR[0], 1 / ETA_PRIOR[1])
     y = rng.dirichlet(np.full(N_CONTEXTS, eta), N_FACTORS).T + 1e-80
     drawn, r, beta = simulate(rng, process, every_row(gamma, y))
-    rows = TensorRows(as_tensor(drawn, N_CONTEXTS)[1], N_USERS, np.ones(len(r), bool))
+    rows = TensorRows(as_tensor(drawn, N_CONTEXTS).contexts, N_USERS, np.ones(len(r), bool))
     return TensorChain(Chain(rng, process, gamma, r, beta), y, eta), rows
 
 
@@ -109,7 +109,8 @@ def test_simulated_triples_have_the_models_chances():
     process = Process(20_000.0, 0.3, 1.0, np.full(2, 0.3), np.ones(2), np.ones(2))
     gamma = np.array([[1.0, 0.1], [0.2, 0.6]])
     y = np.array([[0.7, 0.1], [0.2, 0.1], [0.1, 0.8]])
-    pairs, contexts = as_tensor(simulate(rng, process, every_row(gamma, y)).pairs, 3)
+    data = as_tensor(simulate(rng, process, every_row(gamma, y)).pairs, 3)
+    pairs, contexts = data.pairs, data.contexts
     found = np.bincount(3 * contexts.users + contexts.indices)
     expected = [process.alpha * process.psi(user * shares) for user in gamma for shares in y]
     assert np.all(np.abs(found - expected) < 4 * np.sqrt(expected))
@@ -136,7 +137,7 @@ def test_the_sampler_recovers_sigma_and_eta():
 def test_a_pass_of_em_matches_the_dense_equations():
     data = tallyrec.simulate_powerlaw(12, 2, alpha=10, n_contexts=4)
     contexts = data.contexts
-    variant = Tensor(PowerLawSettings(n_factors=3, method="em"), data.pairs, contexts)
+    variant = Tensor(PowerLawSettings(n_factors=3, method="em"), data)
     mode = variant.start(np.random.default_rng(0))
     matrix = mode.matrix
     rates = np.einsum("uk,i,ik,ck->uick", matrix.gamma, matrix.r, matrix.beta, mode.y)

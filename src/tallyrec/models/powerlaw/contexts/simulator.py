@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from tallyrec.data.contexts import Contexts
+from tallyrec.data.contexts import CONTEXT
+from tallyrec.data.dataset import with_rows
+from tallyrec.data.event_rows import EventColumn, EventRows
 from tallyrec.data.events import sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.io.interactions import Interactions
 
 
 def every_row(gamma: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -13,8 +16,10 @@ def every_row(gamma: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.asarray(gamma[:, None] * y).reshape(-1, y.shape[1])
 
 
-def as_tensor(rows: Pairs, n_contexts: int) -> tuple[Pairs, Contexts]:
+def as_tensor(rows: Pairs, n_contexts: int) -> Interactions:
     """The pairs and the triples of a matrix that was drawn for `every_row`."""
     users, indices = np.divmod(rows.pair_users(), np.int32(n_contexts))
     pairs = sum_pairs(users, rows.indices, rows.values, (rows.n_users // n_contexts, rows.n_items))
-    return pairs, Contexts(Vocabulary(np.arange(n_contexts)), users, rows.indices, indices, "context")
+    column = EventColumn(Vocabulary(np.arange(n_contexts)), indices, CONTEXT)
+    data = Interactions(Vocabulary(np.arange(pairs.n_users)), Vocabulary(np.arange(pairs.n_items)), pairs)
+    return with_rows(data, EventRows(users, rows.indices, columns={CONTEXT: column}))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tallyrec.data.contexts import Contexts
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.dataset import Dataset
 from tallyrec.models.powerlaw.bipartite import Bipartite
 from tallyrec.models.powerlaw.contexts.chain import TensorChain
 from tallyrec.models.powerlaw.contexts.rows import TensorRows
@@ -19,14 +19,6 @@ from tallyrec.numerics.layout import round_up
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays
 from tallyrec.training.trainer import PreviousFit
-
-
-def memory_for_contexts(settings: PowerLawSettings, contexts: Contexts, n_items: int) -> float:
-    """Bytes that the contexts add to a fit."""
-    n_rows = contexts.by_user_and_context(n_items)[0].n_users
-    n_chains = 1 if settings.method == "em" else settings.n_chains
-    for_factors = 8 * round_up(settings.n_factors) * (3 * n_rows + 6 * len(contexts.vocabulary))
-    return 48 * len(contexts) + n_chains * for_factors
 
 
 @dataclass(eq=False)
@@ -42,14 +34,28 @@ class TensorSums:
 
 
 class Tensor(Variant[TensorChain, TensorSums, PowerLawScorer]):
-    """A fit to the distinct triples ``contexts``, of which ``pairs`` are the users and items."""
+    """A fit to the data's distinct triples."""
 
-    def __init__(self, settings: PowerLawSettings, pairs: Pairs, contexts: Contexts) -> None:
+    scorer_type = TensorScorer
+    caveats = (
+        "The chains take a pair's contexts as independent. If users give an item several at once, the "
+        "exponent and the full model's forecast run low. For those, fit without contexts.",
+    )
+
+    def __init__(self, settings: PowerLawSettings, data: Dataset) -> None:
         super().__init__(settings)
-        self.contexts = contexts
-        self.matrix = Bipartite(settings, pairs)
-        self.rows = TensorRows(contexts, pairs.n_users, self.matrix.observed)
+        self.contexts = _contexts(data)
+        self.matrix = Bipartite(settings, data)
+        self.rows = TensorRows(self.contexts, data.n_users, self.matrix.observed)
         self.transposed = self.rows.pairs.transposed()
+
+    @classmethod
+    def memory_needed(cls, settings: PowerLawSettings, data: Dataset) -> float:
+        contexts = _contexts(data)
+        n_rows = contexts.by_user_and_context(data.n_items)[0].n_users
+        n_chains = 1 if settings.method == "em" else settings.n_chains
+        for_factors = 8 * round_up(settings.n_factors) * (3 * n_rows + 6 * len(contexts.vocabulary))
+        return super().memory_needed(settings, data) + 48 * len(contexts) + n_chains * for_factors
 
     def start(self, rng: np.random.Generator) -> TensorChain:
         return TensorChain.start(self.matrix.start(rng), self.rows)
@@ -90,3 +96,9 @@ class Tensor(Variant[TensorChain, TensorSums, PowerLawScorer]):
 
     def posterior(self, scorer: PowerLawScorer) -> dict[str, np.ndarray]:
         return self.matrix.posterior(scorer)
+
+
+def _contexts(data: Dataset) -> Contexts:
+    contexts = data.contexts
+    assert contexts is not None
+    return contexts

@@ -14,7 +14,7 @@ from tallyrec.models.powerlaw import diagnostics
 from tallyrec.models.powerlaw.graph.scorer import GraphScorer
 from tallyrec.models.powerlaw.graph.settings import GraphSettings
 from tallyrec.models.powerlaw.graph.variant import Symmetric
-from tallyrec.models.powerlaw.trainer import PowerLawTrainer, memory_needed
+from tallyrec.models.powerlaw.trainer import PowerLawTrainer
 from tallyrec.models.sections import FamilyReport
 from tallyrec.numerics.machine import require_memory
 from tallyrec.storage.arrays import State
@@ -89,7 +89,7 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
         if previous is not None:
             settings = replace(settings, em_passes=1 + settings.em_passes // 4)
         variant = Symmetric(settings, data.pairs)
-        needed = memory_needed(variant.settings, data.pairs)
+        needed = variant.memory_needed(variant.settings, data)
         require_memory(needed, self._describe_fit(data.pairs.shape), "Use fewer factors or chains.")
         return PowerLawTrainer(variant, backend.threads, previous)
 
@@ -99,4 +99,4 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
     def _report(self) -> FamilyReport:
         from tallyrec.models.powerlaw.graph.report import family_report  # needs the extra "report"
 
-        return family_report(self)
+        return family_report(None if self._fitted_settings.method == "em" else self.posterior)

@@ -1,23 +1,16 @@
 """What the graph model adds to the report: the chains' traces."""
 
-from typing import TYPE_CHECKING
+import numpy as np
 
 from tallyrec.models.powerlaw.graph.scorer import QUANTITIES
-from tallyrec.models.powerlaw.report import trace_plot
+from tallyrec.models.powerlaw.report import CURVES, traces
 from tallyrec.models.sections import FamilyReport, Section
 
-if TYPE_CHECKING:
-    from tallyrec.models.powerlaw.graph.model import PowerLawGraph
 
-
-def family_report(model: "PowerLawGraph") -> FamilyReport:
-    """The family's curves, and its section of traces unless the fit is a single mode."""
-    sections = []
-    if model._fitted_settings.method != "em":
-        note = "One line for each chain. Lines that overlap have mixed."
-        sections.append(Section("Traces", [note, trace_plot(model.posterior, QUANTITIES), model.diagnostics]))
+def family_report(posterior: dict[str, np.ndarray] | None) -> FamilyReport:
+    """The family's curves, and the traces of the ``posterior``, which an EM fit lacks."""
     return FamilyReport(
-        sections=sections,
-        curves={"objective": "Objective", "sigma": "sigma", "alpha": "alpha"},
+        sections=[] if posterior is None else [Section("Traces", traces(posterior, QUANTITIES))],
+        curves=CURVES,
         factors_note="They are the communities of the first chain.",
     )

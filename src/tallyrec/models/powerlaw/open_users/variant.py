@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import renumbered
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.bipartite import warm_factors
@@ -25,8 +26,11 @@ _WARM_TOTAL_RANGE = (1e-3, 1e6)  # of a side's weights in a factor, so that EM's
 class OpenUsers(Variant[OpenChain, RunningSums, PowerLawScorer]):
     """The model knows only observed users and items, so those without pairs are left out until the result."""
 
-    def __init__(self, settings: PowerLawSettings, pairs: Pairs) -> None:
+    scorer_type = OpenScorer
+
+    def __init__(self, settings: PowerLawSettings, data: Dataset) -> None:
         super().__init__(settings)
+        pairs = data.pairs
         self.open_spec = OpenSpec(
             self.spec._replace(learns_sigma=True, min_sigma=MIN_CLOSED_SIGMA), self.spec
         )
