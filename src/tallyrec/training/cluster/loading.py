@@ -22,13 +22,12 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
-from tallyrec.io.categorical import LogColumns
-from tallyrec.io.files.logs import Draft, checked_rows, spellings_of
-from tallyrec.io.files.opening import files_of, parquet_rows
-from tallyrec.io.files.spellings import parse_together
-from tallyrec.io.reading import LogReader, joint_source
-from tallyrec.io.rows import Rows, no_interactions, warn_of_missing_marks, warn_of_small_times
+from tallyrec.io.logs import LogColumns, LogReader, checked_rows, number_texts
+from tallyrec.io.number_texts import parse_together
+from tallyrec.io.rows import Rows, joint_source, no_interactions, warn_of_missing_marks, warn_of_small_times
 from tallyrec.io.scan import Scan
+from tallyrec.io.sources.parquet import parquet_rows
+from tallyrec.io.sources.registry import files_of
 from tallyrec.numerics.threads import balanced_spans, spans
 from tallyrec.storage.spool import Spool
 from tallyrec.training.cluster import transfers
@@ -122,13 +121,13 @@ class ScanSource:
         reader = LogReader(self.scan.options)
         n_workers = len(workers.addresses)
         (partitions,) = workers.results([workers.submit(_partitions, Opaque(self.scan.paths), n_workers)])
-        drafts = [workers.submit(reader.draft, path, span) for path, span in partitions]
-        spellings = workers.results([workers.submit(spellings_of, draft) for draft in drafts])
+        fetched = [workers.submit(reader.fetch, path, span) for path, span in partitions]
+        texts = workers.results([workers.submit(number_texts, columns) for columns in fetched])
         tables = [
-            workers.submit(_checked, draft, Opaque(parsed), reader.drop_invalid)
-            for draft, parsed in zip(drafts, parse_together(spellings, reader.cell_format), strict=True)
+            workers.submit(_checked, columns, Opaque(parsed), reader.drop_invalid)
+            for columns, parsed in zip(fetched, parse_together(texts, reader.cell_format), strict=True)
         ]
-        del drafts, spellings
+        del fetched, texts
         summary = _summarize(workers, tables)
         source = self._take_ids(summary)
         user_rows = summary.user_rows
@@ -190,10 +189,9 @@ def _partitions(paths: Opaque[tuple[str, ...]], n_workers: int) -> list[tuple[Pa
     ]
 
 
-def _checked(draft: Draft, parsed: Opaque[dict[str, np.ndarray]], drop_invalid: bool) -> Rows:
-    """`checked_rows`, leaving the draft whole in case the task is run again."""
-    columns = LogColumns(dict(draft.columns.ids), dict(draft.columns.numbers))
-    return checked_rows(draft._replace(columns=columns), parsed.content, drop_invalid)
+def _checked(columns: LogColumns, parsed: Opaque[dict[str, np.ndarray]], drop_invalid: bool) -> Rows:
+    """`checked_rows`, leaving the columns whole in case the task is run again."""
+    return checked_rows(columns.copy(), parsed.content, drop_invalid)
 
 
 def _summarize(workers: Workers, tables: list[Future]) -> _Summary:
