@@ -19,9 +19,7 @@ Check = Callable[[str, object], Value]
 """Takes a name and a value. Returns the value as a plain Python one, or raises `SettingsError`."""
 
 
-def setting(
-    default: object, check: Check[object], *, positional: bool = False, saved: bool = True, since: int = 1
-) -> Any:
+def setting(default: object, check: Check[object], *, positional: bool = False, saved: bool = True) -> Any:
     """Declare a field of a settings class.
 
     A setting whose default is None also accepts None, which means "choose it from the data".

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, DatasetT, left_out, with_ids
+from tallyrec.data.dataset import Dataset, DatasetT, with_ids
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.pairs import Pairs
@@ -78,7 +78,6 @@ def both_ways(pairs: Pairs, marks: np.ndarray) -> np.ndarray:
 
 
 with_own_nodes = Pairs.with_items
-barred = left_out
 
 
 def is_undirected(data: Dataset) -> bool:

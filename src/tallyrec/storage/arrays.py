@@ -44,8 +44,6 @@ class State:
         """The state that was saved as the entry ``name`` and the arrays under that prefix."""
         return State(self.entry(name, dict), unprefixed(name, self.arrays))
 
-    part = child
-
     def with_child(self, name: str, child: "State") -> "State":
         """This state with a `child` added, or put in place of the one of that name."""
         others = {key: array for key, array in self.arrays.items() if not key.startswith(f"{name}.")}

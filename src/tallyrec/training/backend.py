@@ -12,7 +12,7 @@ from tallyrec.numerics.pair_hashes import events_hash, pairs_hash
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.archive import digest
 from tallyrec.storage.dataset import dataset_digest
-from tallyrec.training.parts import PartFactory, Parts, PartT, SinglePart
+from tallyrec.training.segments import SegmentFactory, Segments, SegmentT, SingleSegment
 from tallyrec.training.shards import Arguments
 from tallyrec.training.validation import ValidationSplit, validation_split
 
@@ -58,10 +58,6 @@ class Backend:
         """How many `tasks` run at once."""
         return self.threads.count
 
-    @property
-    def is_graph(self) -> bool:
-        return self._data.is_graph
-
     def validation_split(self, user_share: float, pair_share: float, key: int) -> ValidationSplit:
         """`validation.validation_split` for the training data, without gathering it."""
         return validation_split(self._data, user_share, pair_share, key)
@@ -74,9 +70,11 @@ class Backend:
         """Call ``function(pairs, first_user)`` on each process's block of users, without moving the pairs."""
         return [function(self._data.pairs, 0)]
 
-    def parts(self, factory: PartFactory[PartT]) -> Parts[PartT]:
-        """Make a part of the fit in each process, from its block of users."""
-        return SinglePart(factory, self._data.pairs, self.threads)
+    def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
+        """Make a segment of the fit in each process, from its block of users."""
+        return SingleSegment(factory, self._data.pairs, self.threads)
+
+    parts = segments
 
     def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         """Get ready for tasks that share ``prepare(data)``, which each process works out once."""
