@@ -22,6 +22,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
+from tallyrec.io.interactions import Interactions
 from tallyrec.io.logs import LogColumns, LogReader, checked_rows, number_texts
 from tallyrec.io.number_texts import parse_together
 from tallyrec.io.rows import Rows, joint_source, no_interactions, warn_of_missing_marks, warn_of_small_times
@@ -64,7 +65,7 @@ class WholeScanSource(LocalSource):
     def __init__(
         self,
         scan: Scan,
-        read: Callable[[Scan], Dataset],
+        read: Callable[[Scan], Interactions],
         with_catalogue: Callable[[Dataset], Dataset],
         spool: Spool,
     ) -> None:
@@ -172,7 +173,7 @@ class ScanSource:
         if self._ids is None:
             no_pairs = Pairs.empty(len(users), len(items))
             last_time = max(times, default=None)
-            data = Dataset(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
+            data = Interactions(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
             self.data = self._with_catalogue(self.scan._named(data))
             self._ids = users, items
         warn_of_missing_marks(source.origin, "user", users, lambda index: summary.user_rows[index])
