@@ -1,4 +1,4 @@
-"""A program written against any release keeps working: the surface only grows."""
+"""A program that follows any release's docs keeps working."""
 
 import json
 from pathlib import Path

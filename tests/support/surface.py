@@ -5,6 +5,7 @@ At a release, run ``python tests/support/surface.py > tests/fixtures/surface/COM
 
 import inspect
 import json
+import re
 
 import typer.main
 
@@ -35,6 +36,20 @@ def library():
             if not attribute.startswith("_"):
                 found[f"{name}.{attribute}"] = parameters(member) if inspect.isroutine(member) else None
     return found
+
+
+def is_documented(name):
+    """Users make no `Interactions` or `Scan`, and a field counts only if its class's docstring lists it."""
+    class_name, _, attribute = name.partition(".")
+    if class_name not in ("Interactions", "Scan"):
+        return True
+    owner = getattr(tallyrec, class_name)
+    member = getattr(owner, attribute, None)
+    if inspect.isroutine(member) or isinstance(member, property):
+        return True
+    return bool(attribute) and attribute in re.findall(
+        r"\w+", " ".join(re.findall(r"(?m)^\S.*", inspect.getdoc(owner))[1:])
+    )
 
 
 def commands():
@@ -76,7 +91,8 @@ def routes():
 
 
 if __name__ == "__main__":
-    parts = {"library": library(), "commands": commands(), "routes": routes()}
+    documented = {name: entry for name, entry in library().items() if is_documented(name)}
+    parts = {"library": documented, "commands": commands(), "routes": routes()}
     lines = {
         part: ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
         for part, entries in parts.items()
