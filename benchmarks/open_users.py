@@ -43,7 +43,7 @@ def degrees(settings):
     figures = {"Observed": spread(observed, observed)}
     for name, is_open in (("Fixed users", False), ("Open users", True)):
         model = tallyrec.PowerLawMF(open_users=is_open, **settings).fit(matrix)
-        drawn = replicas(np.random.default_rng(0), model._draws("replicas"), len(observed), N_REPLICAS)
+        drawn = replicas(np.random.default_rng(0), model._sampled().draws, len(observed), N_REPLICAS)
         figures[name] = np.median([spread(pairs.user_degrees(), observed) for pairs in drawn], axis=0)
     formats = (",.0f", ".1f", ".1f", ".0f", ".3f")
     header = ["", "Users", "With one game, %", "Standard deviation", "99th percentile", "KS distance"]

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.capabilities import Loadings
-from tallyrec.query.results import list_length
+from tallyrec.query.rankings import list_length
 from tallyrec.query.rules import Rules
 from tallyrec.query.similarity import Profiles
 from tallyrec.query.top import Lists

@@ -20,7 +20,7 @@ from tallyrec.models.base import AnyModel
 from tallyrec.models.loading import load
 from tallyrec.models.registry import DEFAULT_MODEL, model_class
 from tallyrec.query.fitted import fitted
-from tallyrec.query.results import list_length
+from tallyrec.query.rankings import list_length
 from tallyrec.query.scorer import UserBatch
 from tallyrec.query.similarity import outside_item_profiles
 from tallyrec.training.loop import Callback

@@ -16,7 +16,8 @@ from tallyrec.evaluation.holdout import HoldOut, line_up
 from tallyrec.evaluation.new_items import listable
 from tallyrec.evaluation.rankers import ModelRanker, Ranker
 from tallyrec.io.inputs import DataLike, as_interactions, as_more_of
-from tallyrec.io.ranked_lists import ListsLike, read_ranked_lists
+from tallyrec.io.ranked_lists import read_ranked_lists
+from tallyrec.io.types import TableLike
 from tallyrec.messages import option
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.numerics.threads import spans
@@ -36,7 +37,7 @@ class Accuracy:
 
 
 def evaluate(
-    model: AnyModel | Ranker | ListsLike,
+    model: AnyModel | Ranker | TableLike,
     test: DataLike,
     k: int | Iterable[int] = 10,
     *,
@@ -96,7 +97,7 @@ def evaluate(
     seed = seed_number("seed", seed)
     repeats = bool(flag("repeats", repeats))
     if isinstance(model, str | os.PathLike) or hasattr(model, "columns"):
-        entries = read_ranked_lists(cast(ListsLike, model))
+        entries = read_ranked_lists(cast(TableLike, model))
         if train is not None:
             data = as_interactions(train)
             test = as_more_of(data, test) if later_reading(data).edges else as_interactions(test)
@@ -165,11 +166,3 @@ def _ranked_blocks(ranker: Ranker, hold_out: HoldOut, n: int) -> Iterator[tuple[
         top = ranker.rank(block.batch(ranker.data), n, hold_out.target.seen).items
         top = np.pad(top, [(0, 0), (0, max(0, n - top.shape[1]))], constant_values=-1)
         yield top if columns is None else columns[top], block.relevant
-
-
-def as_ranker(model: AnyModel) -> AnyModel:  # LEFTOVER
-    return model
-
-
-counts = HoldOut.counts  # LEFTOVER
-judge_lists = judge  # LEFTOVER

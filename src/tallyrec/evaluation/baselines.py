@@ -105,6 +105,3 @@ def _sampled(hold_out: HoldOut) -> HoldOut:
     """At most `_MAX_VALIDATION_USERS` of the users, spread evenly."""
     n_users = hold_out.relevant.n_users
     return hold_out.take(np.arange(0, n_users, math.ceil(n_users / _MAX_VALIDATION_USERS)))
-
-
-Baselines = TimeBaselines  # LEFTOVER

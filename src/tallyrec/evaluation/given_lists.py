@@ -77,10 +77,6 @@ class GivenLists:
         return Lists(self._lists.items[rows], self._lists.scores[rows])
 
 
-def line_up_lists(entries: RankedEntries, data: Dataset, hold_out: HoldOut, k: int) -> GivenLists:  # LEFTOVER
-    return GivenLists(entries, hold_out, k)
-
-
 def whole_test_set(test: Dataset) -> HoldOut:
     """Every test pair, numbered as in the test set itself, for lists whose training data is not known."""
     users = np.flatnonzero(test.pairs.user_degrees())

@@ -46,11 +46,6 @@ class Fitted:
         return thread_count(self.settings)
 
     @property
-    def history(self) -> Table:
-        """LEFTOVER"""
-        return self.trace
-
-    @property
     def loadings(self) -> HasLoadings:
         """The scorer's latent factors, or an error for the user."""
         return HasLoadings.required(self.scorer)

@@ -11,7 +11,7 @@ from tallyrec.models.figures import degree_checks
 from tallyrec.models.sections import Heading, Image
 from tallyrec.query.capabilities import HasLoadings, HasPairRates
 from tallyrec.query.fitted import Fitted, fitted
-from tallyrec.query.results import item_ranking
+from tallyrec.query.rankings import item_ranking
 from tallyrec.report.checks import replicated_degrees, thresholded_degrees
 from tallyrec.report.plots import convergence, distributions
 from tallyrec.settings import copy_as
@@ -65,8 +65,8 @@ def render_page(model: AnyModel) -> str:
         family=family,
         summary=state.data.summary(),
         distributions=distributions(state.data.pairs),
-        trace=state.history,
-        convergence=convergence(state.history, family.curves),
+        trace=state.trace,
+        convergence=convergence(state.trace, family.curves),
         factors=_factor_labels(state) if loadings else [],
         n_factors=loadings.n_distinct_factors if loadings else 0,
         examples=_examples(model),
