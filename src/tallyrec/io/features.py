@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.features import FeatureColumn, FeatureKind, ItemFeatures
+from tallyrec.data.features import FeatureColumn, FeatureKind, Features
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError, LimitError
 from tallyrec.io.columns.lists import ListMatcher
@@ -18,7 +18,7 @@ from tallyrec.io.columns.names import USUAL_NAMES, normalized_name
 from tallyrec.io.feature_cells import feature_column, plain_cell
 from tallyrec.io.options import CellFormat, Layout
 from tallyrec.io.row_rules import data_rows, extra_rows_of_items
-from tallyrec.io.sources.registry import inputs_of, open_table
+from tallyrec.io.sources.registry import open_tables
 from tallyrec.io.table import RawTable
 from tallyrec.io.types import TableLike
 from tallyrec.messages import counted, listed, shown
@@ -60,7 +60,7 @@ class _Catalogue(NamedTuple):
     assume_point: bool = True  # 1.234 is a fraction unless its column shows otherwise
 
 
-def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
+def read_features(source: FeaturesLike, data: Dataset) -> Features:
     """Read features that are meant for ``data``, and log how each column was taken.
 
     A column that its features already have is taken as it was before.
@@ -90,7 +90,7 @@ def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
             columns[name] = column
     if not columns:
         raise DataError(f"{raw.origin} has no features beside the ids in {shown(raw.id_name)}.")
-    features = ItemFeatures(items, columns, _name_column(columns))
+    features = Features(items, columns, _name_column(columns))
     n_matched = int(np.count_nonzero(items.indices(data.items.ids) >= 0))
     if n_matched == 0 and earlier is None:
         raise DataError(
@@ -100,7 +100,7 @@ def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
         )
     logger.info("%s", _notice(raw, features, blank, n_matched))
     is_unrelated = n_matched == 0 and known.keys().isdisjoint(columns)
-    if earlier is not None and is_unrelated and (items.indices(earlier.items.ids) < 0).all():
+    if earlier is not None and is_unrelated and (items.indices(earlier.vocabulary.ids) < 0).all():
         logger.warning(
             "%s shares no item and no column with the earlier features, so nothing relates its items to the "
             "rest. Name its columns as the earlier ones: %s.",
@@ -112,10 +112,8 @@ def read_features(source: FeaturesLike, data: Dataset) -> ItemFeatures:
 
 def _read_cells(given: object, layout: Layout) -> _Catalogue:
     """The rows of one table, or of all files of a folder or a pattern."""
-    parts = []
-    for each in inputs_of(given):
-        with open_table(each, layout) as table:
-            parts.append(_cells_of(table))
+    with open_tables(given, layout) as tables:
+        parts = list(map(_cells_of, tables))
     if len(parts) == 1:
         return parts[0]
     names = dict.fromkeys(name for part in parts for name in part.columns)
@@ -186,13 +184,13 @@ def _name_column(columns: dict[str, FeatureColumn]) -> str | None:
     return next((name for name in texts if re.fullmatch(USUAL_NAMES["name"][0], normalized_name(name))), None)
 
 
-def _notice(raw: _Catalogue, features: ItemFeatures, blank: list[str], n_matched: int) -> str:
+def _notice(raw: _Catalogue, features: Features, blank: list[str], n_matched: int) -> str:
     """How the table was read, in words."""
     taken = []
     for kind, words in _KIND_WORDS.items():
         if names := [name for name, column in features.columns.items() if column.kind is kind]:
             taken.append(f"{listed(names, 40)} as {words}")
-    n_items = len(features.items)
+    n_items = len(features.vocabulary)
     notice = (
         f"{raw.origin} describes {counted(n_items, 'item')} by {shown(raw.id_name)}, "
         f"{n_items - n_matched:,} of them not yet in the data. Took {'; '.join(taken)}."

@@ -12,9 +12,8 @@ from tallyrec.io.columns.lists import ListMatcher
 from tallyrec.io.columns.logs import LogMatcher
 from tallyrec.io.columns.names import roles_named
 from tallyrec.io.options import Layout
-from tallyrec.io.roles import ID_ROLES
-from tallyrec.io.row_rules import IdColumn, data_rows, extra_rows_of_items, extra_rows_of_pairs
-from tallyrec.io.sources.registry import inputs_of, open_table
+from tallyrec.io.row_rules import data_rows, extra_rows_of_items, extra_rows_of_pairs, id_columns
+from tallyrec.io.sources.registry import open_tables
 from tallyrec.io.table import Column, RawTable
 from tallyrec.io.types import TableLike
 
@@ -25,12 +24,12 @@ def read_names(given: TableLike, *, encoding: str | None = None) -> dict[str, st
     Names go only to items that the data has, so a total or a repeated header among them does no harm.
     """
     names: dict[str, str] = {}
-    for each in inputs_of(given):
-        with open_table(each, Layout(encoding=encoding, noun="table of names")) as table:
+    with open_tables(given, Layout(encoding=encoding, noun="table of names")) as tables:
+        for table in tables:
             columns = table.columns(ListMatcher(table).for_names())
-        for id_, name in zip(_texts(columns["item"]), _texts(columns["name"]), strict=True):
-            if id_ and name:
-                names.setdefault(id_, name)
+            for id_, name in zip(_texts(columns["item"]), _texts(columns["name"]), strict=True):
+                if id_ and name:
+                    names.setdefault(id_, name)
     if not names and isinstance(given, str | os.PathLike):
         raise DataError(f"{table.subject} holds no names.")
     return names
@@ -48,11 +47,8 @@ def read_ids(
     ``role`` is ``"item"`` or ``"user"``, and picks the column by its usual names. The list may be empty.
     ``is_id`` tells the known ids, so that a first line such as ``Book`` is not lost as a header.
     """
-    ids: list[str] = []
-    for each in inputs_of(given):
-        with open_table(each, Layout(encoding=encoding, is_list=True, is_id=is_id)) as table:
-            ids += _listed_ids(table, role)
-    return _distinct(ids)
+    with open_tables(given, Layout(encoding=encoding, is_list=True, is_id=is_id)) as tables:
+        return _distinct([id_ for table in tables for id_ in _listed_ids(table, role)])
 
 
 def read_own_ids(
@@ -65,8 +61,8 @@ def read_own_ids(
     role = "user" if owner == "item" else "item"
     owners: list[str] = []
     ids: list[str] = []
-    for each in inputs_of(given):
-        with open_table(each, Layout(encoding=encoding, is_list=True, is_id=is_id)) as table:
+    with open_tables(given, Layout(encoding=encoding, is_list=True, is_id=is_id)) as tables:
+        for table in tables:
             named = roles_named(table.names, by_words=True) | ({"query"} & set(table.names))
             if len(table.names) > 1 and {owner, role} <= named:
                 users, items = _listed_pairs(table, user="query" if owner == "query" else None)
@@ -94,10 +90,7 @@ def _listed_ids(table: RawTable, role: str) -> list[str]:
 def _listed_pairs(table: RawTable, user: str | None) -> list[list[str]]:
     """The user in each row of data, and the item. ``user`` names the users' column if it is unusual."""
     positions = LogMatcher(table).for_log({"user": user, "value": "none", "time": "none", "event": "none"})
-    fetched = table.columns(positions)
-    columns = [
-        IdColumn(table.names[positions[role]], *as_categorical(fetched[role]).as_ids()) for role in ID_ROLES
-    ]
+    columns = id_columns(table, positions, table.columns(positions))
     is_data = data_rows(table, extra_rows_of_pairs(table, columns, {}), len(columns[0].indices))
     return [column.texts()[is_data].tolist() for column in columns]
 

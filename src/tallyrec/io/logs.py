@@ -28,7 +28,7 @@ from tallyrec.io.roles import ID_ROLES, NEWCOMER, NUMBER_ROLES, ROLES
 from tallyrec.io.row_rules import IdColumn, extra_rows_of_pairs
 from tallyrec.io.rows import Rows, joint_source, sum_edges, sum_rows
 from tallyrec.io.sources.paths import Paths
-from tallyrec.io.sources.registry import files_of, inputs_of, open_table
+from tallyrec.io.sources.registry import files_of, open_table, open_tables
 from tallyrec.io.table import Column, RawTable
 from tallyrec.io.types import Frame
 from tallyrec.messages import shown
@@ -159,8 +159,7 @@ class LogReader:
     ) -> DatasetT | None:
         """A log, or a table without users that is one person's history. None if it has no rows."""
         layout = replace(self._layout, is_list=True, is_id=is_id)
-        with ExitStack() as opened:
-            tables = [opened.enter_context(open_table(each, layout)) for each in inputs_of(given)]
+        with open_tables(given, layout) as tables:
             checked = self._checked([self._fetch_history(table) for table in tables if table.n_rows != 0])
         if not any(len(rows.arrays["item"]) for rows in checked):
             return None

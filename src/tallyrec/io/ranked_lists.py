@@ -8,16 +8,15 @@ import numpy as np
 
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
-from tallyrec.io.categorical import Categorical, as_categorical
+from tallyrec.io.categorical import as_categorical
 from tallyrec.io.columns.logs import LogMatcher
 from tallyrec.io.columns.names import normalized_name
 from tallyrec.io.numbers import parse_numbers
 from tallyrec.io.options import Layout
-from tallyrec.io.roles import ID_ROLES
-from tallyrec.io.row_rules import IdColumn, data_rows, extra_rows_of_pairs
+from tallyrec.io.row_rules import data_rows, extra_rows_of_pairs, id_columns
 from tallyrec.io.rows import without_unused
-from tallyrec.io.sources.registry import inputs_of, open_table
-from tallyrec.io.table import RawTable
+from tallyrec.io.sources.registry import open_tables
+from tallyrec.io.table import Column, RawTable
 from tallyrec.io.types import TableLike
 from tallyrec.messages import listed, shown
 
@@ -41,13 +40,12 @@ class RankedEntries:
 
 def read_ranked_lists(lists: TableLike, encoding: str | None = None) -> RankedEntries:
     """Read a table, a frame or one file. Entries that tie stay in the order in which they are listed."""
-    given, *others = inputs_of(lists)
-    if others:
-        raise DataError(f"{lists} stands for several files.", "Give the lists in one.")
-    with open_table(given, Layout(encoding=encoding, noun="table of lists")) as table:
+    with open_tables(lists, Layout(encoding=encoding, noun="table of lists")) as (table, *others):
+        if others:
+            raise DataError(f"{lists} stands for several files.", "Give the lists in one.")
         positions, order = _match_columns(table)
-        columns = {role: as_categorical(column) for role, column in table.columns(positions).items()}
-    users, items = (IdColumn(table.names[positions[role]], *columns[role].as_ids()) for role in ID_ROLES)
+        columns = table.columns(positions)
+    users, items = id_columns(table, positions, columns)
     keys = np.zeros(len(users.indices))
     if order is not None:
         keys = _ORDER_SIGNS[order] * _numbers(columns["order"], f"{table.subject}, column {shown(order)},")
@@ -92,8 +90,9 @@ def _match_columns(table: RawTable) -> tuple[dict[str, int], str | None]:
     return positions, order
 
 
-def _numbers(column: Categorical, where: str) -> np.ndarray:
+def _numbers(column: Column, where: str) -> np.ndarray:
     """Each row's number, or NaN."""
+    column = as_categorical(column)
     cells = np.fromiter(column.categories, object)
     is_number = np.array([isinstance(cell, Real) for cell in cells], bool)
     numbers = np.empty(len(cells))

@@ -17,10 +17,12 @@ import numpy as np
 from tallyrec.data.source import describe_dropped
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
+from tallyrec.io.categorical import as_categorical
 from tallyrec.io.cells import count_text
 from tallyrec.io.columns.names import roles_named
 from tallyrec.io.numbers import parse_number
-from tallyrec.io.table import RawTable, Row
+from tallyrec.io.roles import ID_ROLES
+from tallyrec.io.table import Column, RawTable, Row
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +50,15 @@ class IdColumn(NamedTuple):
     def texts(self) -> np.ndarray:
         """`text_at` for every row."""
         return np.append(self.ids.texts(), "")[self.indices]
+
+
+def id_columns(
+    table: RawTable, positions: Mapping[str, int], columns: Mapping[str, Column]
+) -> list[IdColumn]:
+    """The users and the items among a table's fetched columns."""
+    return [
+        IdColumn(table.names[positions[role]], *as_categorical(columns[role]).as_ids()) for role in ID_ROLES
+    ]
 
 
 def extra_rows_of_pairs(
@@ -87,36 +98,32 @@ def extra_rows_of_items(table: RawTable, position: int, ids: Sequence[str], rows
     The table's ``rows`` are read only if an id is in doubt.
     """
     is_known = table.input.layout.is_id or (lambda id_: False)
-    name = table.names[position]
-    headings = set()
-    if ids and _may_repeat_header(table, [name]):
-        spellings = _header_spellings(name, any_case=len(table.names) > 1)
-        headings = {row for row, id_ in enumerate(ids) if id_ in spellings and not is_known(id_)}
-        headings |= {0} if _RULED_CELL.fullmatch(ids[0]) and not is_known(ids[0]) else set()
-    labels = {row: ids[row] for row in _totals_among(ids) if not is_known(ids[row])}
-    if not headings and not labels and all(ids):
+    like_header = [row for row in _ids_like_header(table, position, ids) if not is_known(ids[row])]
+    with_word = [row for row in _totals_among(ids) if not is_known(ids[row])]
+    without_id = [row for row, id_ in enumerate(ids) if not id_]
+    if not (like_header or with_word or without_id):
         return {}
 
-    empty, header, total, has_text = np.zeros((4, len(ids)), bool)
-    amounts = np.zeros(len(ids))  # each row's numbers added up: a total's are then a sum in one column
-    for row, cells in enumerate(rows):
-        others = [*cells[:position], *cells[position + 1 :]]
-        has_text[row] = any(map(_is_text, others))
-        amounts[row] = sum(map(_amount, others))
-        if row in headings:
-            header[row] = all(
-                map(_repeats_name, others, table.names[:position] + table.names[position + 1 :])
-            )
-        elif not ids[row] and any(map(id_text, others)):
-            labels[row] = ""
-        else:
-            empty[row] = not ids[row]
-    labels = {row: label for row, label in labels.items() if not header[row]}
-    is_data = ~empty & ~header
-    is_data[list(labels)] = False
-    if is_data.any() and has_text[is_data].all():
-        total[[row for row, label in labels.items() if label and not has_text[row]]] = True
-    total[_summing_rows(labels, np.where(amounts > 0, amounts, np.nan), empty, header)] = True
+    cells = list(rows)
+    empty, header, total = np.zeros((3, len(ids)), bool)
+    empty[without_id] = [not any(map(id_text, cells[row])) for row in without_id]
+    header[like_header] = [all(map(_repeats_name, cells[row], table.names)) for row in like_header]
+    labels = {row: ids[row] for row in with_word + without_id if not empty[row] and not header[row]}
+    ordinary = [row for row in np.flatnonzero(~empty & ~header).tolist() if row not in labels]
+
+    def beside_id(row: int) -> Row:
+        return [*cells[row][:position], *cells[row][position + 1 :]]
+
+    def has_text(row: int) -> bool:
+        return any(map(_is_text, beside_id(row)))
+
+    undescribed = [row for row, label in labels.items() if label and not has_text(row)]
+    total[undescribed] = bool(undescribed and ordinary) and all(map(has_text, ordinary))
+    # Adding up every row is slow. One label amid the rows of one table is no total even if it is a sum.
+    is_repeated = len(set(labels.values())) < len(labels)
+    if labels and (is_repeated or header.any() or max(labels) > max(ordinary, default=0)):
+        amounts = np.array([_amount(beside_id(row)) for row in range(len(ids))])
+        total[_summing_rows(labels, amounts, empty, header)] = True
     return {"empty": empty, "header": header, "total": total}
 
 
@@ -139,6 +146,16 @@ def _header_spellings(name: str, any_case: bool) -> list[str]:
     """A column's name as another file's header may spell it, perhaps after a byte-order mark."""
     cases = {name, name.lower(), name.upper(), name.title()} if any_case else {name}
     return [*cases, *(f"\ufeff{quote}{case}{quote}" for case in cases for quote in ("", '"'))]
+
+
+def _ids_like_header(table: RawTable, position: int, ids: Sequence[str]) -> list[int]:
+    """The rows whose id spells its column's name, and a first row whose id is a ruled line."""
+    name = table.names[position]
+    if not ids or not _may_repeat_header(table, [name]):
+        return []
+    spellings = set(_header_spellings(name, any_case=len(table.names) > 1))
+    rows = [row for row, id_ in enumerate(ids) if id_ in spellings]
+    return [0, *rows] if _RULED_CELL.fullmatch(ids[0]) else rows
 
 
 def _repeats_name(cell: object, name: str) -> bool:
@@ -187,13 +204,15 @@ def _is_text(cell: object) -> bool:
     return isinstance(cell, list | tuple | set | np.ndarray) and len(cell) > 0
 
 
-def _amount(cell: object) -> float:
-    """The number in a cell, or 0."""
-    return _amount_in(count_text(cell))
+def _amount(cells: Row) -> float:
+    """A row's numbers added up, so that all columns are summed as one. NaN if that is not above 0."""
+    amount = sum(_number_in(count_text(cell)) for cell in cells if not _is_text(cell))
+    return amount if amount > 0 else math.nan
 
 
 @lru_cache(maxsize=1 << 12)
-def _amount_in(text: str) -> float:
+def _number_in(text: str) -> float:
+    """The number that a cell spells with either decimal mark, or 0."""
     numbers = (parse_number(text.strip("$€£¥₹% "), mark) for mark in ".,")
     return next(filter(math.isfinite, numbers), 0.0)
 

@@ -4,12 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import SupportsInt, TypeAlias
 
 import numpy as np
 
-from tallyrec.data.contexts import Contexts
-from tallyrec.data.dataset import DatasetT
+from tallyrec.data.dataset import DatasetT, with_rows
+from tallyrec.data.event_rows import EventColumn, EventRows
 from tallyrec.data.events import MAX_VALUE, Events, check_sums, occurring, renumbered, sum_pairs
 from tallyrec.data.graph import as_graph
 from tallyrec.data.source import Source, describe_dropped
@@ -34,7 +35,7 @@ class Rows:
     """One table's rows as arrays. Until `check`, a missing id is -1 and a bad value or time is NaN."""
 
     source: Source
-    ids: dict[str, Vocabulary] = field(default_factory=dict)  # by role: the users, items and any contexts
+    ids: dict[str, Vocabulary] = field(default_factory=dict)  # by role: the users, items and other labels
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # by role: indices into `ids`, or numbers
     dropped: Counter[str] = field(default_factory=Counter)  # reason -> rows
 
@@ -107,11 +108,8 @@ def _describe_fault(role: str, cell: object, parsed: float) -> str:
         return f"the count {shown(cell)} is negative"
     if MAX_VALUE < parsed < np.inf:
         return f"the count {shown(cell)} is above the limit of {MAX_VALUE:g}"
-    return (
-        "the count is missing"
-        if cell is None or str(cell) in ("", "<NA>")
-        else f"{shown(cell)} is not a finite count"
-    )
+    is_blank = cell is None or str(cell) in ("", "<NA>")
+    return "the count is missing" if is_blank else f"{shown(cell)} is not a finite count"
 
 
 def joint_source(sources: list[Source]) -> Source:
@@ -138,28 +136,29 @@ def sum_rows(
 ) -> DatasetT:
     """Join checked tables and sum them into a ``cls``. The tables give up their arrays, to save memory."""
     dropped = dict(sum((table.dropped for table in tables), Counter()))
-    users, user_indices = _join_ids(tables, "user", keep_unused_ids)
-    items, item_indices = _join_ids(tables, "item", keep_unused_ids)
+    joined = {role: _join_ids(tables, role, keep_unused_ids) for role in tables[0].ids}
     values = _concatenate(_pop(tables, "value"))
     if len(values) == 0 and not keep_unused_ids:
         raise no_interactions(source.origin, dropped)
-    users.warn_of_float_ids()
-    items.warn_of_float_ids()
+    for role, (ids, indices) in joined.items():
+        ids.warn_of_float_ids()
+        warn_of_missing_marks(source.origin, role, ids, partial(_count_rows, indices))
+    users, user_indices = joined.pop("user")
+    items, item_indices = joined.pop("item")
     pairs = sum_pairs(user_indices, item_indices, values, (len(users), len(items)))
     check_sums(pairs, users.ids, items.ids, source.origin)
-    events = None
-    if all("time" in table.arrays for table in tables):
-        events = Events(user_indices, item_indices, values, _concatenate(_pop(tables, "time")))
-        warn_of_small_times(source.origin, events.times.max(initial=-np.inf))
-    warn_of_missing_marks(source.origin, "user", users, lambda index: np.count_nonzero(user_indices == index))
-    warn_of_missing_marks(source.origin, "item", items, lambda index: np.count_nonzero(item_indices == index))
-    contexts = _contexts(tables, user_indices, item_indices, source)
-    if contexts is not None and events is None:
-        contexts = contexts.distinct()
+
+    columns = {role: EventColumn(*joined[role], source.columns[role]) for role in joined}
+    rows = EventRows(user_indices, item_indices, columns=columns)
+    if "time" in source.columns:
+        rows = Events(user_indices, item_indices, values, _concatenate(_pop(tables, "time")), columns=columns)
+        warn_of_small_times(source.origin, rows.times.max(initial=-np.inf))
     source = replace(source, used=pairs.n_pairs, merged=len(values) - pairs.n_pairs, dropped=dropped)
-    return cls(
-        users, items, pairs, events=events, source=source, event_weights=source.weights, contexts=contexts
-    )
+    return with_rows(cls(users, items, pairs, source=source, event_weights=source.weights), rows)
+
+
+def _count_rows(indices: np.ndarray, index: int) -> int:
+    return int(np.count_nonzero(indices == index))
 
 
 def sum_edges(
@@ -180,20 +179,6 @@ def _drop_self_loops(rows: Rows) -> None:
     if is_loop.any():
         rows.dropped["self-loop"] += int(is_loop.sum())
         rows.arrays = {role: array[~is_loop] for role, array in rows.arrays.items()}
-
-
-def _contexts(
-    tables: Sequence[Rows], users: np.ndarray, items: np.ndarray, source: Source
-) -> Contexts | None:
-    """The context of each joined row, if a column of them was read."""
-    if "context" not in source.columns:
-        return None
-    vocabulary, indices = _join_ids(tables, "context", keep_unused=False)
-    vocabulary.warn_of_float_ids()
-    warn_of_missing_marks(
-        source.origin, "context", vocabulary, lambda index: np.count_nonzero(indices == index)
-    )
-    return Contexts(vocabulary, users, items, indices, source.columns["context"])
 
 
 def warn_of_small_times(origin: str, latest: float) -> None:

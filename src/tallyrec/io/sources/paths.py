@@ -21,7 +21,6 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 """A file, a folder or a pattern, or several."""
 
 STDIN = Path("-")
-_GZIP_SIGNATURE = b"\x1f\x8b"
 
 
 def expand_paths(paths: Paths, suffixes: Sequence[str]) -> list[Path]:
@@ -92,9 +91,7 @@ def rereadable(path: Path) -> Iterator[Path]:
         copy = Path(folder, "input")
         with (
             nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as pipe,
-            copy.open("w+b") as file,
+            copy.open("wb") as file,
         ):
             shutil.copyfileobj(pipe, file)
-            file.seek(0)
-            is_gzip = file.read(2) == _GZIP_SIGNATURE
-        yield copy.rename(copy.with_suffix(".gz")) if is_gzip else copy
+        yield copy

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tallyrec.errors import DataError
@@ -38,10 +38,12 @@ def files_of(paths: Paths) -> list[Path]:
     return expand_paths(paths, [suffix for source in reversed(SOURCES) for suffix in source.suffixes])
 
 
-def inputs_of(given: object) -> list[object]:
-    """What to open for one argument: the files of a path, a folder or a pattern, or else itself."""
+@contextmanager
+def open_tables(given: object, layout: Layout) -> Iterator[list[RawTable]]:
+    """The tables of one argument: of each file of a path, a folder or a pattern, or else of the object."""
     files = files_of(given) if isinstance(given, str | os.PathLike) else []
-    return [*files] or [given]
+    with ExitStack() as opened:
+        yield [opened.enter_context(open_table(each, layout)) for each in [*files] or [given]]
 
 
 @contextmanager
