@@ -4,8 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from tallyrec.data.dataset import without_events
-from tallyrec.io.interactions import Interactions
+from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import NAME, AutoSettings
 from tallyrec.models.auto.trainer import AutoTrainer
@@ -74,7 +73,7 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
     ) -> AutoTrainer:
         return AutoTrainer(settings, backend, previous)
 
-    def _restore_scorer(self, state: State, data: Interactions) -> AutoScorer:
+    def _restore_scorer(self, state: State, data: Dataset) -> AutoScorer:
         taste = self._new_taste_model()
         return AutoScorer.restore(state, data, partial(taste._restore_scorer, data=data))
 

@@ -110,7 +110,7 @@ class Predictor:
 
     def _log_shares(self, evidence: Evidence, terms: np.ndarray) -> np.ndarray:
         rows = np.empty(evidence.scores.shape[1:], np.float32)
-        scratch = np.empty(rows.shape[1], np.float32)
+        scratch = np.empty_like(self._items.is_old)
         kernels.ranking_scores(evidence.scores, self._scalings, self._items, terms, rows)
         kernels.log_softmax(rows, self._items.is_old, evidence.people.histories.compressed(), scratch)
         return rows

@@ -7,8 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallyrec.data.catalogue import featured
-from tallyrec.data.dataset import Dataset
+from tallyrec.data.dataset import Dataset, featured, own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.occasions import Occasions
@@ -53,7 +52,7 @@ class Snapshot:
             raise ValueError("the events are missing")
         else:
             occasions = Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon)
-        nodes = np.arange(data.n_users) if data.is_graph else None
+        nodes = own_items(data, np.arange(data.n_users))
         return cls(taste, clock, data.pairs, occasions, featured(data), nodes, mixture)
 
     @property

@@ -1,6 +1,6 @@
 """One fit of the taste model, stepped from within AutoPF's."""
 
-from tallyrec.io.interactions import Interactions
+from tallyrec.data.dataset import Dataset
 from tallyrec.models.base import AnyModel
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
@@ -81,6 +81,6 @@ class TasteFit:
             self._trainer.finished = state.entry("finished", bool)
 
 
-def _restored(data: Interactions, threads: Threads, model: AnyModel, state: State) -> Scorer:
+def _restored(data: Dataset, threads: Threads, model: AnyModel, state: State) -> Scorer:
     scorer: Scorer = model._restore_scorer(state, data)
     return scorer

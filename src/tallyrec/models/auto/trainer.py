@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from tallyrec.data.dataset import Dataset, without_events
-from tallyrec.data.item_table import ItemTable
+from tallyrec.data.side_table import SideTable
 from tallyrec.models.auto import signals
 from tallyrec.models.auto.clock import Clock, advanced_clock, new_clock
 from tallyrec.models.auto.coefficients import Coefficients
@@ -143,7 +143,7 @@ def _window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Windo
 
 def _past(data: Dataset, threads: Threads, clock: Clock | None, settings: AutoSettings) -> Dataset | None:
     """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
-    window = _window(replace(data, item_table=ItemTable()), clock, settings)
+    window = _window(replace(data, item_table=SideTable()), clock, settings)
     return None if window is None else without_events(window.past)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, latest_time
+from tallyrec.data.dataset import Dataset, latest_time, n_edges
 from tallyrec.data.events import occurring, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import DAY, weighted
@@ -37,7 +37,7 @@ def timed_window(data: Dataset, clock: Clock, half_life: float | None) -> Window
 
 def random_window(data: Dataset, seed: int) -> Window | None:
     """Pairs held out at random, for a log that has no window in time. None if there is only one to split."""
-    if data.n_pairs < (4 if data.is_graph else 2):
+    if n_edges(data) < 2:
         return None
     past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, seed)
     return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.members import LINKS_PENALTY, damped, fit_links, for_neighbours
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
@@ -11,7 +12,7 @@ from tallyrec.models.ensemble.scorer import N_TERMS, Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.models.ensemble.user_knn import UserKnnMember
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.training.validation import held_out, held_out_edges, stream_key
+from tallyrec.training.validation import stream_key, validation_split
 
 _DEFAULT_NEIGHBOUR_WEIGHT = 1.4
 
@@ -35,15 +36,11 @@ def default_blend(plan: Plan) -> Blend:
     return Blend((*size_weights, neighbour_weight), penalty)
 
 
-def validation_mask(plan: Plan, pairs: Pairs, is_graph: bool = False) -> np.ndarray | None:
-    """Mark a tenth of the pairs of some users. None if they or the chains are too few to choose a blend."""
-    user_share = min(1.0, _MAX_VALIDATION_USERS / pairs.n_users)
-    users = np.arange(pairs.n_users)
-    key = stream_key(plan.seed, 0)
-    if is_graph:
-        mask = held_out_edges(pairs, users, 0.1 * user_share, key) & (pairs.pair_users() != pairs.indices)
-    else:
-        mask = held_out(pairs, users, user_share, 0.1, key)
+def validation_mask(plan: Plan, data: Dataset) -> np.ndarray | None:
+    """Mark a tenth of some users' `pairs_with_own_items`. None if they or the chains are too few to use."""
+    user_share = min(1.0, _MAX_VALIDATION_USERS / data.n_users)
+    split = validation_split(data, user_share, 0.1, stream_key(plan.seed, 0))
+    mask = split.held_out(pairs_with_own_items(data), np.arange(data.n_users))
     if mask.sum() < _MIN_VALIDATION_PAIRS or plan.n_chains < 2 * N_SIZES:
         return None
     return mask

@@ -43,9 +43,6 @@ class IndexedPairs:
         return ItemOrder(indptr, matrix.tocsc().data)
 
 
-Tokens = IndexedPairs
-
-
 class WarmStart(NamedTuple):
     """A chain of a previous fit, for a new chain to start from."""
 

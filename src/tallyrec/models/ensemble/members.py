@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from tallyrec.data.dataset import Dataset
-from tallyrec.data.graph import with_own_nodes
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.kernels import scores as kernels
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, damp_counts
@@ -22,14 +20,6 @@ def damped(histories: Pairs) -> Pairs:
     weights = np.empty(histories.n_pairs)
     damp_counts(histories.indptr, histories.values, weights)
     return histories.with_values(weights)
-
-
-def training_pairs(data: Dataset) -> Pairs:
-    """What the members learn from. A graph's nodes are linked to themselves.
-
-    Without that link, two nodes would look alike only through a shared neighbour, and never through an edge.
-    """
-    return with_own_nodes(data.pairs, np.arange(data.n_users)) if data.is_graph else data.pairs
 
 
 class ChainMember:

@@ -6,9 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tallyrec.io.interactions import Interactions
+from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.models.base import Model
-from tallyrec.models.ensemble.members import training_pairs
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.scorer import EnsembleScorer
 from tallyrec.models.ensemble.settings import EnsembleSettings
@@ -104,7 +103,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
     def _lists_new_items(self) -> bool:
         return True
 
-    def _restore_scorer(self, state: State, data: Interactions) -> EnsembleScorer:
+    def _restore_scorer(self, state: State, data: Dataset) -> EnsembleScorer:
         return EnsembleScorer.restore(state, data)
 
     def _report(self) -> FamilyReport:
@@ -120,10 +119,10 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         )
 
 
-def _plan(data: Interactions, threads: Threads, settings: EnsembleSettings) -> Plan:
-    return Plan.make(settings, training_pairs(data))
+def _plan(data: Dataset, threads: Threads, settings: EnsembleSettings) -> Plan:
+    return Plan.make(settings, pairs_with_own_items(data))
 
 
-def _check_memory(plan: Plan, work: str, data: Interactions, threads: Threads) -> None:
-    needed = plan.memory_needed(training_pairs(data), threads.count)
+def _check_memory(plan: Plan, work: str, data: Dataset, threads: Threads) -> None:
+    needed = plan.memory_needed(pairs_with_own_items(data), threads.count)
     require_memory(needed, work, "Use fewer chains or threads, or FastHNBF.")

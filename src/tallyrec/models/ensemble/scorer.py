@@ -8,18 +8,11 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
-from tallyrec.data.dataset import Dataset
+from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.kernels.chains import finish_scores
-from tallyrec.models.ensemble.members import (
-    ChainMember,
-    LinkMember,
-    damped,
-    fit_links,
-    for_neighbours,
-    training_pairs,
-)
+from tallyrec.models.ensemble.members import ChainMember, LinkMember, damped, fit_links, for_neighbours
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
 from tallyrec.models.ensemble.stack import ChainStack
@@ -77,7 +70,11 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
         histories: Pairs,
         pairs: Pairs,
     ) -> None:
-        """The members were fitted to ``pairs``: the training users' ``histories``, with any own items."""
+        """The members were fitted to ``pairs``: the training users' ``histories``, with any own items.
+
+        So a graph's nodes are linked to themselves. Without that link, two nodes would look alike only
+        through a shared neighbour, and never through an edge.
+        """
         self.plan = plan
         self.shares = shares
         self.blend = blend
@@ -103,7 +100,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
     @classmethod
     def restore(cls, state: State, data: Dataset) -> Self:
         """Undo `state`, checking everything. Links that a migration has left to be fitted are fitted here."""
-        pairs = training_pairs(data)
+        pairs = pairs_with_own_items(data)
         plan = state.record("plan", Plan)
         if not (0 < plan.user_prior < 1e9 and 0 < plan.item_prior < 1e9):
             raise ValueError("the priors are not positive numbers")
@@ -147,7 +144,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
         shares = [chain.with_items(item_rows) for chain in self.shares]
         links = self.links.with_items(item_rows)
         with Threads(allowed_threads()) as threads:
-            scorer = type(self)(self.plan, shares, self.blend, links, data.pairs, training_pairs(data))
+            scorer = type(self)(self.plan, shares, self.blend, links, data.pairs, pairs_with_own_items(data))
             return scorer.with_content(data, threads)
 
     def all_scores(self, histories: Pairs) -> np.ndarray:
@@ -239,7 +236,9 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
         return self.chains[0].n_factors
 
     def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        scorer = type(self)(self.plan, self.shares, self.blend, self.links, data.pairs, training_pairs(data))
+        scorer = type(self)(
+            self.plan, self.shares, self.blend, self.links, data.pairs, pairs_with_own_items(data)
+        )
         scorer.content = self.content
         return scorer
 

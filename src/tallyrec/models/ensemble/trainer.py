@@ -6,11 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
-from tallyrec.io.interactions import Interactions
 from tallyrec.models.ensemble import blending
 from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, WarmStart, run_chain
-from tallyrec.models.ensemble.members import training_pairs
 from tallyrec.models.ensemble.plan import N_SIZES, SIZE_RATIOS, Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
@@ -123,32 +122,32 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         self.sizes = sizes  # last, so that a checkpoint after Ctrl-C never has these without their blend
 
 
-def _can_validate(data: Interactions, threads: Threads, plan: Plan) -> bool:
-    pairs = training_pairs(data)
-    return blending.validation_mask(plan, pairs, data.is_graph) is not None
+def _can_validate(data: Dataset, threads: Threads, plan: Plan) -> bool:
+    return blending.validation_mask(plan, data) is not None
 
 
-def _split(data: Interactions, plan: Plan) -> tuple[Pairs, Pairs]:
+def _split(data: Dataset, plan: Plan) -> tuple[Pairs, Pairs]:
     """The pairs that the tuning chains see, and the validation pairs."""
-    pairs = training_pairs(data)
-    is_validation = blending.validation_mask(plan, pairs, data.is_graph)
+    pairs = pairs_with_own_items(data)
+    is_validation = blending.validation_mask(plan, data)
     assert is_validation is not None
     return pairs.where(~is_validation), pairs.where(is_validation)
 
 
-def _indexed_pairs(plan: Plan, is_tuning: bool, data: Interactions) -> IndexedPairs:
-    return IndexedPairs(_split(data, plan)[0] if is_tuning else training_pairs(data))
+def _indexed_pairs(plan: Plan, is_tuning: bool, data: Dataset) -> IndexedPairs:
+    return IndexedPairs(_split(data, plan)[0] if is_tuning else pairs_with_own_items(data))
 
 
-def _best_blend(data: Interactions, threads: Threads, plan: Plan, chains: list[ChainShares]) -> Blend:
+def _best_blend(data: Dataset, threads: Threads, plan: Plan, chains: list[ChainShares]) -> Blend:
     return blending.best_blend(plan, chains, *_split(data, plan), threads)
 
 
 def _scorer(
-    data: Interactions, threads: Threads, plan: Plan, shares: list[ChainShares], blend: Blend
+    data: Dataset, threads: Threads, plan: Plan, shares: list[ChainShares], blend: Blend
 ) -> EnsembleScorer:
-    links = blending.fit_links(plan, training_pairs(data), threads, thorough=True)
-    scorer = EnsembleScorer(plan, shares, blend, links, data.pairs, training_pairs(data))
+    pairs = pairs_with_own_items(data)
+    links = blending.fit_links(plan, pairs, threads, thorough=True)
+    scorer = EnsembleScorer(plan, shares, blend, links, data.pairs, pairs)
     return scorer.with_content(data, threads)
 
 

@@ -3,7 +3,8 @@
 from tallyrec.models.auto.signal import SignalTypes
 from tallyrec.models.auto.signals import activity, habit, links, taste, trend
 
-# An explanation adds them in this order. Taste must be the first that has scores.
+# An explanation adds them in this order, so those that share a part stand together. Taste must be the first
+# that has scores.
 SIGNALS: SignalTypes = (
     activity.Activity,
     trend.Trend,
