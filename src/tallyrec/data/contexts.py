@@ -24,9 +24,6 @@ class Contexts:
     def __len__(self) -> int:
         return len(self.users)
 
-    def distinct(self) -> "Contexts":
-        return self
-
     def by_user_and_context(self, n_items: int) -> tuple[Pairs, np.ndarray, np.ndarray]:
         """Distinct triples as a matrix with a row for each user and context, and the rows' two indices."""
         starts = np.flatnonzero(run_starts(self.users, self.indices))

@@ -72,7 +72,6 @@ class Dataset:
         batches: Batches = NO_BATCHES,
         unweighted: Pairs | None = None,
         is_graph: bool = False,
-        contexts: Contexts | None = None,
     ) -> None:
         item_table = item_table or SideTable()
         if names is not None:
@@ -81,12 +80,6 @@ class Dataset:
             raise DataError(f"A matrix of shape {pairs.shape} needs as many user and item ids.")
         if item_table.names is not None and len(item_table.names) != len(items):
             raise DataError(f"There are {len(item_table.names):,} names for {len(items):,} items.")
-        if contexts is not None:
-            columns = {CONTEXT: EventColumn(contexts.vocabulary, contexts.indices, contexts.column)}
-            if events is None:
-                untimed_rows = EventRows(contexts.users, contexts.items, columns=columns).distinct()
-            else:
-                events = replace(events, columns={**events.columns, **columns})
         vars(self).update(
             users=users,
             items=items,

@@ -113,6 +113,3 @@ class Features:
                 "one was read."
             )
         return replace(old, cells=np.where(is_new, new.cells, old.cells))
-
-
-ItemFeatures = Features

@@ -41,7 +41,6 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
     _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
     _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
-    _uses_contexts: ClassVar[bool] = False
 
     @abstractmethod
     def _trainer(
@@ -93,15 +92,14 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
 
     def _with_catalogue(self, data: Dataset, item_features: FeaturesLike | None) -> Dataset:
         """The data with any more features, and with the event columns and the items that the family takes."""
-        taken = ("context",) if self._uses_contexts else self._event_columns
         for name in data.event_columns:
-            if name not in taken:
+            if name not in self._event_columns:
                 logger.warning(
                     "%s ignores the %ss. To learn from them, choose a model that takes them.",
                     type(self).__name__,
                     name,
                 )
-        data = with_only_columns(data, taken)
+        data = with_only_columns(data, self._event_columns)
         if item_features is not None:
             data = as_interactions(data).with_item_features(item_features)
         return with_every_featured_item(data) if self._lists_new_items() else data
