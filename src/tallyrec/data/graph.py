@@ -24,7 +24,7 @@ def as_graph(data: DatasetT) -> DatasetT:
     """
     if data.is_graph:
         return data
-    for name in data.event_columns:
+    if name := next(iter(data.event_columns), None):
         raise DataError(f"The edges of a graph take no {name}s. Read them without.")
     nodes = data.users.union(data.items)
     directed = with_ids(data, Renumbering.between(data.users, nodes), Renumbering.between(data.items, nodes))
@@ -75,9 +75,6 @@ def both_ways(pairs: Pairs, marks: np.ndarray) -> np.ndarray:
     upper[pairs.pair_users() < pairs.indices] = marks
     reverse_places = np.argsort(pairs.indices, kind="stable")
     return np.asarray(upper | upper[reverse_places])
-
-
-with_own_nodes = Pairs.with_items
 
 
 def is_undirected(data: Dataset) -> bool:

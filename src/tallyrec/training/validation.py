@@ -62,11 +62,3 @@ class _EdgeSplit(ValidationSplit):
 def validation_split(data: Dataset, user_share: float, pair_share: float, key: int) -> ValidationSplit:
     """The split that suits the data. It is small, so it can be sent to each block of users."""
     return (_EdgeSplit if data.is_graph else ValidationSplit)(user_share, pair_share, key)
-
-
-def held_out(pairs: Pairs, users: np.ndarray, user_share: float, pair_share: float, key: int) -> np.ndarray:
-    return ValidationSplit(user_share, pair_share, key).held_out(pairs, users)
-
-
-def held_out_edges(pairs: Pairs, nodes: np.ndarray, share: float, key: int) -> np.ndarray:
-    return _EdgeSplit(1, share, key).held_out(pairs, nodes)
