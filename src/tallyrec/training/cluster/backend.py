@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Concatenate, Self
+from typing import Any, Concatenate, Self, cast
 
 import numpy as np
 from distributed import Client
@@ -90,8 +90,8 @@ class ClusterBackend(Backend):
         **keywords: Arguments.kwargs,
     ) -> Result:
         job = partial(_call_with_data, Call(function, arguments, keywords))
-        results: list[Result] = self._data_copies().run(job, self.workers.addresses[:1])
-        return results[0]
+        (result,) = self._data_copies().run(job, self.workers.addresses[:1])
+        return cast(Result, result)
 
     def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
         self._data_copies().run(function, self.workers.addresses)
@@ -169,7 +169,7 @@ def _stacked(blocks: Sequence[Pairs]) -> Pairs:
     return Pairs(indptr, indices, values, blocks[0].n_items)
 
 
-def _call_with_data(call: Call, data: Dataset, threads: Threads) -> Any:
+def _call_with_data(call: Call, data: Dataset, threads: Threads) -> object:
     return call.function(data, threads, *call.arguments, **call.keywords)
 
 

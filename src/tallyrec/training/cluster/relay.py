@@ -9,8 +9,8 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from cloudpickle import dumps, loads
 from distributed import Worker
-from distributed.protocol.pickle import dumps, loads
 
 from tallyrec.training.backend import WorkerLostError
 from tallyrec.training.cluster.workers import Workers, watched
@@ -84,7 +84,7 @@ async def _take_call(fit: str, number: int, request: bytes) -> bytes | None:
     except Exception as error:
         logger.debug("A step of the fit failed.", exc_info=True)
         answer = error
-    return bytes(dumps(answer))
+    return dumps(answer)
 
 
 def _opened(reply: bytes | None) -> object:

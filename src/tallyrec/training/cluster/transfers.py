@@ -4,15 +4,16 @@ The client keeps what it fetches in a `Spool`, and reads what it sends piece by 
 larger than the client's memory, as long as its bulk is in arrays.
 """
 
+import pickle
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 from distributed import Future
-from distributed.protocol import pickle
 
 from tallyrec.numerics.threads import spans
 from tallyrec.storage.spool import LINE_BYTES, PIECE_BYTES, Spool, as_bytes, joined_in_memory, release
@@ -45,8 +46,8 @@ class Parcel:
     def __init__(self, value: object, known: Sequence[np.ndarray] = ()) -> None:
         self._chunks: list[np.ndarray] = []
         numbers = {(array.ctypes.data, array.nbytes): number for number, array in enumerate(known)}
-        buffers: list[Any] = []
-        pickled = pickle.dumps(value, buffer_callback=buffers.append, protocol=5)
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = cloudpickle.dumps(value, buffer_callback=buffers.append, protocol=5)
         places: list[slice | int] = []
         size = 0
         for buffer in buffers:
