@@ -110,7 +110,8 @@ def test_workers_write_one_machines_file(kind, client, scan, tmp_path, monkeypat
     assert is_mapped(data.pairs.indices) and is_mapped(data.pairs.values)
     assert_same_file(model, expected, tmp_path)
     if kind != "fasthnbf":
-        assert np.shares_memory(model._scorer.pairs.indices, data.pairs.indices)
+        holder = model._scorer.snapshot if kind == "auto" else model._scorer
+        assert np.shares_memory(holder.pairs.indices, data.pairs.indices)
         assert same_table(model.recommend(), expected.recommend())
 
 

@@ -4,21 +4,13 @@ import math
 
 import numpy as np
 
+from tallyrec.numerics.machine import aligned_bytes
 from tallyrec.numerics.primitives.lanes import WIDTH
-
-LINE_BYTES = 4 * WIDTH
 
 
 def round_up(count: int, multiple: int = WIDTH) -> int:
     """The smallest multiple that is at least ``count``. By default, that makes whole vectors."""
     return -(-count // multiple) * multiple
-
-
-def aligned_bytes(size: int) -> np.ndarray:
-    """A uint8 array of zeros that starts on a cache line."""
-    memory = np.zeros(size + LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % LINE_BYTES
-    return memory[start : start + size]
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

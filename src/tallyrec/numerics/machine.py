@@ -6,9 +6,12 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from tallyrec.errors import LimitError
+
+LINE_BYTES = 64  # of a cache line
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _MAX_UNCHECKED_BYTES = 2**24  # so little is not worth asking the system about
@@ -50,6 +53,13 @@ def free_memory() -> int:
             if soft_limit != psutil.RLIM_INFINITY:
                 room.append(soft_limit - taken)
     return max(0, min(room))
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    """A uint8 array of zeros that starts on a cache line."""
+    memory = np.zeros(size + LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % LINE_BYTES
+    return memory[start : start + size]
 
 
 def require_memory(needed: float, work: str, remedy: str) -> None:

@@ -79,7 +79,7 @@ class VariationalModel(VariationalSettings, Model[VariationalSettings, Variation
             plan = shortened_for_update(plan)
         self._refuse_too_large(plan, summary, backend)
         warn_of_small_zero_exposure(plan, summary)
-        segments = backend.parts(VariationalShardFactory(plan))
+        segments = backend.segments(VariationalShardFactory(plan))
         return VariationalTrainer(plan, summary, segments, previous, backend.validation_split)
 
     def _restore_scorer(self, state: State, data: Dataset) -> VariationalScorer:

@@ -78,8 +78,6 @@ class ClusterBackend(Backend):
     def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
         return ClusterSegments(factory, self.workers, self.addresses, self._fit, self.call_each)
 
-    parts = segments
-
     def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         return WorkerTasks(self._data_copies(), prepare)
 
