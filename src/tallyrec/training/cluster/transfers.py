@@ -15,8 +15,9 @@ import cloudpickle
 import numpy as np
 from distributed import Future
 
+from tallyrec.numerics.machine import LINE_BYTES
 from tallyrec.numerics.threads import spans
-from tallyrec.storage.spool import LINE_BYTES, PIECE_BYTES, Spool, as_bytes, joined_in_memory, release
+from tallyrec.storage.spool import PIECE_BYTES, Spool, as_bytes, joined_in_memory, release
 from tallyrec.training.cluster.workers import Opaque, Workers
 
 _PIECES_AT_ONCE = 2  # one is prepared on its worker while the other travels
