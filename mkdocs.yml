@@ -39,6 +39,7 @@ plugins:
             docstring_section_style: list
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             filters: ["!^_"]
+            force_inspection: true  # the query methods are made at import
             heading_level: 3
             members_order: source
             show_bases: false
