@@ -106,9 +106,18 @@ def test_lists_lose_their_extra_rows(table):
     assert read_own_ids(own, "user") == (["ana", "bo"], ["tea", "Total"])
 
 
-def test_a_history_loses_its_extra_rows(table):
+def test_a_history_loses_its_extra_rows(table, caplog):
+    caplog.set_level("INFO")
     history = read_history(table("item,count\ntea,1\n,\nitem,count\npot,2\n"))
     assert counts(history) == {("new", "tea"): 1, ("new", "pot"): 2}
+    assert "1 header" in caplog.text
+
+
+def test_a_frames_index_names_no_user_of_a_history_and_no_id_of_a_name():
+    history = pd.DataFrame({"user": ["ana"], "item": ["tea"]}).set_index("user")
+    assert counts(read_history(history)) == {("new", "tea"): 1}
+    names = pd.DataFrame({"sku": ["T-1"], "id": ["tea"], "name": ["Tea"]}).set_index("sku")
+    assert LOG.with_names(names).names.tolist() == ["pot", "Tea"]
 
 
 def test_ranked_lists_lose_their_extra_rows_and_keep_a_rank_that_is_a_sum(table):

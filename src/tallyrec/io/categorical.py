@@ -67,8 +67,3 @@ class CategoricalBuilder:
     def build(self) -> Categorical:
         """The column of all rows so far."""
         return Categorical(list(self._code_of), np.concatenate(self._chunks))
-
-
-def LogColumns(ids: dict, numbers: dict) -> dict:
-    """Replaced by `tallyrec.io.logs.LogColumns.copy`."""
-    return ids | numbers

@@ -18,6 +18,7 @@ from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import NESTED_CELLS, ONE_A_ROW
 from tallyrec.io.errors import OptionNeededError
+from tallyrec.io.roles import ROLES
 from tallyrec.messages import option
 
 logger = logging.getLogger(__name__)
@@ -51,13 +52,13 @@ def check_kind(kind: Kind, role: str, where: str) -> None:
         raise DataError(f"{where} {NESTED_CELLS}", ONE_A_ROW)
     if kind is Kind.PERIOD:
         raise DataError(f"{where} holds {kind.value}.", "Convert them with .dt.to_timestamp() before saving.")
-    if kind in _REFUSED.get(role, _REFUSED["id"]):
+    if role in ROLES and kind in _REFUSED.get(role, _REFUSED["id"]):
         noun = {"value": "counts", "time": "times"}.get(role, "ids")
         remedy = f"Choose another column with {option(role)}"
         if noun != "ids":
             remedy += f", or read none with {option(role, 'none')}"
         raise OptionNeededError(f"{where} holds {kind.value}, which cannot be {noun}.", f"{remedy}.", [role])
-    if kind is Kind.DURATION:
+    if kind is Kind.DURATION and role == "value":
         logger.warning("%s holds durations, which count in seconds.", where)
 
 

@@ -24,7 +24,7 @@ def read_names(given: TableLike, *, encoding: str | None = None) -> dict[str, st
     Names go only to items that the data has, so a total or a repeated header among them does no harm.
     """
     names: dict[str, str] = {}
-    with open_tables(given, Layout(encoding=encoding, noun="table of names")) as tables:
+    with open_tables(given, Layout(encoding=encoding, ids_in_index=(), noun="table of names")) as tables:
         for table in tables:
             columns = table.columns(ListMatcher(table).for_names())
             for id_, name in zip(_texts(columns["item"]), _texts(columns["name"]), strict=True):

@@ -25,7 +25,7 @@ from tallyrec.io.number_texts import NumberTexts, parse_together
 from tallyrec.io.options import CellFormat, ReadOptions
 from tallyrec.io.partitions import ConstantColumn, has_user_folder, match_with_folders
 from tallyrec.io.roles import ID_ROLES, NEWCOMER, NUMBER_ROLES, ROLES
-from tallyrec.io.row_rules import IdColumn, extra_rows_of_pairs
+from tallyrec.io.row_rules import EXTRA_ROW_REASONS, ExtraRows, IdColumn, extra_rows_of_pairs
 from tallyrec.io.rows import Rows, joint_source, sum_edges, sum_rows
 from tallyrec.io.sources.paths import Paths
 from tallyrec.io.sources.registry import files_of, open_table, open_tables
@@ -119,16 +119,12 @@ def _per_row(column: Column, parsed: np.ndarray) -> np.ndarray:
     return column.per_row(parsed, np.nan) if isinstance(column, Categorical) else column
 
 
-def _extra_rows(log: LogColumns, rows: Rows) -> dict[str, np.ndarray]:
+def _extra_rows(log: LogColumns, rows: Rows) -> ExtraRows:
     """The rows that hold no data. Only the table's own columns can show that."""
     own = log.positions
     ids = [IdColumn(log.names[role], rows.ids[role], rows.arrays[role]) for role in ID_ROLES if role in own]
     numbers = {role: rows.arrays[role] for role in NUMBER_ROLES if role in own}
     return extra_rows_of_pairs(log.table, ids, numbers) if ids else {}
-
-
-class _ByRole(dict):
-    ids = numbers = property(lambda self: self)
 
 
 class LogReader:
@@ -143,38 +139,29 @@ class LogReader:
         self._layout = options.layout()
 
     def read(self, cls: type[DatasetT], paths: Paths) -> DatasetT:
-        """The log in some files, or in whatever else a source takes. A notice says how it was read."""
+        """The log in some files, or in whatever else a source takes."""
         with limited_threads(self.n_threads):
-            return _described(self._sum(cls, self._joined_rows([*files_of(paths)] or [paths])))
+            return self._sum(cls, self._joined_rows([*files_of(paths)] or [paths]), is_brief=False)
 
     def read_frame(self, cls: type[DatasetT], frame: Frame) -> DatasetT:
-        """The log in a table in memory. Notices say only what was assumed."""
-        (rows,) = self._joined_rows([frame])
-        for note in rows.source.notes:
-            logger.info("%s", note)
-        return self._sum(cls, [rows])
+        """The log in a table in memory."""
+        return self._sum(cls, self._joined_rows([frame]), is_brief=True)
 
     def read_history(
         self, cls: type[DatasetT], given: object, is_id: Callable[[str], bool] | None
     ) -> DatasetT | None:
         """A log, or a table without users that is one person's history. None if it has no rows."""
-        layout = replace(self._layout, is_list=True, is_id=is_id)
+        layout = replace(self._layout, is_list=True, is_id=is_id, ids_in_index=("item",))
         with open_tables(given, layout) as tables:
             checked = self._checked([self._fetch_history(table) for table in tables if table.n_rows != 0])
         if not any(len(rows.arrays["item"]) for rows in checked):
             return None
-        data = self._sum(cls, checked)
-        return _described(data) if tables[0].input.is_file else data
+        return self._sum(cls, checked, is_brief=not tables[0].input.is_file)
 
     def fetch(self, given: object, span: tuple[int, int] | None = None) -> LogColumns:
         """The columns of one file, or of a ``span`` of a Parquet file's rows, as a worker reads them."""
         with limited_threads(self.n_threads), open_table(given, replace(self._layout, span=span)) as table:
             return self._fetch_log(table, table)
-
-    def draft(self, given: object, span: tuple[int, int] | None = None) -> LogColumns:
-        """Replaced by `fetch`."""
-        log = self.fetch(given, span)
-        return log._replace(columns=_ByRole(log.columns))
 
     def _joined_rows(self, inputs: Sequence[object]) -> list[Rows]:
         """The checked rows of each table, read as they would be if the tables were one."""
@@ -225,12 +212,12 @@ class LogReader:
         parsed = parse_together(list(map(number_texts, logs)), self.cell_format)
         return [checked_rows(log, own, self.drop_invalid) for log, own in zip(logs, parsed, strict=True)]
 
-    def _sum(self, cls: type[DatasetT], tables: Sequence[Rows]) -> DatasetT:
+    def _sum(self, cls: type[DatasetT], tables: Sequence[Rows], is_brief: bool) -> DatasetT:
+        """Sum the rows, and log how they were read. A brief notice has only what was assumed or left out."""
         source = joint_source([rows.source for rows in tables])
-        return (sum_edges if self._layout.edges else sum_rows)(cls, tables, source)
-
-
-def _described(data: DatasetT) -> DatasetT:
-    if data.source:
-        logger.info("%s", data.source.describe())
-    return data
+        data = (sum_edges if self._layout.edges else sum_rows)(cls, tables, source)
+        assert data.source is not None
+        is_brief = is_brief and data.source.dropped.keys().isdisjoint(EXTRA_ROW_REASONS)
+        for notice in source.notes if is_brief else [data.source.describe()]:
+            logger.info("%s", notice)
+        return data

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tallyrec.errors import SettingsError
-from tallyrec.io.roles import ROLES
+from tallyrec.io.roles import ID_ROLES, ROLES
 from tallyrec.io.times import DATE_ORDERS
 from tallyrec.messages import option, shown
 from tallyrec.settings import flag
@@ -92,6 +92,7 @@ class Layout:
     is_list: bool = False  # one column is enough, and so is no row
     is_catalogue: bool = False  # a row for each item, whose cells may be lists
     is_id: Callable[[str], bool] | None = None  # whether a text is a known id, and so no header and no total
+    ids_in_index: tuple[str, ...] = ID_ROLES  # the roles that a pandas index may fill if no column does
     noun: str | None = None  # what messages call a table in memory, such as "table of names"
     span: tuple[int, int] | None = None  # the rows to read of a Parquet file
 

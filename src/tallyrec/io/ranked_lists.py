@@ -22,7 +22,6 @@ from tallyrec.messages import listed, shown
 
 logger = logging.getLogger(__name__)
 
-ListsLike = TableLike
 
 # The columns that can order a list, the surest first, each with the sign that puts the best entry lowest.
 _ORDER_SIGNS = {"rank": 1, "position": 1, "score": -1, "probability": -1, "prediction": -1}
@@ -94,7 +93,7 @@ def _numbers(column: Column, where: str) -> np.ndarray:
     """Each row's number, or NaN."""
     column = as_categorical(column)
     cells = np.fromiter(column.categories, object)
-    is_number = np.array([isinstance(cell, Real) for cell in cells], bool)
+    is_number = np.array([isinstance(cell, Real | np.bool_) for cell in cells], bool)
     numbers = np.empty(len(cells))
     numbers[is_number] = cells[is_number]
     numbers[~is_number] = parse_numbers(list(map(id_text, cells[~is_number])), None, where)

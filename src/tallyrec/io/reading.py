@@ -8,7 +8,6 @@ from tallyrec.io.interactions import Interactions, NamesLike
 from tallyrec.io.lists import read_names
 from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ColumnChoice, ReadOptions, WeightsLike
-from tallyrec.io.rows import joint_source as joint_source
 from tallyrec.io.sources.paths import Paths
 from tallyrec.io.types import TableLike
 

@@ -1,7 +1,8 @@
 """The roles that a column of a log can have.
 
 A role other than a count or a time holds labels, which every source reads as it reads ids. A new one needs a
-line here, a field of `ReadOptions` and, if it is guessed, its names in `tallyrec.io.columns.names`.
+line here, a field of `ReadOptions` and, if it is guessed, its names in `tallyrec.io.columns.names`. It then
+reaches the data set as an event column.
 """
 
 from typing import NamedTuple

@@ -26,8 +26,9 @@ from tallyrec.io.table import Column, RawTable, Row
 
 logger = logging.getLogger(__name__)
 
+EXTRA_ROW_REASONS = ("empty", "header", "total")
 ExtraRows: TypeAlias = dict[str, np.ndarray]
-"""A mask of the rows for each reason: "empty", "header" or "total". A reason without rows may be absent."""
+"""A mask of the rows for each of those reasons. A reason without rows may be absent."""
 
 _TOTAL_WORDS = ("total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "gesamtergebnis")
 TOTAL = re.compile(rf"\W*((grand|sub) ?)?({'|'.join(_TOTAL_WORDS)})( [a-z ]{{1,20}})?\W*", re.I)

@@ -5,6 +5,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.errors import SettingsError
 from tallyrec.io.interactions import Interactions, NamesLike
 from tallyrec.io.options import ReadOptions
@@ -49,10 +50,10 @@ class Scan:
         """
         return read_log(self.paths, self.options, self.names)
 
-    def _named(self, data: Interactions) -> Interactions:
+    def _named(self, data: Dataset) -> Dataset:
         """Give this scan's item names to data that a cluster's workers have read."""
         names = load_names(self.names, self.options.encoding)
-        return data if names is None else data.with_names(names)
+        return data if names is None else Interactions(**vars(data)).with_names(names)
 
 
 def scan(paths: Paths, *, names: NamesLike | None = None, **options: Any) -> Scan:

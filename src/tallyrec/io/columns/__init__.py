@@ -1,3 +1,1 @@
 """Which column of a table has which role: by the caller's choice, its name, its cells or its position."""
-
-from tallyrec.io.roles import NEWCOMER as NEWCOMER

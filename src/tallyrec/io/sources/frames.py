@@ -9,7 +9,6 @@ from tallyrec.errors import DataError
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.cells import Kind, as_float32
 from tallyrec.io.columns.names import roles_named
-from tallyrec.io.roles import ID_ROLES
 from tallyrec.io.sources.in_memory import InMemoryTable
 from tallyrec.io.table import SAMPLE_ROWS, Column, Input
 from tallyrec.io.times import seconds_from_numbers
@@ -56,7 +55,7 @@ class FrameTable(InMemoryTable):
         """The levels of a pandas index that count as columns.
 
         In a catalogue that is an index with a name. Elsewhere it is any ids that no column holds, as after
-        ``groupby``. A list or a history is one person's unless a column names its users.
+        ``groupby``.
         """
         layout = self.input.layout
         if layout.is_catalogue:
@@ -64,7 +63,7 @@ class FrameTable(InMemoryTable):
         levels = [(level, name) for level, name in enumerate(index.names) if isinstance(name, str)]
         if not levels:
             return []
-        lacking = ({"item"} if layout.is_list else set(ID_ROLES)) - roles_named(self.names, by_words=True)
+        lacking = set(layout.ids_in_index) - roles_named(self.names, by_words=True)
         return [
             index.get_level_values(at) for at, name in levels if lacking & roles_named([name], by_words=True)
         ]

@@ -54,9 +54,6 @@ class InMemoryTable(RawTable):
     def subject(self) -> str:
         return f"The {self._noun}"
 
-    def describe_column(self, position: int) -> str:
-        return f"{self.subject}'s column {shown(self.names[position])}"
-
     def locate(self, row: int, position: int) -> tuple[str, object]:
         (cell,) = self._cells(position, slice(row, row + 1))
-        return f"{self.describe_column(position)}, row {row} (from 0)", cell
+        return f"{self.subject}, column {shown(self.names[position])}, row {row} (from 0)", cell

@@ -1,7 +1,7 @@
 """The list of sources, and the way from whatever a caller gives to an open table."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -41,9 +41,9 @@ def files_of(paths: Paths) -> list[Path]:
 @contextmanager
 def open_tables(given: object, layout: Layout) -> Iterator[list[RawTable]]:
     """The tables of one argument: of each file of a path, a folder or a pattern, or else of the object."""
-    files = files_of(given) if isinstance(given, str | os.PathLike) else []
+    files: Sequence[object] = files_of(given) if isinstance(given, str | os.PathLike) else []
     with ExitStack() as opened:
-        yield [opened.enter_context(open_table(each, layout)) for each in [*files] or [given]]
+        yield [opened.enter_context(open_table(each, layout)) for each in files or [given]]
 
 
 @contextmanager

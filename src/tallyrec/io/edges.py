@@ -1,3 +1,0 @@
-"""Moved."""
-
-from tallyrec.io.rows import sum_edges  # noqa: F401

@@ -1,1 +1,0 @@
-"""Files as tables: their formats, headers and rows."""

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from tallyrec.io.sources.engine import connected  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from tallyrec.io.sources.foreign import is_model_file  # noqa: F401

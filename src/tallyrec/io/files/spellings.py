@@ -1,3 +1,0 @@
-"""Moved."""
-
-from tallyrec.io.number_texts import parse_together  # noqa: F401
