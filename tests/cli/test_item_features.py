@@ -18,7 +18,7 @@ def flag(run):
 
 def price_of(item, path):
     features = tallyrec.load(path)._fitted.data.item_table.features
-    return features.columns["price"].cells[features.items.indices([item])[0]]
+    return features.columns["price"].cells[features.vocabulary.indices([item])[0]]
 
 
 def test_fit_keeps_the_table_and_update_changes_it(run, flag, plays_file):

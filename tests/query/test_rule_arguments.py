@@ -111,7 +111,6 @@ def test_rules_on_columns_need_a_table():
         ({"boost": {99: 2, 10: 10**400}}, "1 item that the model does not have: '99'"),
         ({"deny": {"nobody": [10], 5: [10]}}, "1 list for no known user"),
         *[({"deny": [joined]}, "one by one") for joined in ("28,27", "28 27", "[28]", "28;27")],
-        ({"deny": {"tea": None}}, "1 list for no known user"),
     ],
 )
 def test_a_rule_that_may_not_do_what_was_meant_gets_a_warning(shop, rules, phrase, caplog):
@@ -125,6 +124,12 @@ def test_a_rule_that_may_not_do_what_was_meant_gets_a_warning(shop, rules, phras
 def test_a_mapping_to_anything_but_ids_is_refused_with_the_way_to_use_its_keys(shop, keyword, value):
     with pytest.raises(DataError, match=r"pass list\(mapping\)"):
         shop.recommend(0, **{keyword: {10: value}})
+
+
+@pytest.mark.parametrize("note", [None, "Green tea", {"price": 4.5}])
+def test_a_catalogue_is_refused_as_a_filter(shop, note):
+    with pytest.raises(DataError, match=r"pass list\(mapping\)"):
+        shop.recommend(0, deny={"tea": note, "pot": note})
 
 
 def test_an_empty_mapping_allows_nothing(shop, caplog):

@@ -110,13 +110,7 @@ class _FilterReader:
 
     def _of_mapping(self, mapping: Mapping[object, Ids | None]) -> PerList:
         """Only the entries of the lists that are asked for are read. None sets no rule."""
-        for owner, entries in mapping.items():
-            if not (entries is None or isinstance(entries, Iterable)):
-                raise DataError(
-                    f"{option(self.keyword)} maps {shown(owner)} to {shown(entries)}, which is no list.",
-                    f"A mapping gives each {self.ids.owner} a list of {self.ids.entry}s. "
-                    "To use its keys as ids, pass list(mapping).",
-                )
+        self._check_gives_lists(mapping)
         owners, codes = Vocabulary.encode(list(mapping))
         if (codes < 0).any():
             raise DataError(f"{option(self.keyword)} has a blank in the place of an id among its keys.")
@@ -130,6 +124,17 @@ class _FilterReader:
         columns = self._indices(id_list([id_ for vector in vectors for id_ in vector]))
         found = self._lined_up(owners, self._known_pairs(rows, columns, len(owners)))
         return found._replace(is_named=np.isin(owners.indices(self.ids.owners), codes[has_rule]))
+
+    def _check_gives_lists(self, mapping: Mapping[object, Ids | None]) -> None:
+        """Refuse a history or a catalogue, which would filter nothing."""
+        values = mapping.values()
+        has_list = any(isinstance(each, Iterable) and not isinstance(each, str | Mapping) for each in values)
+        has_number = any(not (each is None or isinstance(each, Iterable)) for each in values)
+        if has_number or not (has_list or self.ids.are_owners(list(mapping)).any()):
+            raise DataError(
+                f"A mapping in {option(self.keyword)} must give each {self.ids.owner} a list of {self.ids.entry}s.",
+                "To use its keys as ids, pass list(mapping).",
+            )
 
     def _of_table(self, table: Frame) -> PerList:
         ids = self.ids
