@@ -71,7 +71,7 @@ def test_every_form_gives_the_same_cells(form, tmp_path):
     if form in WRITERS:
         WRITERS[form](tmp_path / form)
     data = LOG.with_item_features(IN_MEMORY.get(form, tmp_path / form))
-    assert data.item_table.features.items.ids.tolist() == ["mug", "pot", "tea"]
+    assert data.item_table.features.vocabulary.ids.tolist() == ["mug", "pot", "tea"]
     np.testing.assert_equal(cells(data), READ)
 
 

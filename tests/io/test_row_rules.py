@@ -63,7 +63,7 @@ def test_a_catalogue_of_numbers_shows_its_total_by_the_sum(table, caplog):
 
 
 @pytest.mark.parametrize(
-    "row", ["Total,Total toothpaste,Acme,3,40", "Total Recall,A film,,9,1", "item,An item,,1,1"]
+    "row", ["Total,Total toothpaste,Acme,3,40", "Total Recall,,,9,1", "item,An item,,1,1"]
 )
 def test_an_item_with_an_ordinary_row_stays_whatever_it_is_called(row, table):
     assert n_items(table(f"{ITEMS}{row}\n")) == 3

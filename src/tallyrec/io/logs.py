@@ -76,7 +76,7 @@ def number_texts(log: LogColumns) -> dict[str, NumberTexts]:
     """
     table = log.table
     found = {}
-    for role in filter(log.columns.__contains__, NUMBER_ROLES):
+    for role in [role for role in NUMBER_ROLES if role in log.columns]:
         column = log.columns[role]
         if not isinstance(column, Categorical):
             texts = table.first_cells(log.positions[role]) if role == "value" and not table.is_typed else []
@@ -98,7 +98,7 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
     rows = Rows(Source(table.origin, table.form, names, ignored, notes=log.notes))
     rows.dropped["note"] = table.n_notes
     # Only `rows` holds on to a column, so that dropping rows frees it.
-    for role in filter(log.columns.__contains__, ROLES):
+    for role in [role for role in ROLES if role in log.columns]:
         if role in NUMBER_ROLES:
             rows.arrays[role] = _per_row(log.columns.pop(role), parsed[role])
         elif role != "event":
@@ -191,9 +191,8 @@ class LogReader:
         if table.input.is_file and not has_user_folder(table):
             positions = matcher.for_history(self._chosen["time"] is None, self._weights)
         elif not table.input.is_file and "user" not in roles_named(table.names, by_words=True):
-            positions = matcher.for_log(
-                {**self._chosen, "user": matcher.add_column("user") + 1}, self._weights
-            )
+            chosen = {**self._chosen, "user": matcher.add_column("user") + 1}
+            positions = matcher.for_log(chosen, self._weights)
             del positions["user"]
         if positions is None:
             return self._fetch_log(table, table)._replace(notes=())

@@ -31,7 +31,9 @@ ExtraRows: TypeAlias = dict[str, np.ndarray]
 """A mask of the rows for each of those reasons. A reason without rows may be absent."""
 
 _TOTAL_WORDS = ("total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "gesamtergebnis")
-TOTAL = re.compile(rf"\W*((grand|sub) ?)?({'|'.join(_TOTAL_WORDS)})( [a-z ]{{1,20}})?\W*", re.I)
+_WORD = rf"\W*((grand|sub) ?)?({'|'.join(_TOTAL_WORDS)})"
+_BARE_TOTAL = re.compile(rf"{_WORD}\W*", re.I)
+TOTAL = re.compile(rf"{_WORD}( [a-z ]{{1,20}})?\W*", re.I)  # also "Total sales", and the film "Total Recall"
 _RULED_CELL = re.compile(r":?[-=]{3,}:?")  # of the line below a header, as in Markdown
 _LETTER = re.compile(r"[^\W\d_]")
 
@@ -71,9 +73,9 @@ def extra_rows_of_pairs(
     with all its ids is data whatever its count.
     """
     has_no_id = reduce(np.logical_and, [column.indices < 0 for column in columns])
-    empty = (
-        reduce(np.logical_and, map(np.isnan, numbers.values()), has_no_id) if has_no_id.any() else has_no_id
-    )
+    empty = has_no_id.copy()
+    for column_of_numbers in numbers.values():
+        empty[has_no_id] &= np.isnan(column_of_numbers[has_no_id])
     if empty.all():
         return {"empty": empty}
     header = _header_rows(table, columns)
@@ -118,7 +120,7 @@ def extra_rows_of_items(table: RawTable, position: int, ids: Sequence[str], rows
     def has_text(row: int) -> bool:
         return any(map(_is_text, beside_id(row)))
 
-    undescribed = [row for row, label in labels.items() if label and not has_text(row)]
+    undescribed = [row for row, label in labels.items() if _BARE_TOTAL.fullmatch(label) and not has_text(row)]
     total[undescribed] = bool(undescribed and ordinary) and all(map(has_text, ordinary))
     # Adding up every row is slow. One label amid the rows of one table is no total even if it is a sum.
     is_repeated = len(set(labels.values())) < len(labels)
@@ -137,10 +139,10 @@ def data_rows(table: RawTable, extra: ExtraRows, n_rows: int) -> np.ndarray:
 
 
 def _may_repeat_header(table: RawTable, names: Sequence[str]) -> bool:
-    """Typed columns called a and b, or 0 and 1, may well hold those ids. So there it takes usual names."""
-    return table.has_header and (
-        not table.is_typed or all(roles_named([name], by_words=True) for name in names)
-    )
+    """Whether a row that spells these names is a header. A frame's columns a and b may well hold a and b."""
+    if not table.is_typed:
+        return table.has_header
+    return table.has_header and all(roles_named([name], by_words=True) for name in names)
 
 
 def _header_spellings(name: str, any_case: bool) -> list[str]:
