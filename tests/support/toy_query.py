@@ -6,7 +6,7 @@ from typing import Annotated
 from tallyrec.query.declarations import ItemListRequest, Length
 from tallyrec.query.ids import known_or_all
 from tallyrec.query.notes import Notes
-from tallyrec.query.rankings import item_ranking, list_length
+from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import About, Kind
 from tallyrec.query.rule_arguments import Owners, rules_of
 
@@ -32,4 +32,4 @@ class Favourites(ItemListRequest):
         pairs = data.pairs.take(users)
         pairs = pairs.where(pairs.values >= self.at_least)
         lists = rules.best_of_pairs(pairs, pairs.values, list_length(self.n, len(users), data.n_items))
-        return notes.result(item_ranking(data, "user", owners, lists))
+        return notes.result(ranking(data, "user", owners, lists))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tallyrec.cli.compare import model_names
-from tallyrec.cli.options import Seed, ThreadCount
+from tallyrec.cli.compare import model_names, models_option
+from tallyrec.cli.options import ListLength, Seed, ThreadCount
 from tallyrec.cli.output import Output
 from tallyrec.cli.reading import DataFile, FeaturesFile, ReadOptions
 from tallyrec.models.registry import BACKTESTED_MODELS
@@ -15,15 +15,7 @@ from tallyrec.models.registry import BACKTESTED_MODELS
 def backtest(
     file: DataFile,
     *,
-    models: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--models",
-            "--model",
-            metavar="NAME,...",
-            help=f"May be repeated.  [default: {','.join(BACKTESTED_MODELS)}]",
-        ),
-    ] = None,
+    models: Annotated[list[str] | None, models_option(BACKTESTED_MODELS)] = None,
     horizon: Annotated[
         float | None,
         typer.Option(metavar="DAYS", help="Length of each test window.  [default: chosen from the log]"),
@@ -31,7 +23,7 @@ def backtest(
     folds: Annotated[
         int, typer.Option(min=1, metavar="N", help="Number of windows, back from the end of the log.")
     ] = 3,
-    k: Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")] = 10,
+    k: ListLength = 10,
     per_fold: Annotated[bool, typer.Option("--per-fold", help="Add the figures of each fold.")] = False,
     item_features: FeaturesFile = None,
     seed: Seed = 0,

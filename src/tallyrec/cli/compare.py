@@ -5,43 +5,39 @@ from collections.abc import Iterable
 from typing import Annotated
 
 import typer
+from typer.models import OptionInfo
 
 from tallyrec.cli.evaluate import At, Horizon, Repeats, share_or_file
-from tallyrec.cli.options import Seed, ThreadCount
+from tallyrec.cli.options import HalfLife, ListLength, Seed, ThreadCount
 from tallyrec.cli.output import Output
 from tallyrec.cli.reading import DataFile, FeaturesFile, ReadOptions
 from tallyrec.errors import SettingsError
 from tallyrec.models.registry import COMPARED_MODELS
 
 
+def models_option(default: Iterable[str]) -> OptionInfo:
+    """The flag that names several models."""
+    text = f"May be repeated.  [default: {','.join(default)}]"
+    return typer.Option("--models", "--model", metavar="NAME,...", help=text)
+
+
 def compare(
     file: DataFile,
     *,
-    models: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--models",
-            "--model",
-            metavar="NAME,...",
-            help=f"May be repeated.  [default: {','.join(COMPARED_MODELS)}]",
-        ),
-    ] = None,
+    models: Annotated[list[str] | None, models_option(COMPARED_MODELS)] = None,
     test: Annotated[str, typer.Option(metavar="SHARE", help="The share to hold out.")] = "0.2",
     by: Annotated[str, typer.Option(metavar="random|time|user|item", help="What to hold out.")] = "random",
     at: At = None,
     horizon: Horizon = None,
     repeats: Repeats = False,
-    k: Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")] = 10,
+    k: ListLength = 10,
     search: Annotated[
         int,
         typer.Option(
             min=0, metavar="N", help="Try up to N other settings of each model on validation pairs."
         ),
     ] = 0,
-    half_life: Annotated[
-        float | None,
-        typer.Option(metavar="DAYS", help="Halve an event's weight for every so many days of age."),
-    ] = None,
+    half_life: HalfLife = None,
     item_features: FeaturesFile = None,
     seed: Seed = 0,
     threads: ThreadCount = None,

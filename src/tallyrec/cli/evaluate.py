@@ -11,7 +11,7 @@ from tallyrec.cli.console import notice
 from tallyrec.cli.fit import fit_and_report
 from tallyrec.cli.options import JsonFlag, ModelOptions
 from tallyrec.cli.output import Output, write_json
-from tallyrec.cli.reading import FeaturesFile, ReadOptions, feature_file, side_file
+from tallyrec.cli.reading import FeaturesFile, ReadOptions, feature_file, is_model_file, side_file
 from tallyrec.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def evaluate(
     if lists is not None:
         with side_file("Give the lists the header user,item,rank."):
             entries = read_ranked_lists(lists, reading.encoding)
-    is_fitted = _is_model_file(Path(file))
+    is_fitted = Path(file).suffix.lower() == ".tally" or is_model_file(file)
     model = _load_fitted(file, test_log, options) if is_fitted else options.build()
     by = (by or "random").lower()
     if by == "item" and lists is None:
@@ -180,16 +180,6 @@ def share_or_file(text: str) -> float | str:
     except ValueError:
         return text
     return number / 100 if text.endswith("%") else number
-
-
-def _is_model_file(path: Path) -> bool:
-    """A model file starts with the 64-bit length of its JSON header, which no log does."""
-    if path.suffix.lower() == ".tally":
-        return True
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return stream.read(9)[4:] == b"\0\0\0\0{"
 
 
 def _sets_up_a_model(options: ModelOptions) -> bool:

@@ -1,12 +1,10 @@
 """``tallyrec inspect``"""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from tallyrec.cli.options import JsonFlag
 from tallyrec.cli.output import Output, write_json
-from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions
+from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions, is_model_file
 from tallyrec.errors import SettingsError
 
 
@@ -22,10 +20,9 @@ def inspect(
     import numpy as np
 
     from tallyrec.data.table import Table
-    from tallyrec.io.sources.foreign import is_model_file
 
     summary: Mapping[str, object]
-    if Path(file).is_file() and os.access(file, os.R_OK) and is_model_file(Path(file)):
+    if is_model_file(file):
         if item_features is not None:
             raise SettingsError("--item-features goes with a log here. tallyrec update adds them to a model.")
         summary = _model_summary(file)
@@ -35,13 +32,13 @@ def inspect(
         write_json(summary)
         return
     # The notice has already said how the file was read.
-    facts = {fact: value for fact, value in summary.items() if fact != "read" and not isinstance(value, dict)}
-    values = np.array(list(facts.values()), object)
-    Output().write([Table({"fact": np.array(list(facts)), "value": values})])
+    rows = {name: value for name, value in summary.items() if name != "read" and not isinstance(value, dict)}
+    values = np.array(list(rows.values()), object)
+    Output().write([Table({"fact": np.array(list(rows)), "value": values})])
 
 
 def _model_summary(file: str) -> dict[str, object]:
-    """The model with the settings that differ from its defaults, and the facts of its training data."""
+    """The model with the settings that differ from its defaults, and the summary of its training data."""
     from tallyrec.models.loading import restored
     from tallyrec.storage import model_file
 

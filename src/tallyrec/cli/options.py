@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 SettingValue = int | float | bool | str | None
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by tallyrec fit.")]
+ListLength = Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")]
+HalfLife = Annotated[
+    float | None, typer.Option(metavar="DAYS", help="Halve an event's weight for every so many days of age.")
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="S", help="Seed of every random choice.")]
 ThreadCount = Annotated[
     int | None,
@@ -91,13 +95,14 @@ class ModelOptions:
 
     model: Annotated[str | None, typer.Option(metavar="NAME", help=_model_choices())] = None
     factors: Annotated[int | None, typer.Option(min=1, metavar="K", help="Number of factors.")] = None
-    seed: Seed = 0
+    seed: ListLength = Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")]
+HalfLife = Annotated[
+    float | None, typer.Option(metavar="DAYS", help="Halve an event's weight for every so many days of age.")
+]
+Seed = 0
     threads: ThreadCount = None
     max_epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Most epochs to run.")] = None
-    half_life: Annotated[
-        float | None,
-        typer.Option(metavar="DAYS", help="Halve an event's weight for every so many days of age."),
-    ] = None
+    half_life: HalfLife = None
     taste: Annotated[
         str | None, typer.Option(metavar="NAME", help="With --model auto, the model that learns taste.")
     ] = None

@@ -1,5 +1,6 @@
 """The options that say how to read a log, and the files that come with it."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -177,6 +178,13 @@ def _is_dataset(file: str) -> bool:
     if is_word and not Path(file).exists() and get_close_matches(file.lower(), DATASET_NAMES):
         raise DataError(f"There is no file {file}, and the data sets are {', '.join(DATASET_NAMES)}.")
     return False
+
+
+def is_model_file(file: str) -> bool:
+    """Whether an argument that may name a log or a model names a model."""
+    from tallyrec.io.sources import foreign
+
+    return Path(file).is_file() and os.access(file, os.R_OK) and foreign.is_model_file(Path(file))
 
 
 def input_files(*sources: str | Path | None) -> list[Path]:

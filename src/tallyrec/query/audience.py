@@ -15,7 +15,7 @@ from tallyrec.query.declarations import Audience
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.ids import known_or_all
 from tallyrec.query.notes import Notes
-from tallyrec.query.rankings import list_length, user_ranking
+from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
 from tallyrec.query.rule_arguments import Owners, rules_of
 from tallyrec.query.rules import Rules, Seen
@@ -40,8 +40,10 @@ def audience(request: Audience, whole_fit: Fitted) -> Result:
     n = list_length(request.n, len(items), data.n_users)
     rules = rules_of(request, data, Owners(owners, items), notes)
     lists = best_users(fit, items, n, rules)
-    names = None if data.names is None else data.names[items]
-    return notes.result(user_ranking(data, "item", owners, lists, names, fit.scorer.scores_are_probabilities))
+    table = ranking(
+        data, "item", owners, lists, "user", are_probabilities=fit.scorer.scores_are_probabilities
+    )
+    return notes.result(table)
 
 
 def best_users(fit: Fitted, items: np.ndarray, n: int, rules: Rules) -> Lists:

@@ -25,7 +25,7 @@ from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import histories_of
 from tallyrec.query.ids import known_indices, known_or_all, pair_indices
 from tallyrec.query.notes import Notes
-from tallyrec.query.rankings import item_ranking, list_length, user_ranking
+from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
 from tallyrec.query.rule_arguments import Owners, rules_of
 from tallyrec.query.scorer import UserBatch
@@ -41,7 +41,7 @@ def similar_items(request: SimilarItems, fit: Fitted) -> Result:
     rules = rules_of(request, data, Owners(owners, items), notes)
     n = list_length(request.n, len(items), data.n_items)
     lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
-    return notes.result(item_ranking(data, "query", owners, lists))
+    return notes.result(ranking(data, "query", owners, lists))
 
 
 def similar_users(request: SimilarUsers, fit: Fitted) -> Result:
@@ -49,7 +49,7 @@ def similar_users(request: SimilarUsers, fit: Fitted) -> Result:
     data = fit.data
     users = known_or_all(data.users, request.users, "user")
     lists = fit.user_profiles.nearest(users, list_length(request.n, len(users), data.n_users), fit.n_threads)
-    return Result(user_ranking(data, "query", data.users.ids[users], lists))
+    return Result(ranking(data, "query", data.users.ids[users], lists, "user"))
 
 
 def predict(request: Predict, whole_fit: Fitted) -> Result:
@@ -98,7 +98,7 @@ def explain(request: Explain, fit: Fitted) -> Result:
 def top_items(request: TopItems, fit: Fitted) -> Result:
     """Each factor's largest items."""
     lists = fit.factor_lists(list_length(request.n, fit.loadings.n_distinct_factors, fit.data.n_items))
-    return Result(item_ranking(fit.data, "factor", np.arange(len(lists.items)) + 1, lists))
+    return Result(ranking(fit.data, "factor", np.arange(len(lists.items)) + 1, lists))
 
 
 def _is_history(user: object) -> bool:

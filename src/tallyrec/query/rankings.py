@@ -19,25 +19,30 @@ def list_length(n: object, n_lists: int, longest: int) -> int:
     return length
 
 
-def item_ranking(
+def ranking(
     data: Dataset,
     key: str,
     owners: np.ndarray,
     lists: Lists,
-    cold: np.ndarray | None = None,
+    entry: str = "item",
+    *,
     are_probabilities: bool = False,
+    cold: np.ndarray | None = None,
 ) -> Table:
-    """A row for each listed item. ``owners`` fills the column ``key``; it and ``cold`` go by list."""
+    """A row for each listed ``entry``, an item or a user, with the name of the row's item if it has one.
+
+    ``owners``, which fills the column ``key``, and ``cold`` go by list.
+    """
     rows, places = np.nonzero(lists.items >= 0)
-    items = lists.items[rows, places]
+    entries = lists.items[rows, places]
     columns = {
         key: owners[rows],
-        "item": data.items.ids[items],
+        entry: (data.items if entry == "item" else data.users).ids[entries],
         "rank": places + 1,
         "score": lists.scores[rows, places],
     }
-    if data.names is not None:
-        columns["name"] = data.names[items]
+    if data.names is not None and "item" in columns:
+        columns["name"] = data.names[entries if entry == "item" else data.items.indices(owners)[rows]]
     if are_probabilities:
         columns["probability"] = columns["score"].copy()
     if cold is not None:
@@ -45,24 +50,4 @@ def item_ranking(
     return Table(columns)
 
 
-def user_ranking(
-    data: Dataset,
-    key: str,
-    owners: np.ndarray,
-    lists: Lists,
-    names: np.ndarray | None = None,
-    are_probabilities: bool = False,
-) -> Table:
-    """The same for lists of users. ``names`` are those of the ``owners``."""
-    rows, places = np.nonzero(lists.items >= 0)
-    columns = {
-        key: owners[rows],
-        "user": data.users.ids[lists.items[rows, places]],
-        "rank": places + 1,
-        "score": lists.scores[rows, places],
-    }
-    if names is not None:
-        columns["name"] = names[rows]
-    if are_probabilities:
-        columns["probability"] = columns["score"].copy()
-    return Table(columns)
+item_ranking = ranking  # LEFTOVER

@@ -16,7 +16,7 @@ from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import candidates_of, histories_of
 from tallyrec.query.ids import find, id_list, known_indices, refuse_file
 from tallyrec.query.notes import Notes
-from tallyrec.query.rankings import item_ranking, list_length
+from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
 from tallyrec.query.rule_arguments import Owners, rules_of
 from tallyrec.query.rules import Rules, Seen
@@ -65,7 +65,9 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
         n = list_length(request.n, len(indices), int(own.user_degrees().max(initial=1)))
         lists = fit.rerank(indices, own, n, rules)
     marks = is_cold if request.cold_start else None
-    table = item_ranking(data, "user", owners, lists, marks, fit.scorer.scores_are_probabilities)
+    table = ranking(
+        data, "user", owners, lists, are_probabilities=fit.scorer.scores_are_probabilities, cold=marks
+    )
     if request.interval is not None:
         bounds = PredictInterval(table["user"], table["item"], interval=request.interval).answer(fit).table
         columns = {name: table[name] for name in table.columns}
@@ -92,7 +94,14 @@ def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
     lists = _with_cold_starts(fit, fit.rank_batch(batch, n, rules.among(~is_cold)), is_cold, rules)
     n_cold_starts = _n_cold_starts(is_cold, rules)
     marks = is_cold if n_cold_starts else None
-    table = item_ranking(data, "user", histories.users, lists, marks, fit.scorer.scores_are_probabilities)
+    table = ranking(
+        data,
+        "user",
+        histories.users,
+        lists,
+        are_probabilities=fit.scorer.scores_are_probabilities,
+        cold=marks,
+    )
     return notes.result(table, n_cold_starts)
 
 
