@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from tallyrec.errors import TallyrecError
+from tallyrec.numerics.machine import aligned_bytes
 
 PIECE_BYTES = 2**22
-LINE_BYTES = 64  # of a cache line
 _MAX_BYTES_IN_MEMORY = 2**20  # so little is not worth a file
 _MAPPED_AT_ONCE = 2**21  # reading one page can map its neighbours, up to a huge page
 
@@ -51,8 +51,7 @@ class Spool:
 
 def joined_in_memory(pieces: Iterable[np.ndarray], size: int) -> np.ndarray:
     """The ``size`` bytes of all the pieces, as one uint8 array that starts on a cache line."""
-    memory = np.empty(size + LINE_BYTES, np.uint8)
-    content = memory[-memory.ctypes.data % LINE_BYTES :][:size]
+    content = aligned_bytes(size)
     first = 0
     for piece in pieces:
         content[first : first + len(piece)] = piece

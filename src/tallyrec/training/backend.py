@@ -74,8 +74,6 @@ class Backend:
         """Make a segment of the fit in each process, from its block of users."""
         return SingleSegment(factory, self._data.pairs, self.threads)
 
-    parts = segments
-
     def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         """Get ready for tasks that share ``prepare(data)``, which each process works out once."""
         return ThreadTasks(prepare(self._data), self.threads)
