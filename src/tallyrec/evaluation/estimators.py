@@ -6,16 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from importlib.util import find_spec
 from typing import TypeAlias
 
-import numpy as np
-
-from tallyrec.data.dataset import Dataset
-from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.graph import as_graph
-from tallyrec.data.recency import DAY
-from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import SettingsError
 from tallyrec.evaluation.als import ALS
 from tallyrec.evaluation.rankers import POPULARITY
+from tallyrec.evaluation.simulation import timed_listening_log
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.models.registry import model_class
 
@@ -83,23 +78,14 @@ def warm_up(model: Estimator) -> None:
     """Fit a tiny copy of the model to toy data, so that compiling and loading kernels is not timed."""
     switched_off = {name: None for name in ("half_life", "horizon", "callback") if name in model.get_params()}
     toy = with_settings(model, {**switched_off, **model._toy_settings})
+    log = timed_listening_log(n_listeners=60, n_artists=60, n_weeks=16)
     model_logger = logging.getLogger("tallyrec.models")
     level = model_logger.level
     model_logger.setLevel(logging.ERROR)  # warnings about the toy would mislead
     try:
-        toy.fit(as_graph(_toy_log()) if isinstance(toy, Model) and toy._needs_graph else _toy_log())
+        toy.fit(as_graph(log) if isinstance(toy, Model) and toy._needs_graph else log)
     finally:
         model_logger.setLevel(level)
-
-
-def _toy_log() -> Dataset:
-    """A few months of events among a few dozen users and items. Every week has new pairs and repeats."""
-    n_ids = 40
-    n_events = 1200
-    users, items = np.random.default_rng(0).integers(n_ids, size=(2, n_events), dtype=np.int32)
-    events = Events(users, items, np.ones(n_events, np.float32), np.linspace(0, 120 * DAY, n_events))
-    ids = Vocabulary(np.arange(n_ids))
-    return Dataset(ids, ids, sum_pairs(users, items, events.values, (n_ids, n_ids)), events=events)
 
 
 def _by_default_label(models: list[Estimator]) -> dict[str, Estimator]:

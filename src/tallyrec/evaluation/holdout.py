@@ -108,7 +108,7 @@ def line_up(
         raise SettingsError(
             f"Give either {option('drop_seen', True)} or {option('repeats', True)}, not both."
         )
-    if test.pairs.n_pairs == 0:
+    if test.n_pairs == 0:
         raise DataError("The test set is empty. Hold out a larger share of the data.")
     warn_of_contexts(test)
     hold_out, pairs = _matched(train, test)
