@@ -2,10 +2,7 @@
 
 import itertools
 import os
-import shutil
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO, Self, TypeAlias
 
 import numpy as np
@@ -17,12 +14,13 @@ from tallyrec.data.dataset import own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.io.inputs import DataLike
 from tallyrec.models.base import AnyModel
-from tallyrec.models.loading import load
+from tallyrec.models.loading import load, restored
 from tallyrec.models.registry import DEFAULT_MODEL, model_class
 from tallyrec.query.fitted import fitted
 from tallyrec.query.rankings import list_length
 from tallyrec.query.scorer import UserBatch
 from tallyrec.query.similarity import outside_item_profiles
+from tallyrec.storage import model_file
 from tallyrec.training.loop import Callback
 
 __all__ = ["Recommender"]
@@ -245,12 +243,8 @@ class Recommender:
         """
         if isinstance(file, str | os.PathLike):
             self.model.save(file)
-            return
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model")
-            self.model.save(path)
-            with path.open("rb") as saved:
-                shutil.copyfileobj(saved, file)
+        else:
+            file.write(model_file.to_bytes(self.model._as_saved()))
 
     @classmethod
     def load(cls, fileobj_or_path: str | os.PathLike[str] | BinaryIO) -> Self:
@@ -270,10 +264,8 @@ class Recommender:
         """
         if isinstance(fileobj_or_path, str | os.PathLike):
             return cls(load(fileobj_or_path))
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model")
-            path.write_bytes(fileobj_or_path.read())
-            return cls(load(path))
+        origin = getattr(fileobj_or_path, "name", "The open file")
+        return cls(restored(model_file.from_bytes(fileobj_or_path.read(), origin), origin))
 
 
 def _unchanged_items(items: np.ndarray, item_users: Pairs, training: Pairs) -> np.ndarray:
