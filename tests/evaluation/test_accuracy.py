@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.listening import listening_log
 
 import tallyrec
 from tallyrec import Interactions, TallyrecError, evaluate, split
 from tallyrec.evaluation import accuracy
 from tallyrec.evaluation.holdout import line_up
 from tallyrec.evaluation.rankers import Popularity
-from tallyrec.evaluation.simulation import listening_log
 
 
 def log(**histories):

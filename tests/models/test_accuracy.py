@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.listening import listening_log
 
 import tallyrec
-from tallyrec.evaluation.simulation import listening_log, timed_listening_log
+from tallyrec.evaluation.simulation import timed_listening_log
 from tallyrec.models.ensemble.chain import Sampler
 from tallyrec.models.hnbf.items import Items
 from tallyrec.models.powerlaw import em

@@ -1,13 +1,12 @@
-"""Made-up listening logs, for trying tallyrec without data of one's own.
+"""A made-up listening log, for trying tallyrec without data of one's own.
 
-They are drawn from none of the models. As in real logs, taste and fame decide *whom* a listener plays, while
+It is drawn from none of the models. As in real logs, taste and fame decide *whom* a listener plays, while
 *how often* is mostly noise with a heavy tail: many artists are tried once, and a few are played for weeks.
 """
 
 import itertools
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.recency import DAY
@@ -29,29 +28,10 @@ _SECOND_WORDS = (
 _START = 1_735_689_600  # 2025-01-01, in seconds since 1970
 
 
-def listening_log(n_listeners: int = 2000, n_artists: int = 1200, seed: int = 0) -> Interactions:
-    """Play counts of at most 1,600 invented bands, each named with its main genre."""
-    rng = np.random.default_rng(seed)
-    styles, affinity, fame = _scene(rng, n_listeners, n_artists)
-
-    # Sorting by weight over an exponential draw samples artists without replacement.
-    preference = np.argsort(-affinity * fame / rng.exponential(size=affinity.shape), axis=1)
-    n_played = np.ceil(rng.lognormal(np.log(35), 0.6, n_listeners))
-    listeners, ranks = np.nonzero(np.arange(n_artists) < n_played[:, None])
-    artists = preference[listeners, ranks]
-
-    activity = rng.lognormal(np.log(20), 0.8, n_listeners)
-    noise = rng.lognormal(0, 1.5, len(artists))
-    plays = 1 + rng.poisson(activity[listeners] * np.sqrt(affinity[listeners, artists]) * noise)
-
-    matrix = coo_array((plays, (listeners, artists)), shape=affinity.shape)
-    return Interactions.from_matrix(matrix).with_names(_band_names(rng, styles))
-
-
 def timed_listening_log(
     n_listeners: int = 1000, n_artists: int = 600, n_weeks: int = 26, seed: int = 0
 ) -> Interactions:
-    """Dated sessions of plays, with trends and repeats.
+    """Dated sessions of plays of at most 1,600 invented bands, with trends and repeats.
 
     Each band releases one record, which draws listeners for some weeks. In a session a listener either picks
     a band by taste and by its fame that week, or goes back to one that they played lately.

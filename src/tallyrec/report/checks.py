@@ -10,13 +10,14 @@ from tallyrec.query.capabilities import HasPairRates
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.scorer import UserBatch
 
+_N_REPLICAS = 20
 _MAX_CELLS = 6 * 10**7  # users times items in a replica; larger data is sampled by user
 _BLOCK_CELLS = 2**21  # drawn at once, which bounds memory
 _N_BINS = 2**15  # one for each value of a positive float32's top 16 bits
 _LOG_SCALES = (-60.0, 60.0)  # the range in which the rates' common factor is sought
 
 
-def replicated_degrees(state: Fitted, n_replicas: int = 20) -> tuple[dict[str, np.ndarray], int]:
+def replicated_degrees(state: Fitted) -> tuple[dict[str, np.ndarray], int]:
     """Compare the degrees of the training data with those of replicas that the model draws.
 
     A replica gives the same users each item with the model's probability. Rates that are only relative are
@@ -29,11 +30,11 @@ def replicated_degrees(state: Fitted, n_replicas: int = 20) -> tuple[dict[str, n
     users = _checked_users(state)
     observed = Degrees.of(pairs.take(users))
     scale = _matching_scale(state, rates, users, observed.users.sum()) if rates.rates_are_relative else 1.0
-    user_degrees = np.zeros((n_replicas, len(users)), np.int64)
-    item_degrees = np.zeros((n_replicas, pairs.n_items), np.int64)
+    user_degrees = np.zeros((_N_REPLICAS, len(users)), np.int64)
+    item_degrees = np.zeros((_N_REPLICAS, pairs.n_items), np.int64)
     for rows, batch in _blocks(state, users):
         probabilities = -np.expm1(-scale * rates.pair_rates(batch))
-        for replica in range(n_replicas):
+        for replica in range(_N_REPLICAS):
             drawn = rng.random(probabilities.shape, np.float32) < probabilities
             user_degrees[replica, rows] = np.count_nonzero(drawn, axis=1)
             item_degrees[replica] += np.count_nonzero(drawn, axis=0)
