@@ -2,13 +2,13 @@
 
 import copy
 import pickle
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.checkpoints import every_checkpoint
 from support.samples import same_table
 from support.shop import START, quick_auto, shop
 
@@ -17,7 +17,6 @@ from tallyrec.errors import ModelFileError, SettingsError
 from tallyrec.query.explanations import part_totals
 from tallyrec.storage import archive
 from tallyrec.storage.arrays import State
-from tallyrec.training.checkpoints import Checkpoints
 
 LOG = shop(n_days=127)
 PAST = LOG[LOG["time"] < START + pd.Timedelta(days=113)]
@@ -154,17 +153,8 @@ def test_an_inconsistent_file_is_refused(auto, tmp_path):
             tallyrec.load(tmp_path / "m.tally")
 
 
-def test_resuming_after_any_step_equals_never_stopping(auto, tmp_path, monkeypatch):
-    copies = []
-    save = Checkpoints.save
-
-    def keep(self, *state):
-        save(self, *state)
-        copies.append(shutil.copy(self.path, tmp_path / str(len(copies))))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", keep)
-        quick_auto().fit(PAST, checkpoint=tmp_path / "c", checkpoint_every=0)
+def test_resuming_after_any_step_equals_never_stopping(auto, tmp_path):
+    copies = every_checkpoint(quick_auto(), PAST, tmp_path)
     assert len(copies) > 8
     for path in copies:
         resumed = quick_auto(n_threads=1).fit(PAST, checkpoint=path, resume=True)

@@ -2,12 +2,12 @@
 
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from support.checkpoints import every_checkpoint
 from support.samples import same_table
 from support.shop import START, quick_auto
 from support.toy_signal import Sequel
@@ -17,7 +17,6 @@ from tallyrec.errors import ModelFileError
 from tallyrec.models.auto import signals
 from tallyrec.models.auto.signal import Feature, Signal
 from tallyrec.query.explanations import part_totals
-from tallyrec.training.checkpoints import Checkpoints
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "format-2" / "auto.tally"
 
@@ -137,16 +136,8 @@ def test_it_follows_updates_removals_and_new_items(with_toy, plugged_in):
     assert 0 < larger.predict(0, -1)[0] < 1
 
 
-def test_it_follows_checkpoints(with_toy, plugged_in, tmp_path, monkeypatch):
-    copies, save = [], Checkpoints.save
-
-    def keep(self, *state):
-        save(self, *state)
-        copies.append(shutil.copy(self.path, tmp_path / str(len(copies))))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", keep)
-        quick_auto().fit(PAST, checkpoint=tmp_path / "c", checkpoint_every=0)
+def test_it_follows_checkpoints(with_toy, plugged_in, tmp_path):
+    copies = every_checkpoint(quick_auto(), PAST, tmp_path)
     for path in (copies[1], copies[-4], copies[-1]):
         resumed = quick_auto().fit(PAST, checkpoint=path, resume=True)
         assert same_table(everything(resumed), everything(with_toy))

@@ -1,13 +1,12 @@
 """Items that have features and no events, in EnsemblePF and in AutoPF."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from support.checkpoints import every_checkpoint
 from support.models import make
 from support.samples import same_table
 
@@ -17,7 +16,6 @@ from tallyrec.models.ensemble import content_neighbours
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.fitted import fitted
-from tallyrec.training.checkpoints import Checkpoints
 
 N_GROUPS = 4
 N_ITEMS = 80
@@ -189,17 +187,8 @@ def test_an_explanation_adds_up_for_a_history_with_new_items(featured, item):
     assert featured.explain(history, item)["contribution"].sum() == pytest.approx(score, rel=1e-3)
 
 
-def test_a_fit_with_features_resumes_from_its_checkpoints(featured, kind, tmp_path, monkeypatch):
-    copies = []
-    save = Checkpoints.save
-
-    def keep(self, *state):
-        save(self, *state)
-        copies.append(shutil.copy(self.path, tmp_path / str(len(copies))))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", keep)
-        make(kind).fit(LOG, item_features=ITEMS, checkpoint=tmp_path / "fit", checkpoint_every=0)
+def test_a_fit_with_features_resumes_from_its_checkpoints(featured, kind, tmp_path):
+    copies = every_checkpoint(make(kind), LOG, tmp_path, item_features=ITEMS)
     for path in (copies[1], copies[-2], copies[-1]):
         resumed = make(kind, n_threads=1).fit(LOG, item_features=ITEMS, checkpoint=path, resume=True)
         assert same_table(resumed.recommend(allow=NEW), featured.recommend(allow=NEW))

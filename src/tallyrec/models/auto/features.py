@@ -93,11 +93,10 @@ class Features:
     def evidence(self, people: People) -> Evidence:
         """The people's user features, and their scores for every item."""
         n_people, n_items = people.histories.shape
-        scores = np.empty((len(self.names.scores), n_people, round_up(n_items)), np.float32)
-        scores[:, :, n_items:] = 0
-        given = (rows for signal in self.signals if signal.SCORES for rows in signal.scores(people))
-        for padded, rows in zip(scores, given, strict=True):
-            padded[:, :n_items] = rows[:, :n_items]
+        given = [rows for signal in self.signals if signal.SCORES for rows in signal.scores(people)]
+        scores = np.zeros((len(self.names.scores), n_people, round_up(n_items)), np.float32)
+        for number in range(len(scores)):
+            scores[number, :, :n_items] = given[number][:, :n_items]
         if people.nodes is not None:  # a node suits its own history best, and would take the others' share
             with_node = np.flatnonzero(people.nodes >= 0)
             scores[:, with_node, people.nodes[with_node]] = 0
@@ -114,4 +113,6 @@ def _named(declared: Iterable[tuple[type[Signal], Sequence[Feature]]]) -> dict[s
 
 
 def _joined(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
+    if len(columns) == 1:
+        return np.ascontiguousarray(columns[0], np.float32)
     return np.concatenate(columns, axis=1, dtype=np.float32) if columns else np.empty((n_rows, 0), np.float32)
