@@ -57,24 +57,31 @@ def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.
     return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
 
 
+def generic_operation(signature_for: Callable[..., object]) -> Callable[[Emitter], Kernel]:
+    """Turn ``emit(builder, *operands)`` into a function that kernels call without the builder.
+
+    ``signature_for`` takes the types of a call's arguments, which Numba then converts to the signature's.
+    """
+
+    def decorate(emit: Emitter) -> Kernel:
+        @wraps(emit)  # Numba takes the name and the parameters from here, and skips the first parameter
+        def definition(typing_context: object, *given: types.Type) -> tuple[object, Emitter]:
+            return signature_for(*given), _lowering(emit)
+
+        return intrinsic(definition)
+
+    return decorate
+
+
 def operation(result: types.Type, *operands: types.Type) -> Callable[[Emitter], Kernel]:
-    """Turn ``emit(builder, *operands)`` into a function that kernels call without the builder."""
-    return lambda emit: _intrinsic(emit, lambda given: result(*operands))
+    """A `generic_operation` with one signature."""
+    return generic_operation(lambda *given: result(*operands))
 
 
 def lanewise(result: types.Type = LANES) -> Callable[[Emitter], Kernel]:
     """An `operation` on vectors. A scalar operand is broadcast first."""
-    return lambda emit: _intrinsic(_broadcasting(emit), lambda given: _signature(result, given))
-
-
-def _intrinsic(emit: Emitter, signature_for: Callable[[Iterable[types.Type]], object]) -> Kernel:
-    """Register ``emit`` with Numba. ``signature_for`` takes the types of a call's arguments."""
-
-    @wraps(emit)  # Numba takes the name and the parameters from here, and skips the first parameter
-    def definition(typing_context: object, *given: types.Type) -> tuple[object, Emitter]:
-        return signature_for(given), _lowering(emit)
-
-    return intrinsic(definition)
+    decorate = generic_operation(lambda *given: _signature(result, given))
+    return lambda emit: decorate(_broadcasting(emit))
 
 
 def _lowering(emit: Emitter) -> Emitter:

@@ -24,6 +24,7 @@ from tallyrec.numerics.primitives.codegen import (
     WIDTH,
     broadcast,
     call_llvm,
+    generic_operation,
     lanewise,
     operation,
     shuffle,
@@ -154,9 +155,9 @@ def _store(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value, vector: ir.
     builder.store(vector, _address(builder, start, offset, FLOATS), align=4)
 
 
-@operation(types.void, types.voidptr, types.int64)
-def _prefetch(builder: ir.IRBuilder, start: ir.Value, n_bytes: ir.Value) -> None:
-    pointer = builder.gep(start, [n_bytes])
+@generic_operation(lambda start, offset: types.void(types.CPointer(start.dtype), types.int64))
+def _prefetch(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value) -> None:
+    pointer = _address(builder, start, offset, ir.IntType(8))
     # The three numbers mean: for reading, into every level of cache, as data.
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
@@ -199,4 +200,4 @@ def store(array: np.ndarray, offset: int, vector: Lanes) -> None:
 @inlined
 def prefetch(array: np.ndarray, offset: int) -> None:
     """Ask for a cache line that will be needed soon."""
-    _prefetch(array.ctypes, offset * array.itemsize)
+    _prefetch(array.ctypes, offset)
