@@ -22,7 +22,6 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
-from tallyrec.io.interactions import Interactions
 from tallyrec.io.logs import LogColumns, LogReader, checked_rows, number_texts
 from tallyrec.io.number_texts import parse_together
 from tallyrec.io.rows import Rows, joint_source, no_interactions, warn_of_missing_marks, warn_of_small_times
@@ -65,7 +64,7 @@ class WholeScanSource(LocalSource):
     def __init__(
         self,
         scan: Scan,
-        read: Callable[[Scan], Interactions],
+        read: Callable[[Scan], Dataset],
         with_catalogue: Callable[[Dataset], Dataset],
         spool: Spool,
     ) -> None:
@@ -173,7 +172,7 @@ class ScanSource:
         if self._ids is None:
             no_pairs = Pairs.empty(len(users), len(items))
             last_time = max(times, default=None)
-            data = Interactions(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
+            data = Dataset(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
             self.data = self._with_catalogue(self.scan._named(data))
             self._ids = users, items
         warn_of_missing_marks(source.origin, "user", users, lambda index: summary.user_rows[index])
