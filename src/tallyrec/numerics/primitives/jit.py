@@ -45,6 +45,14 @@ def inlined(function: Kernel) -> Kernel:
     return register_jitable(**_INLINED)(function)
 
 
+def inlined_early(function: Kernel) -> Kernel:
+    """An `inlined` function that is copied before it is optimized, which takes longer to compile.
+
+    Use it for a loop whose length only the caller knows. LLVM would otherwise unroll it for any length.
+    """
+    return register_jitable(inline="always", **_NO_RUNTIME)(function)
+
+
 def inlined_on_floats(function: Kernel) -> Kernel:
     """An `inlined` function that compiles only if its first argument is a C-contiguous float32 array."""
 

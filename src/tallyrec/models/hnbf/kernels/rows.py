@@ -6,7 +6,7 @@ None for the length that the default number of factors gives, and Numba compiles
 
 import numpy as np
 
-from tallyrec.numerics.primitives.jit import inlined
+from tallyrec.numerics.primitives.jit import inlined, inlined_early
 from tallyrec.numerics.primitives.lanes import (
     WIDTH,
     Lanes,
@@ -73,7 +73,7 @@ def four_sums(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
     return fold_quarters(fold_halves(a, c), fold_halves(b, d))
 
 
-@inlined
+@inlined_early
 def four_dots(user: np.ndarray, items: np.ndarray, starts: Four, length: int) -> Lanes:
     """The inner products of one row with four rows of ``items``, as `four_sums`."""
     r0, r1, r2, r3 = starts
@@ -93,7 +93,7 @@ def add_to(array: np.ndarray, offset: int, vector: Lanes) -> None:
     store(array, offset, load(array, offset) + vector)
 
 
-@inlined
+@inlined_early
 def prefetch_four(array: np.ndarray, starts: Four, length: int) -> None:
     """Ask the cache for four rows."""
     r0, r1, r2, r3 = starts
