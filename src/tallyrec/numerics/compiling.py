@@ -74,7 +74,7 @@ class _CachedKernel:
         except OSError as error:  # from the cache, and so before the kernel ran
             self._stop_caching(error)
             return self._dispatcher(*arguments)
-        if len(self._dispatcher.signatures) > self._n_signatures:
+        if len(self._dispatcher.overloads) > self._n_signatures:
             self._record_checksum(folder)
         return result
 
@@ -90,7 +90,7 @@ class _CachedKernel:
         self._is_checked = True
 
     def _record_checksum(self, folder: Path) -> None:
-        self._n_signatures = len(self._dispatcher.signatures)
+        self._n_signatures = len(self._dispatcher.overloads)
         with suppress(OSError):  # the next process then compiles again
             if not self._matches_checksum(folder):
                 (folder / f"{self._name}.crc").write_bytes(self._checksum(folder))

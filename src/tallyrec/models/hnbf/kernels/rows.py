@@ -73,7 +73,7 @@ def four_sums(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
     return fold_quarters(fold_halves(a, c), fold_halves(b, d))
 
 
-@inlined_early
+@inlined
 def four_dots(user: np.ndarray, items: np.ndarray, starts: Four, length: int) -> Lanes:
     """The inner products of one row with four rows of ``items``, as `four_sums`."""
     r0, r1, r2, r3 = starts
