@@ -95,11 +95,7 @@ class ModelOptions:
 
     model: Annotated[str | None, typer.Option(metavar="NAME", help=_model_choices())] = None
     factors: Annotated[int | None, typer.Option(min=1, metavar="K", help="Number of factors.")] = None
-    seed: ListLength = Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")]
-HalfLife = Annotated[
-    float | None, typer.Option(metavar="DAYS", help="Halve an event's weight for every so many days of age.")
-]
-Seed = 0
+    seed: Seed = 0
     threads: ThreadCount = None
     max_epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Most epochs to run.")] = None
     half_life: HalfLife = None
