@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import tallyrec
 from tallyrec import DataError
+from tallyrec.data.tokens import tokenized
 
 COLUMNS = {
     "item": ["tea", "pot", "mug"],
@@ -147,7 +148,8 @@ def test_an_item_without_a_row_has_blank_cells_and_no_tokens():
     assert table.feature_columns()["brand"].cells.tolist() == ["", "Acme", "Acme"]  # jam, pot, tea
     tokens = table.tokens()
     assert tokens.user_degrees()[0] == 0
-    words = {table.token_labels()[token][1] for token in tokens.block(2, 3).indices}
+    labels = tokenized(table.feature_columns(), 3).labels
+    words = {labels[token][1] for token in tokens.block(2, 3).indices}
     assert words == {"acme", "drink", "green", "loose", "leaves", "hand", "picked", "4.5", "2024-01-02"}
 
 

@@ -106,6 +106,15 @@ def test_lists_lose_their_extra_rows(table):
     assert read_own_ids(own, "user") == (["ana", "bo"], ["tea", "Total"])
 
 
+@pytest.mark.parametrize("title", ["Sale items\n\n", "# Exported: 2024-01-05\n# Source: the shop\n"])
+def test_titles_above_a_list(title, write):
+    assert read_ids(write(f"{title}item,title,note\ntea,Tea,new\npot,Pot,old\n")) == ["tea", "pot"]
+
+
+def test_comments_above_a_list_with_one_known_name(write):
+    assert read_ids(write("# Exported: 2024-01-05\nitem,note\ntea,new\npot,old\n")) == ["tea", "pot"]
+
+
 def test_a_history_loses_its_extra_rows(table, caplog):
     caplog.set_level("INFO")
     history = read_history(table("item,count\ntea,1\n,\nitem,count\npot,2\n"))

@@ -9,8 +9,6 @@ from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 
 CHUNK_ROWS = 1 << 16  # rows that are Python objects at one time
-NESTED_CELLS = "holds lists or records, such as several items in one cell."
-ONE_A_ROW = "Give each a row of its own."
 
 
 class Categorical(NamedTuple):
@@ -46,6 +44,12 @@ def as_categorical(column: Categorical | np.ndarray) -> Categorical:
     return column
 
 
+def nested_cells_error(where: str) -> DataError:
+    """The error for a column whose cells are not single values."""
+    finding = f"{where} holds lists or records, such as several items in one cell."
+    return DataError(finding, "Give each a row of its own.")
+
+
 class CategoricalBuilder:
     """Encodes a column a chunk of rows at a time. ``where`` names the column in errors."""
 
@@ -60,7 +64,7 @@ class CategoricalBuilder:
         try:
             unseen = [cell for cell in dict.fromkeys(cells) if cell not in code_of]
         except TypeError:  # a cell is not hashable
-            raise DataError(f"{self._where} {NESTED_CELLS}", ONE_A_ROW) from None
+            raise nested_cells_error(self._where) from None
         code_of.update(zip(unseen, range(len(code_of), len(code_of) + len(unseen)), strict=True))
         self._chunks.append(np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells)))
 

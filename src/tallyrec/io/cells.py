@@ -16,7 +16,7 @@ import numpy as np
 
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
-from tallyrec.io.categorical import NESTED_CELLS, ONE_A_ROW
+from tallyrec.io.categorical import nested_cells_error
 from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.roles import ROLES
 from tallyrec.messages import option
@@ -49,7 +49,7 @@ _REFUSED = {
 def check_kind(kind: Kind, role: str, where: str) -> None:
     """Refuse a column that cannot play its role, and say in what unit durations count."""
     if kind is Kind.NESTED:
-        raise DataError(f"{where} {NESTED_CELLS}", ONE_A_ROW)
+        raise nested_cells_error(where)
     if kind is Kind.PERIOD:
         raise DataError(f"{where} holds {kind.value}.", "Convert them with .dt.to_timestamp() before saving.")
     if role in ROLES and kind in _REFUSED.get(role, _REFUSED["id"]):

@@ -1,6 +1,7 @@
 """Interactions from files."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from os import PathLike
 
 from tallyrec.data.event_weights import EventWeights
@@ -78,33 +79,9 @@ def read(
     >>> tallyrec.read("plays.csv", value="none", time="none").source.columns
     {'user': 'user', 'item': 'item'}
     """
-    options = ReadOptions(
-        user=user,
-        item=item,
-        value=value,
-        time=time,
-        event=event,
-        context=context,
-        weights=weights,
-        edges=edges,
-        sep=sep,
-        header=header,
-        skip=skip,
-        quotes=quotes,
-        sheet=sheet,
-        encoding=encoding,
-        decimal=decimal,
-        date_order=date_order,
-        drop_invalid=drop_invalid,
-        n_threads=n_threads,
-    )
-    return read_log(paths, options, names)
-
-
-def read_log(paths: Paths, options: ReadOptions, names: NamesLike | None) -> Interactions:
-    """`read`, with its options in one object."""
-    reader = LogReader(options)
-    names = load_names(names, options.encoding)  # first, so that a fault in them costs no wait for the log
+    arguments = locals()
+    reader = LogReader(ReadOptions(**{field.name: arguments[field.name] for field in fields(ReadOptions)}))
+    names = load_names(names, encoding)  # first, so that a fault in them costs no wait for the log
     data = reader.read(Interactions, paths)
     return data if names is None else data.with_names(names)
 

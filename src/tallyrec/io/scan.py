@@ -9,7 +9,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.errors import SettingsError
 from tallyrec.io.interactions import Interactions, NamesLike
 from tallyrec.io.options import ReadOptions
-from tallyrec.io.reading import load_names, read_log
+from tallyrec.io.reading import load_names, read
 from tallyrec.io.sources.paths import Paths
 
 
@@ -48,7 +48,7 @@ class Scan:
         >>> tallyrec.scan("*.csv").read()
         Interactions(6 users, 6 items, 14 pairs, with times)
         """
-        return read_log(self.paths, self.options, self.names)
+        return read(self.paths, names=self.names, **vars(self.options))
 
     def _named(self, data: Dataset) -> Dataset:
         """Give this scan's item names to data that a cluster's workers have read."""

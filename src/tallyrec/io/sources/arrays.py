@@ -36,9 +36,8 @@ class ArrayTable(InMemoryTable):
         array = self._arrays[position]
         return Kind.NESTED if array.ndim > 1 else _KINDS.get(array.dtype.kind, Kind.OTHER)
 
-    def _converted(self, position: int, role: str) -> Column | None:
+    def _converted(self, position: int, role: str, kind: Kind) -> Column | None:
         array = self._arrays[position]
-        kind = self._kind(position)
         if kind is Kind.OTHER:
             return None
         if role == "value":

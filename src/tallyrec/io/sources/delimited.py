@@ -171,6 +171,8 @@ class _Score(NamedTuple):
 
 def _detect_separator(head: Sequence[str], layout: Layout) -> str:
     """The separator that reveals a header, or else splits the most rows into the same number of fields."""
+    if layout.is_list:  # its separator has to split every line, which a comment would prevent
+        head = [line for line in head if not line.startswith("# ")]
     scores = {sep: score for sep in _SEPARATORS if (score := _score(head, sep, layout))}
     candidates = {sep: score for sep, score in scores.items() if sep != " "}  # a space is the last resort
     with_header = [sep for sep, score in candidates.items() if score.n_names >= 2]

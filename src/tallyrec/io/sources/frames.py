@@ -82,14 +82,13 @@ class FrameTable(InMemoryTable):
         return list(map(id_text, series.to_list()))
 
     def _kind(self, position: int) -> Kind:
-        series = self._series[position]
-        if series.dtype.is_numeric():
+        dtype = self._series[position].dtype
+        if dtype.is_numeric():
             return Kind.NUMBER
-        return Kind.NESTED if series.dtype.is_nested() else _KINDS.get(_type_name(series), Kind.OTHER)
+        return Kind.NESTED if dtype.is_nested() else _KINDS.get(type(dtype).__name__, Kind.OTHER)
 
-    def _converted(self, position: int, role: str) -> Column | None:
+    def _converted(self, position: int, role: str, kind: Kind) -> Column | None:
         series = self._series[position]
-        kind = self._kind(position)
         if role == "value" and kind is Kind.DURATION:
             return as_float32(series.to_numpy() / np.timedelta64(1, "s"))
         if role == "value":
@@ -98,6 +97,8 @@ class FrameTable(InMemoryTable):
             return seconds_from_numbers(_floats(series))
         if role == "time":
             return _floats(series.dt.timestamp("us")) / 1e6 if _type_name(series) == "Datetime" else None
+        if kind is not Kind.NUMBER:
+            return None
         # NumPy would round integers that have gaps or more than 64 bits.
         is_exact = series.dtype.is_integer() and "128" not in _type_name(series) and not series.null_count()
         return Categorical.of_array(series.to_numpy()) if is_exact or series.dtype.is_float() else None

@@ -28,7 +28,7 @@ class InMemoryTable(RawTable):
     def _kind(self, position: int) -> Kind:
         return Kind.OTHER
 
-    def _converted(self, position: int, role: str) -> Column | None:
+    def _converted(self, position: int, role: str, kind: Kind) -> Column | None:
         """A column for a role, or None if it has to be read cell by cell."""
         return None
 
@@ -39,8 +39,9 @@ class InMemoryTable(RawTable):
         return {role: self._column(position, role) for role, position in positions.items()}
 
     def _column(self, position: int, role: str) -> Column:
-        check_kind(self._kind(position), role, self.describe_column(position))
-        if (column := self._converted(position, role)) is not None:
+        kind = self._kind(position)
+        check_kind(kind, role, self.describe_column(position))
+        if (column := self._converted(position, role, kind)) is not None:
             return column
         builder = CategoricalBuilder(self.describe_column(position))
         for first in range(0, self.n_rows, CHUNK_ROWS):

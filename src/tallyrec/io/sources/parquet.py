@@ -98,7 +98,7 @@ class ParquetTable(RawTable):
             check_kind(self._kind(position), role, self.describe_column(position))
         with self._view() as view:
             return {
-                role: self._numbers(view, role, at) if role in NUMBER_ROLES else self._labels(view, at)
+                role: self._numbers(view, role, at) if role in NUMBER_ROLES else self._categorical(view, at)
                 for role, at in positions.items()
             }
 
@@ -157,16 +157,6 @@ class ParquetTable(RawTable):
         if sql_type.startswith("DECIMAL"):
             return Categorical([Decimal(str(text)) for text in texts.categories], texts.codes)
         return texts
-
-    def _labels(self, view: Relation, position: int) -> Categorical:
-        """A column of ids. Small integers without gaps are encoded in NumPy, which is quicker than a join."""
-        column = f"c{position}"
-        if self._types[position] in _INTEGERS and view.n_rows:
-            query = f"SELECT count({column}), min({column}), max({column}) FROM file"
-            count, low, high = view.connection.execute(query).fetchall()[0]
-            if count == view.n_rows and low >= 0 and high < min(4 * count, 2**31):
-                return Categorical.of_array(view.array(f"{column}::INTEGER", np.int32))
-        return self._categorical(view, position)
 
     def _numbers(self, view: Relation, role: str, position: int) -> Column:
         """A column of values or times: as numbers if its type allows, and otherwise as text to parse."""
