@@ -13,7 +13,8 @@ from support.processes import serving, wait_until
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
-# The tutorial has a test of its own, and tests/test_examples.py runs the API reference.
+# The tutorial and the recipes have tests of their own, tests/test_examples.py runs the API reference, and the
+# benchmarks need real data.
 NOT_RUN_HERE = {"tutorial.md", "reference.md", "benchmarks.md", "architecture.md"}
 PAGES = [ROOT / "README.md", *sorted(page for page in DOCS.glob("*.md") if page.name not in NOT_RUN_HERE)]
 
@@ -71,3 +72,10 @@ def test_the_tutorial_runs_as_written(reader):
     printed = reader.printed
     assert "\nnew,autopf," in printed and "user,item,rank,score,probability" in printed
     assert re.search(r"\['(gloves|tulip bulbs|watering can|secateurs|compost|seed tray)'", printed)
+
+
+def test_the_recipes_show_the_toys_that_the_tests_plug_in():
+    blocks = re.findall(r"^```py\n(.*?)^```", (DOCS / "architecture.md").read_text("utf-8"), re.S | re.M)
+    toys = ["support/toy_query.py", "support/toy_signal.py", "io/test_plugged_source.py"]
+    for block, toy in zip(blocks, toys, strict=True):
+        assert block in (ROOT / "tests" / toy).read_text("utf-8")
