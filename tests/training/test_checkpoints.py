@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.checkpoints import every_checkpoint
 from support.models import make
 from support.samples import labelled, same_table, tastes
 
@@ -10,23 +11,8 @@ import tallyrec
 from tallyrec.errors import ModelFileError, SettingsError
 from tallyrec.storage import archive
 from tallyrec.storage.arrays import State
-from tallyrec.training.checkpoints import Checkpoints
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-def every_checkpoint(model, data, folder, monkeypatch):
-    """Fit, keeping a copy of the checkpoint after each step."""
-    copies, save = [], Checkpoints.save
-
-    def keep(self, *state):
-        save(self, *state)
-        copies.append(shutil.copy(self.path, folder / f"{len(copies)}.checkpoint"))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", keep)
-        model.fit(data, checkpoint=folder / "c", checkpoint_every=0)
-    return copies
 
 
 def assert_same_fit(found, expected):
@@ -35,8 +21,8 @@ def assert_same_fit(found, expected):
         np.testing.assert_array_equal(found.history[name], expected.history[name])
 
 
-def test_resuming_after_any_step_equals_never_stopping(kind, data, model, tmp_path, monkeypatch):
-    copies = every_checkpoint(make(kind), data, tmp_path, monkeypatch)
+def test_resuming_after_any_step_equals_never_stopping(kind, data, model, tmp_path):
+    copies = every_checkpoint(make(kind), data, tmp_path)
     for path in {*copies[:2], *copies[::3], *copies[-13:]}:
         assert_same_fit(make(kind).fit(data, checkpoint=path, resume=True), model)
 
@@ -49,9 +35,9 @@ def test_resuming_after_any_step_equals_never_stopping(kind, data, model, tmp_pa
         ("ensemble", {"n_chains": 9, "n_sweeps": 6}),
     ],
 )
-def test_validation_pairs_stay_held_out_across_a_resume(kind, settings, tmp_path, monkeypatch):
+def test_validation_pairs_stay_held_out_across_a_resume(kind, settings, tmp_path):
     data, model = labelled(tastes(600, 150)), make(kind, **settings)
-    copies = every_checkpoint(model, data, tmp_path, monkeypatch)
+    copies = every_checkpoint(model, data, tmp_path)
     assert kind == "ensemble" or np.isfinite(model.history["validation"]).any()
     for path in copies[:: 1 if kind == "ensemble" else 2]:
         assert_same_fit(make(kind, **settings).fit(data, checkpoint=path, resume=True), model)

@@ -63,10 +63,6 @@ class Features:
     name_column: str | None = None  # the column that can also name the ids
     side: str = "item"  # or "user"
 
-    @property
-    def items(self) -> Vocabulary:
-        return self.vocabulary
-
     def where(self, keep: np.ndarray) -> "Features":
         """The rows marked in ``keep``."""
         columns = {name: column.take(np.flatnonzero(keep)) for name, column in self.columns.items()}
