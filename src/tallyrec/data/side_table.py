@@ -80,15 +80,8 @@ class SideTable:
         return self._indexes[name]
 
     def tokens(self) -> Pairs | None:
-        """Ids by tokens, with values of 1, or None if no id has a feature.
-
-        Tokens are numbered afresh for each table. `token_labels` lines up those of two.
-        """
+        """Ids by tokens, numbered afresh for each table and with values of 1. None if no id has a feature."""
         return None if self._tokens is None else self._tokens.pairs
-
-    def token_labels(self) -> list[tuple[str, str]]:
-        """Each token's column, and its category, entry, word or range."""
-        return [] if self._tokens is None else self._tokens.labels
 
     @cached_property
     def _indexes(self) -> dict[str, ColumnIndex]:
