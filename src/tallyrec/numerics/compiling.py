@@ -121,29 +121,21 @@ def _source_digest(folder: Path, options: str) -> str:
     return digest.hexdigest()[:8]
 
 
-class _CompileNotice(event.Listener):
-    """Explains the wait, once, when Numba first compiles one of this package's kernels."""
+class _CompilationListener(event.Listener):
+    """Explains the first wait for a kernel, and lets Ctrl-C end a compilation on a thread of a pool."""
 
-    logged = False
+    has_logged = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.logged and started.data["dispatcher"].py_func.__module__.startswith("tallyrec."):
-            self.logged = True
+        if started.kind == "numba:run_pass":
+            stop_if_abandoned()
+        elif not self.has_logged and started.data["dispatcher"].py_func.__module__.startswith("tallyrec."):
+            self.has_logged = True
             log.info("Compiling kernels for this machine; later runs reuse them.")
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-class _AbandonedCompile(event.Listener):
-    """Lets Ctrl-C end a compilation on a thread of a pool, between two of Numba's passes."""
-
-    def on_start(self, started: event.Event) -> None:
-        stop_if_abandoned()
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
-event.register("numba:run_pass", _AbandonedCompile())
+event.register("numba:compile", _CompilationListener())
+event.register("numba:run_pass", _CompilationListener())

@@ -18,13 +18,6 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return aligned_bytes(4 * math.prod(shape)).view(np.float32).reshape(shape)
 
 
-def aligned_copy(array: np.ndarray) -> np.ndarray:
-    """A float32 copy that starts on a cache line."""
-    copy = aligned_zeros(*array.shape)
-    copy[...] = array
-    return copy
-
-
 def padded(matrix: np.ndarray) -> np.ndarray:
     """An aligned copy of a (rows, K) matrix, with zero columns that round K up to whole vectors."""
     rows = aligned_zeros(len(matrix), round_up(matrix.shape[1]))

@@ -37,6 +37,15 @@ def _replace_worst(scores: np.ndarray, items: np.ndarray, size: int, score: floa
 
 
 @inlined
+def _sort(scores: np.ndarray, items: np.ndarray, size: int) -> None:
+    """Sort a heap of ``size`` entries, with its best entry first."""
+    for last in range(size - 1, 0, -1):
+        score, item = scores[last], items[last]
+        scores[last], items[last] = scores[0], items[0]
+        _replace_worst(scores, items, last, score, item)
+
+
+@inlined
 def _contains(ascending: np.ndarray, value: int) -> bool:
     """Binary search."""
     low = 0
@@ -169,12 +178,7 @@ def offer_scores(
 def sort_lists(scores: np.ndarray, items: np.ndarray) -> None:
     """Heapsort each list, which puts its best entry first."""
     for u in range(len(scores)):
-        for last in range(scores.shape[1] - 1, 0, -1):
-            score = scores[u, last]
-            item = items[u, last]
-            scores[u, last] = scores[u, 0]
-            items[u, last] = items[u, 0]
-            _replace_worst(scores[u], items[u], last, score, item)
+        _sort(scores[u], items[u], scores.shape[1])
 
 
 @inlined
@@ -255,10 +259,7 @@ def greedy_lists(
                     continue
                 if (not allowed[0][u] or _in_row(allowed[1], allowed[2], u, item)) and _has_room(caps, item):
                     _replace_worst(keys, places, size, key, j)
-            for last in range(size - 1, 0, -1):
-                key, place = keys[last], places[last]
-                keys[last], places[last] = keys[0], places[0]
-                _replace_worst(keys, places, last, key, place)
+            _sort(keys, places, size)
             for place in places[:size]:
                 if place < 0 or length == n:
                     break

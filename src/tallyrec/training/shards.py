@@ -8,10 +8,9 @@ from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
 from tallyrec.numerics.layout import aligned_zeros
 from tallyrec.numerics.sparse import move_rows
-from tallyrec.numerics.threads import Threads, balanced_spans, spans
+from tallyrec.numerics.threads import Threads, spans
 
 Arguments = ParamSpec("Arguments")
 Argument = TypeVar("Argument")
@@ -29,28 +28,16 @@ class Shard(Protocol):
 ShardT = TypeVar("ShardT", bound=Shard, covariant=True)
 
 
-class ShardFactory(Protocol[ShardT]):
-    """Makes a family's shards."""
-
-    def make(self, pairs: Pairs, first_user: int, n_shards: int) -> ShardT:
-        """One of a process's ``n_shards`` shards, for the users from index ``first_user`` on."""
-
-
 class ThreadShards(Generic[ShardT]):
-    """One shard for each thread, of the users from index ``first_user`` on. Results come in user order.
+    """Consecutive shards, at most one for each thread. Results come in user order.
 
     A shard either adds to a full copy of the item statistics, or keeps rows for its own items only. In a
     long-tailed catalogue those are few, and they are merged into one copy after each step.
     """
 
-    def __init__(
-        self, factory: ShardFactory[ShardT], pairs: Pairs, threads: Threads, first_user: int = 0
-    ) -> None:
-        runs = balanced_spans(pairs.indptr, threads.count)
+    def __init__(self, shards: Sequence[ShardT], threads: Threads) -> None:
         self.threads = threads
-        self.shards = [
-            factory.make(pairs.block(first, stop), first_user + first, len(runs)) for first, stop in runs
-        ]
+        self.shards = shards
         self._own_items = [shard.own_items for shard in self.shards if shard.own_items is not None]
         self._stack = aligned_zeros(0)
         self._statistics: list[np.ndarray] = []  # what each shard adds to

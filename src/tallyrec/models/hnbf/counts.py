@@ -6,7 +6,7 @@ import numpy as np
 
 from tallyrec.models.hnbf.kernels import soft_counts
 from tallyrec.numerics.layout import aligned_zeros, round_up
-from tallyrec.storage.arrays import Arrays, copy_into
+from tallyrec.storage.arrays import Arrays
 
 
 class Counts:
@@ -41,7 +41,3 @@ class Counts:
     def state(self) -> Arrays:
         """The arrays that a checkpoint keeps."""
         return {"counts": self.counts, "weights": self.weights}
-
-    def resume(self, arrays: Arrays) -> None:
-        """Take up a saved `state`."""
-        copy_into(self.state(), arrays)

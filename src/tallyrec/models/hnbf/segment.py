@@ -13,7 +13,7 @@ from tallyrec.models.hnbf.plan import Plan
 from tallyrec.models.hnbf.posterior import cold_posterior
 from tallyrec.models.hnbf.shard import Shard
 from tallyrec.models.hnbf.warm_start import WarmStart
-from tallyrec.storage.arrays import Arrays, State, prefixed, unprefixed
+from tallyrec.storage.arrays import Arrays, State, copy_into, prefixed, unprefixed
 from tallyrec.storage.spool import concatenated
 from tallyrec.training.peers import Peers
 from tallyrec.training.shards import ThreadShards
@@ -174,7 +174,7 @@ class Segment:
         """Take up a saved `state`."""
         item_arrays = unprefixed("items", state.arrays)
         if self._warm_start is not None and "sweeps" in state.header:
-            self._warm_start.resume(item_arrays)
+            copy_into(self._warm_start.state(), item_arrays)
         else:
             self._warm_start = None
             self.items = Items.resumed(self.plan, self.peers, state.number("exposure_mean"), item_arrays)

@@ -193,12 +193,10 @@ class Shard:
 
     def resume(self, arrays: Arrays) -> None:
         """Take up a saved `state`."""
-        if "posterior" not in arrays:
-            self.counts.resume(arrays)
-            return
-        self._counts = None
-        placeholder = interleaved_zeros(self.pairs.n_users, self.plan.n_factors)
-        self._users = Users(self.plan, self.pairs, placeholder, exposure=0.0)
-        if "zeros.factors" in arrays:
-            self.users.zero_factors = ZeroFactors.initial(self.pairs.n_users, self.plan)
+        if "posterior" in arrays:  # the warm start is over
+            self._counts = None
+            placeholder = interleaved_zeros(self.pairs.n_users, self.plan.n_factors)
+            self._users = Users(self.plan, self.pairs, placeholder, exposure=0.0)
+            if "zeros.factors" in arrays:
+                self.users.zero_factors = ZeroFactors.initial(self.pairs.n_users, self.plan)
         copy_into(self.state(), arrays)

@@ -10,14 +10,14 @@ from tallyrec.models.hnbf.segment import Segment
 from tallyrec.models.hnbf.shard import Shard
 from tallyrec.models.hnbf.summary import DataSummary
 from tallyrec.numerics.layout import round_up
-from tallyrec.numerics.threads import Threads
+from tallyrec.numerics.threads import Threads, balanced_spans
 from tallyrec.training.peers import Peers
 from tallyrec.training.shards import ThreadShards
 
 
 @dataclass(frozen=True)
 class VariationalShardFactory:
-    """The `SegmentFactory` and the `ShardFactory` of one plan."""
+    """The `SegmentFactory` of one plan."""
 
     plan: Plan
 
@@ -27,12 +27,13 @@ class VariationalShardFactory:
 
     def make_segment(self, pairs: Pairs, first_user: int, threads: Threads, peers: Peers) -> Segment:
         """The segment for the users from index ``first_user`` on."""
-        return Segment(self.plan, ThreadShards(self, pairs, threads, first_user), peers)
-
-    def make(self, pairs: Pairs, first_user: int, n_shards: int) -> Shard:
-        """One of a process's ``n_shards`` shards, for the users from index ``first_user`` on."""
-        user_indices = first_user + np.arange(pairs.n_users)
-        return Shard(self.plan, pairs, user_indices, self._is_compact(n_shards))
+        runs = balanced_spans(pairs.indptr, threads.count)
+        is_compact = self._is_compact(len(runs))
+        shards = [
+            Shard(self.plan, pairs.block(first, stop), first_user + np.arange(first, stop), is_compact)
+            for first, stop in runs
+        ]
+        return Segment(self.plan, ThreadShards(shards, threads), peers)
 
     def memory_needed(self, pairs: Pairs | DataSummary, n_shards: int, n_segments: int = 1) -> float:
         """The bytes that one of a fit's ``n_segments`` processes takes beyond its data."""

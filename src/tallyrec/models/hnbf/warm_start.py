@@ -13,7 +13,7 @@ from tallyrec.models.hnbf.scorer import VariationalScorer
 from tallyrec.models.hnbf.shard import Shard, Sweep
 from tallyrec.numerics.layout import aligned_zeros, interleaved, round_up
 from tallyrec.numerics.threads import spans
-from tallyrec.storage.arrays import Arrays, copy_into
+from tallyrec.storage.arrays import Arrays
 from tallyrec.training.peers import Peers
 from tallyrec.training.shards import ThreadShards
 from tallyrec.training.trainer import PreviousFit
@@ -59,11 +59,6 @@ class WarmStart:
     def state(self) -> Arrays:
         """The arrays that a checkpoint keeps. All but the totals have a row for each own item."""
         return self.items.state() | {"totals": self.totals}
-
-    def resume(self, arrays: Arrays) -> None:
-        """Take up a saved `state`. `share` must follow."""
-        self.items.resume(arrays)
-        copy_into({"totals": self.totals}, arrays)
 
     def share(self) -> None:
         """Get from their owners the weights that the next sweep reads."""

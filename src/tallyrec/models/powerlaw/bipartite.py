@@ -10,7 +10,7 @@ from tallyrec.data.events import renumbered
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.chain import Chain
 from tallyrec.models.powerlaw.draws import Draws, RunningSums, mean_weights, row_length
-from tallyrec.models.powerlaw.em import Mode
+from tallyrec.models.powerlaw.em import Mode, mode_shapes
 from tallyrec.models.powerlaw.scorer import PowerLawScorer
 from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.variant import Variant
@@ -76,7 +76,8 @@ class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
     def scorer(
         self, chains: Sequence[Chain], sums: Sequence[RunningSums], rows: np.ndarray, threads: Threads
     ) -> PowerLawScorer:
-        shapes = None if self.is_sampling else _as_mode(chains[0]).profile_shapes()
+        mode = chains[0]
+        shapes = None if self.is_sampling else mode_shapes(mode.r, mode.beta, mode.gamma.sum(axis=0))
         scorer = PowerLawScorer(*mean_weights(sums, rows.shape[1], self.observed, shapes), Draws(rows))
         scorer.user_factors = scorer.fold_in(self.all_pairs, threads.count)
         return scorer

@@ -46,6 +46,17 @@ def expected_counts(
     return counts, sum(objectives)
 
 
+def expected_events(
+    pairs: Pairs, transposed: Pairs, gamma: np.ndarray, r: np.ndarray, beta: np.ndarray, threads: Threads
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """`expected_counts` of the users and of the items, without padding, and the sum over the pairs."""
+    users = padded(gamma)
+    items = padded(beta * r[:, None].astype(np.float32))
+    user_counts, pair_terms = expected_counts(pairs, users, items, threads)
+    item_counts, _ = expected_counts(transposed, items, users, threads)
+    return user_counts[:, : beta.shape[1]], item_counts[:, : beta.shape[1]], pair_terms
+
+
 @dataclass(eq=False)
 class Mode(Chain):
     """The same unknowns as a chain's, on their way to a posterior mode. gamma and beta are float32."""
@@ -74,12 +85,9 @@ class Mode(Chain):
         self, pairs: Pairs, transposed: Pairs, spec: ModelSpec, pass_number: int, threads: Threads
     ) -> float:
         """Run one pass of EM, counted from 1, and return the objective as it stood before."""
-        n_factors = self.gamma.shape[1]
-        users = padded(self.gamma)
-        items = padded(self.beta * self.r[:, None].astype(np.float32))
-        user_counts, pair_terms = expected_counts(pairs, users, items, threads)
-        item_counts = expected_counts(transposed, items, users, threads)[0][:, :n_factors]
-        return pair_terms + self.maximize(user_counts[:, :n_factors], item_counts, spec, pass_number)
+        events = expected_events(pairs, transposed, self.gamma, self.r, self.beta, threads)
+        user_counts, item_counts, pair_terms = events
+        return pair_terms + self.maximize(user_counts, item_counts, spec, pass_number)
 
     def maximize(
         self, user_counts: np.ndarray, item_counts: np.ndarray, spec: ModelSpec, pass_number: int
@@ -100,10 +108,6 @@ class Mode(Chain):
     def as_chain(self) -> Chain:
         """A chain that starts here."""
         return Chain(self.rng, self.process, self.gamma.astype(float), self.r, self.beta.astype(float))
-
-    def profile_shapes(self) -> np.ndarray:
-        """lambda + m, the shape of the gamma distribution whose mean is beta, (items, K)."""
-        return mode_shapes(self.r, self.beta, self.gamma.sum(axis=0))
 
     def _other_terms(self, masses: np.ndarray, spec: ModelSpec) -> float:
         """The objective without the terms of the observed pairs."""

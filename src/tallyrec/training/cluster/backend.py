@@ -73,7 +73,7 @@ class ClusterBackend(Backend):
         return self._gathered
 
     def map_blocks(self, function: Callable[[Pairs, int], Result]) -> list[Result]:
-        return self.call_all(WorkerState.map_block, function)
+        return self.call_each([Call(WorkerState.map_block, (function,))] * len(self.addresses))
 
     def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
         return ClusterSegments(factory, self.workers, self.addresses, self._fit, self.call_each)
@@ -117,12 +117,8 @@ class ClusterBackend(Backend):
             f"Workers were lost {_MAX_LOSSES + 1} times. See their logs; they may lack memory."
         )
 
-    def call_all(self, method: Callable[..., object], *arguments: object) -> list[Any]:
-        """Call a method of every worker's `WorkerState`. The answers come in user order."""
-        return self.call_each([Call(method, arguments)] * len(self.addresses))
-
     def call_each(self, calls: Sequence[Call]) -> list[Any]:
-        """The same with a call of its own for each worker. Calls and answers travel in pieces."""
+        """Make one call of each worker's `WorkerState`, in user order. Calls and answers travel in pieces."""
         workers = self.workers
         parcels = []
         for number, (call, address) in enumerate(zip(calls, self.addresses, strict=True)):

@@ -10,10 +10,9 @@ from scipy.special import gammaln
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.chain import Chain
 from tallyrec.models.powerlaw.contexts.rows import TensorRows
-from tallyrec.models.powerlaw.em import Mode, expected_counts
+from tallyrec.models.powerlaw.em import Mode, expected_events
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
 from tallyrec.models.powerlaw.process import draw_gamma
-from tallyrec.numerics.layout import padded
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays
 from tallyrec.training.trainer import Record
@@ -73,15 +72,13 @@ class TensorChain:
         """Run one pass of EM, counted from 1, and return the objective as it stood before."""
         mode = self.matrix
         assert isinstance(mode, Mode)
-        n_factors = self.y.shape[1]
-        row_factors = padded(rows.factors(mode.gamma, self.y.astype(np.float32)))
-        items = padded(mode.beta * mode.r[:, None].astype(np.float32))
-        row_counts, objective = expected_counts(rows.pairs, row_factors, items, threads)
-        item_counts = expected_counts(transposed, items, row_factors, threads)[0]
-        user_counts, context_counts = rows.totals(row_counts[:, :n_factors])
+        row_factors = rows.factors(mode.gamma, self.y.astype(np.float32))
+        events = expected_events(rows.pairs, transposed, row_factors, mode.r, mode.beta, threads)
+        row_counts, item_counts, objective = events
+        user_counts, context_counts = rows.totals(row_counts)
 
         objective += self.eta * float(np.log(self.y).sum())
-        objective += mode.maximize(user_counts, item_counts[:, :n_factors], spec, pass_number)
+        objective += mode.maximize(user_counts, item_counts, spec, pass_number)
         self.y = _shares(self.eta + context_counts.astype(float))
         return objective
 

@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.powerlaw.em import Mode, best_items, expected_counts
+from tallyrec.models.powerlaw.em import Mode, best_items, expected_events
 from tallyrec.models.powerlaw.open_users.chain import OpenChain, OpenSpec
 from tallyrec.models.powerlaw.process import CompoundProcess
 from tallyrec.models.powerlaw.side import Side
-from tallyrec.numerics.layout import padded
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays
 
@@ -52,24 +51,20 @@ class OpenMode(OpenChain):
     ) -> float:
         """Run one pass of EM, counted from 1, and return the objective as it stood before."""
         n_factors = len(self.strengths)
-        users = padded(self.gamma())
-        items = padded(self.items.beta * self.items.r[:, None].astype(np.float32))
-        user_counts, pair_terms = expected_counts(pairs, users, items, threads)
-        item_counts = expected_counts(transposed, items, users, threads)[0]
+        events = expected_events(pairs, transposed, self.gamma(), self.items.r, self.items.beta, threads)
+        user_counts, item_counts, pair_terms = events
         objective = pair_terms + self._other_terms(spec)
 
         given = ((item_counts, spec.items), (user_counts, spec.users))
         for (side, other, masses), (counts, side_spec) in zip(self._turns(), given, strict=True):
             masses[:] = self.strengths * other.total()
             process = side.process
-            side.r, side.beta = best_items(
-                process, counts[:, :n_factors], side.r, masses, side_spec, pass_number
-            )
+            side.r, side.beta = best_items(process, counts, side.r, masses, side_spec, pass_number)
             side.unobserved = process.alpha * process.psi_gradient(masses)
 
         # The prior's term in the strengths' sum is convex, so its tangent bounds it.
         prior_rate = spec.strength_rate + (n_factors - spec.strength_shape) / self.strengths.sum()
-        events = item_counts[:, :n_factors].sum(axis=0, dtype=float)
+        events = item_counts.sum(axis=0, dtype=float)
         self.strengths = (1 + events) / (prior_rate + self.users.total() * self.items.total())
         return objective
 
