@@ -3,7 +3,6 @@
 import numpy as np
 
 from tallyrec.data.contexts import CONTEXT
-from tallyrec.data.dataset import with_rows
 from tallyrec.data.event_rows import EventColumn, EventRows
 from tallyrec.data.events import sum_pairs
 from tallyrec.data.pairs import Pairs
@@ -21,5 +20,6 @@ def as_tensor(rows: Pairs, n_contexts: int) -> Interactions:
     users, indices = np.divmod(rows.pair_users(), np.int32(n_contexts))
     pairs = sum_pairs(users, rows.indices, rows.values, (rows.n_users // n_contexts, rows.n_items))
     column = EventColumn(Vocabulary(np.arange(n_contexts)), indices, CONTEXT)
-    data = Interactions(Vocabulary(np.arange(pairs.n_users)), Vocabulary(np.arange(pairs.n_items)), pairs)
-    return with_rows(data, EventRows(users, rows.indices, columns={CONTEXT: column}))
+    triples = EventRows(users, rows.indices, columns={CONTEXT: column})
+    ids = Vocabulary(np.arange(pairs.n_users)), Vocabulary(np.arange(pairs.n_items))
+    return Interactions(*ids, pairs, untimed_rows=triples)
