@@ -34,9 +34,7 @@ class SavingMethods(Family[SettingsT, ScorerT]):
     def _as_saved(self) -> SavedModel:
         state = fitted(self)
         settings = saved_values(state.settings)
-        return SavedModel(
-            self._name, settings, state.data, state.trace, state.scorer.state(), state.fit_time
-        )
+        return SavedModel(self._name, settings, state.data, state.trace, state.scorer.state(), state.fit_time)
 
     def _restore(self, saved: SavedModel) -> None:
         """Take on a saved fit."""

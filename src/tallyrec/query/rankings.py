@@ -48,6 +48,3 @@ def ranking(
     if cold is not None:
         columns["cold_start"] = cold[rows]
     return Table(columns)
-
-
-item_ranking = ranking  # LEFTOVER

@@ -132,7 +132,7 @@ class _FilterReader:
         has_number = any(not (each is None or isinstance(each, Iterable)) for each in values)
         if has_number or not (has_list or self.ids.are_owners(list(mapping)).any()):
             raise DataError(
-                f"A mapping in {option(self.keyword)} must give each {self.ids.owner} a list of {self.ids.entry}s.",
+                f"A mapping in {option(self.keyword)} must give each {self.ids.owner} a list of ids.",
                 "To use its keys as ids, pass list(mapping).",
             )
 

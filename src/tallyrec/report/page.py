@@ -11,7 +11,7 @@ from tallyrec.models.figures import degree_checks
 from tallyrec.models.sections import Heading, Image
 from tallyrec.query.capabilities import HasLoadings, HasPairRates
 from tallyrec.query.fitted import Fitted, fitted
-from tallyrec.query.rankings import item_ranking
+from tallyrec.query.rankings import ranking
 from tallyrec.report.checks import replicated_degrees, thresholded_degrees
 from tallyrec.report.plots import convergence, distributions
 from tallyrec.settings import copy_as
@@ -122,7 +122,7 @@ def _item_labels(table: Table) -> list[str]:
 def _factor_labels(state: Fitted) -> list[list[str]]:
     """The leading items of the largest factors. Items rank by their users, so no huge count can lead."""
     lists = state.factor_lists(min(_ITEMS_PER_FACTOR, state.data.n_items), by_users=True)
-    top = item_ranking(state.data, "factor", np.arange(len(lists.items)), lists)
+    top = ranking(state.data, "factor", np.arange(len(lists.items)), lists)
     labels = np.array(_item_labels(top), object)
     return [labels[top["factor"] == factor].tolist() for factor in np.unique(top["factor"])[:_MAX_FACTORS]]
 
