@@ -184,10 +184,10 @@ def test_the_first_file_with_contexts_keeps_its_answers():
 
 
 @pytest.mark.parametrize("kind", ["powerlaw", "powerlaw-em"])
-def test_resuming_after_any_step_equals_never_stopping(kind, data, tmp_path, monkeypatch):
+def test_resuming_after_any_step_equals_never_stopping(kind, data, tmp_path):
     short = {"em_passes": 3, "n_sweeps": 4}
     whole = make(kind, **short)
-    for path in every_checkpoint(whole, data, tmp_path, monkeypatch):
+    for path in every_checkpoint(whole, data, tmp_path):
         assert archive.read_archive(Path(path), "checkpoint").header["format"] == archive.FORMAT_VERSION
         resumed = make(kind, **short).fit(data, checkpoint=path, resume=True)
         assert_same_fit(resumed, whole)
