@@ -98,19 +98,7 @@ class Interactions(Dataset):
         >>> tallyrec.Interactions.from_frame(frame, user="who", item="what")
         Interactions(2 users, 2 items, 2 pairs)
         """
-        options = ReadOptions(
-            user=user,
-            item=item,
-            value=value,
-            time=time,
-            event=event,
-            weights=weights,
-            context=context,
-            decimal=decimal,
-            date_order=date_order,
-            drop_invalid=drop_invalid,
-        )
-        return LogReader(options).read_frame(Interactions, frame)
+        return LogReader(ReadOptions.among(locals())).read_frame(Interactions, frame)
 
     @classmethod
     def from_edges(
@@ -150,19 +138,7 @@ class Interactions(Dataset):
         """
         if isinstance(frame, SparseMatrix):
             return read_matrix(Interactions, frame, drop_invalid=drop_invalid, edges=True)
-        options = ReadOptions(
-            user=user,
-            item=item,
-            value=value,
-            time=time,
-            event=event,
-            weights=weights,
-            edges=True,
-            decimal=decimal,
-            date_order=date_order,
-            drop_invalid=drop_invalid,
-        )
-        return LogReader(options).read_frame(Interactions, frame)
+        return LogReader(ReadOptions.among(locals(), edges=True)).read_frame(Interactions, frame)
 
     @classmethod
     def from_matrix(cls, matrix: SparseMatrix, *, drop_invalid: bool = False) -> "Interactions":

@@ -1,8 +1,8 @@
 """What a caller can say about how to read a table."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, fields
+from typing import Self, TypeAlias
 
 from tallyrec.errors import SettingsError
 from tallyrec.io.roles import ID_ROLES, ROLES
@@ -39,6 +39,14 @@ class ReadOptions:
     date_order: str | None = None
     drop_invalid: bool = False
     n_threads: int | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, object], **fixed: object) -> Self:
+        """The options among a call's arguments, and any that the call itself fixes."""
+        build: Callable[..., Self] = cls
+        return build(
+            **{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments}, **fixed
+        )
 
     def chosen_columns(self) -> dict[str, ColumnChoice]:
         """The choice for each role."""

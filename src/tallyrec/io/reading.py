@@ -1,7 +1,6 @@
 """Interactions from files."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from os import PathLike
 
 from tallyrec.data.event_weights import EventWeights
@@ -79,8 +78,7 @@ def read(
     >>> tallyrec.read("plays.csv", value="none", time="none").source.columns
     {'user': 'user', 'item': 'item'}
     """
-    arguments = locals()
-    reader = LogReader(ReadOptions(**{field.name: arguments[field.name] for field in fields(ReadOptions)}))
+    reader = LogReader(ReadOptions.among(locals()))
     names = load_names(names, encoding)  # first, so that a fault in them costs no wait for the log
     data = reader.read(Interactions, paths)
     return data if names is None else data.with_names(names)
