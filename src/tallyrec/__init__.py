@@ -7,77 +7,49 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tallyrec.errors import (
-    DataError,
-    LimitError,
-    ModelFileError,
-    NotFittedError,
-    SettingsError,
-    TallyrecError,
-    UnknownIdError,
-)
-
-if TYPE_CHECKING:
-    from tallyrec.data.table import Table
-    from tallyrec.evaluation.accuracy import evaluate
-    from tallyrec.evaluation.backtesting import backtest
-    from tallyrec.evaluation.comparison import compare
-    from tallyrec.evaluation.splitting import split
-    from tallyrec.io.downloads import load_dataset
-    from tallyrec.io.interactions import Interactions
-    from tallyrec.io.reading import read
-    from tallyrec.io.scan import Scan, scan
-    from tallyrec.models.auto.model import AutoPF
-    from tallyrec.models.base import Model
-    from tallyrec.models.ensemble.model import EnsemblePF
-    from tallyrec.models.hnbf.model import HNBF, HPF, NBF, FastHNBF
-    from tallyrec.models.loading import load
-    from tallyrec.models.powerlaw.graph.model import PowerLawGraph
-    from tallyrec.models.powerlaw.graph.simulator import simulate_graph
-    from tallyrec.models.powerlaw.model import PowerLawMF
-    from tallyrec.models.powerlaw.open_users.simulator import simulate_open_users
-    from tallyrec.models.powerlaw.simulator import simulate_powerlaw
-    from tallyrec.report import write_report
-    from tallyrec.server import serve
-    from tallyrec.storage.locking import locked
-
-__all__ = [
-    "HNBF",
-    "HPF",
-    "NBF",
-    "AutoPF",
-    "DataError",
-    "EnsemblePF",
-    "FastHNBF",
-    "Interactions",
-    "LimitError",
-    "Model",
-    "ModelFileError",
-    "NotFittedError",
-    "PowerLawGraph",
-    "PowerLawMF",
-    "Scan",
-    "SettingsError",
-    "Table",
-    "TallyrecError",
-    "UnknownIdError",
-    "backtest",
-    "compare",
-    "evaluate",
-    "load",
-    "load_dataset",
-    "locked",
-    "read",
-    "scan",
-    "serve",
-    "simulate_graph",
-    "simulate_open_users",
-    "simulate_powerlaw",
-    "split",
-    "write_report",
-]
+if TYPE_CHECKING:  # the names of _MODULES again, for type checkers and the reference
+    from tallyrec.data.table import Table as Table
+    from tallyrec.errors import DataError as DataError
+    from tallyrec.errors import LimitError as LimitError
+    from tallyrec.errors import ModelFileError as ModelFileError
+    from tallyrec.errors import NotFittedError as NotFittedError
+    from tallyrec.errors import SettingsError as SettingsError
+    from tallyrec.errors import TallyrecError as TallyrecError
+    from tallyrec.errors import UnknownIdError as UnknownIdError
+    from tallyrec.evaluation.accuracy import evaluate as evaluate
+    from tallyrec.evaluation.backtesting import backtest as backtest
+    from tallyrec.evaluation.comparison import compare as compare
+    from tallyrec.evaluation.splitting import split as split
+    from tallyrec.io.downloads import load_dataset as load_dataset
+    from tallyrec.io.interactions import Interactions as Interactions
+    from tallyrec.io.reading import read as read
+    from tallyrec.io.scan import Scan as Scan
+    from tallyrec.io.scan import scan as scan
+    from tallyrec.models.auto.model import AutoPF as AutoPF
+    from tallyrec.models.base import Model as Model
+    from tallyrec.models.ensemble.model import EnsemblePF as EnsemblePF
+    from tallyrec.models.hnbf.model import HNBF as HNBF
+    from tallyrec.models.hnbf.model import HPF as HPF
+    from tallyrec.models.hnbf.model import NBF as NBF
+    from tallyrec.models.hnbf.model import FastHNBF as FastHNBF
+    from tallyrec.models.loading import load as load
+    from tallyrec.models.powerlaw.graph.model import PowerLawGraph as PowerLawGraph
+    from tallyrec.models.powerlaw.graph.simulator import simulate_graph as simulate_graph
+    from tallyrec.models.powerlaw.model import PowerLawMF as PowerLawMF
+    from tallyrec.models.powerlaw.open_users.simulator import simulate_open_users as simulate_open_users
+    from tallyrec.models.powerlaw.simulator import simulate_powerlaw as simulate_powerlaw
+    from tallyrec.report import write_report as write_report
+    from tallyrec.server import serve as serve
+    from tallyrec.storage.locking import locked as locked
 
 _MODULES = {
+    "DataError": "errors",
+    "LimitError": "errors",
+    "ModelFileError": "errors",
+    "NotFittedError": "errors",
+    "SettingsError": "errors",
+    "TallyrecError": "errors",
+    "UnknownIdError": "errors",
     "AutoPF": "models.auto.model",
     "EnsemblePF": "models.ensemble.model",
     "FastHNBF": "models.hnbf.model",
@@ -105,6 +77,7 @@ _MODULES = {
     "split": "evaluation.splitting",
     "write_report": "report",
 }
+__all__ = sorted(_MODULES)
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

@@ -12,7 +12,9 @@ from support.samples import matrices, numbers, same_table, tastes
 
 import tallyrec
 from tallyrec.errors import DataError, NotFittedError, SettingsError, UnknownIdError
+from tallyrec.families import MODELS
 from tallyrec.query import audience, fitted
+from tallyrec.query.capabilities import HasIntervals
 
 
 def test_users_get_unseen_items_of_their_own_taste(model):
@@ -209,3 +211,8 @@ def test_any_small_matrix_gives_finite_factors_and_valid_lists(kind, matrix):
     assert sorted(zip(lists["user"], lists["item"], strict=True)) == list(
         map(tuple, np.argwhere(matrix == 0))
     )
+
+
+def test_the_table_of_models_says_what_each_offers(model):
+    offers = set(model._event_columns) | ({"interval"} if HasIntervals.of(model._scorer) else set())
+    assert set(MODELS[model._name].offers) == offers

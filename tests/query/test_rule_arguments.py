@@ -119,17 +119,14 @@ def test_a_rule_that_may_not_do_what_was_meant_gets_a_warning(shop, rules, phras
     assert phrase in message
 
 
-@pytest.mark.parametrize("value", [3, 1.5, True, datetime.date(2024, 1, 1)])
+@pytest.mark.parametrize(
+    "note", [3, 1.5, None, True, "Green tea", "13", datetime.date(2024, 1, 1), {"price": 4.5}]
+)
+@pytest.mark.parametrize("keys", [(10, 12), ("tea", "pot")], ids=["shared with users", "unknown"])
 @pytest.mark.parametrize("keyword", ["allow", "deny"])
-def test_a_mapping_to_anything_but_ids_is_refused_with_the_way_to_use_its_keys(shop, keyword, value):
+def test_a_history_or_a_catalogue_is_refused_as_a_filter_whatever_its_ids(shop, keyword, keys, note):
     with pytest.raises(DataError, match=r"pass list\(mapping\)"):
-        shop.recommend(0, **{keyword: {10: value}})
-
-
-@pytest.mark.parametrize("note", [None, "Green tea", {"price": 4.5}])
-def test_a_catalogue_is_refused_as_a_filter(shop, note):
-    with pytest.raises(DataError, match=r"pass list\(mapping\)"):
-        shop.recommend(0, deny={"tea": note, "pot": note})
+        shop.recommend(10, **{keyword: dict.fromkeys(keys, note)})
 
 
 def test_an_empty_mapping_allows_nothing(shop, caplog):
@@ -144,7 +141,7 @@ def test_a_mapping_is_of_users_whatever_its_ids_are(shop, caplog):
     assert "1 list for no known user" in caplog.text
 
 
-@pytest.mark.parametrize("own", ["13", ["13"], {13: 2}, np.array([13])])
+@pytest.mark.parametrize("own", [["13"], {13}, np.array([13])])
 def test_a_mapping_to_items_binds_its_users_and_none_binds_nobody(shop, own):
     allow = {10: own, 12: None}
     assert items_of(shop, 10, allow=allow) == [13]

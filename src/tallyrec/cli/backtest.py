@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import tallyrec
 from tallyrec.cli.compare import model_names, models_option
 from tallyrec.cli.options import ListLength, Seed, ThreadCount
 from tallyrec.cli.output import Output
@@ -34,9 +35,7 @@ def backtest(
     """Fit on the past and score on what came next, beside popularity, trend, habit and ALS."""
     output.check(file, item_features)
 
-    from tallyrec.evaluation.backtesting import backtest
-
-    table = backtest(
+    table = tallyrec.backtest(
         reading.read_with_features(file, item_features),
         model_names(models or BACKTESTED_MODELS),
         horizon=horizon,

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer.models import OptionInfo
 
+import tallyrec
 from tallyrec.cli.evaluate import At, Horizon, Repeats, share_or_file
 from tallyrec.cli.options import HalfLife, ListLength, Seed, ThreadCount
 from tallyrec.cli.output import Output
@@ -50,9 +51,7 @@ def compare(
         raise SettingsError(f"--test takes a share such as 0.2 or 20%, not {test!r}.")
     output.check(file, item_features)
 
-    from tallyrec.evaluation.comparison import compare
-
-    table = compare(
+    table = tallyrec.compare(
         reading.read_with_features(file, item_features),
         model_names(models or COMPARED_MODELS),
         test=share,

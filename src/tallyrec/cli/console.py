@@ -6,14 +6,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import typer
 
+import tallyrec
 from tallyrec.errors import TallyrecError
-
-if TYPE_CHECKING:
-    from tallyrec.data.table import Table
 
 _PAGE_ROWS = 1000  # Rich lays a table out whole, so a long one is drawn in pages
 
@@ -69,7 +67,7 @@ def standard_output() -> Iterator[TextIO]:
         raise TallyrecError(f"Cannot write the results: {error.strerror or error}.") from error
 
 
-def draw_table(table: "Table", stream: TextIO) -> None:
+def draw_table(table: "tallyrec.Table", stream: TextIO) -> None:
     """Lay a table out for reading. Cells are plain text, whatever markup or control codes they hold."""
     from rich import box
     from rich.console import Console

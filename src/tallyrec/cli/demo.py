@@ -3,16 +3,15 @@
 import sys
 from typing import TYPE_CHECKING
 
+import tallyrec
 from tallyrec.cli.console import draw_table, standard_output
 from tallyrec.cli.evaluate import side_by_side
 from tallyrec.cli.fit import fit_and_report
 from tallyrec.models.registry import model_class
 
 if TYPE_CHECKING:
-    from tallyrec.data.table import Table
     from tallyrec.evaluation.pooling import Pooled
     from tallyrec.evaluation.rankers import Ranker
-    from tallyrec.io.interactions import Interactions
     from tallyrec.models.base import AnyModel
 
 _HORIZON = 14  # days
@@ -39,7 +38,7 @@ def demo() -> None:
     _show(f"\n{_NEXT_STEPS}")
 
 
-def _show_backtest(log: "Interactions") -> None:
+def _show_backtest(log: "tallyrec.Interactions") -> None:
     """The models and the baselines on the log's last windows, with a verdict on AutoPF."""
     from tallyrec.evaluation.backtesting import judge_folds
     from tallyrec.evaluation.pooling import Pooled
@@ -60,12 +59,11 @@ def _show_backtest(log: "Interactions") -> None:
         _show(each.verdict("AutoPF", models))
 
 
-def _show_prediction(log: "Interactions", listener: int) -> None:
+def _show_prediction(log: "tallyrec.Interactions", listener: int) -> None:
     """One listener's past, and AutoPF's lists beside what the listener went on to play."""
-    from tallyrec.evaluation.splitting import split
 
     _show(f"\n2. One listener of median activity, with the log's last {_HORIZON} days held back.")
-    past, future = split(log, by="time", horizon=_HORIZON, repeats=True)
+    past, future = tallyrec.split(log, by="time", horizon=_HORIZON, repeats=True)
     model = _auto_model()
     fit_and_report(model, past)
     _show(f"\nListener {listener} played these most:", _most_played(past, listener))
@@ -75,15 +73,14 @@ def _show_prediction(log: "Interactions", listener: int) -> None:
     _show("\nAnd to try:", _marked(new, listener, future, "they did"))
 
 
-def _show_taste(log: "Interactions", listener: int) -> None:
+def _show_taste(log: "tallyrec.Interactions", listener: int) -> None:
     """The models of taste alone, on a random split that ignores the times."""
     from tallyrec.evaluation.accuracy import judge
     from tallyrec.evaluation.holdout import line_up
     from tallyrec.evaluation.rankers import Popularity
-    from tallyrec.evaluation.splitting import split
 
     _show("\n3. Taste alone, as for a log without times. A fifth of the pairs are held out at random.")
-    train, test = split(log, test=0.2, seed=0)
+    train, test = tallyrec.split(log, test=0.2, seed=0)
     models: dict[str, AnyModel] = {"FastHNBF": model_class("fasthnbf")(), "HPF": model_class("hpf")()}
     for model in models.values():
         fit_and_report(model, train)
@@ -101,7 +98,7 @@ def _auto_model() -> "AnyModel":
     return model_class("auto")().set_params(horizon=_HORIZON, taste="fasthnbf")
 
 
-def _show(text: str, table: "Table | None" = None) -> None:
+def _show(text: str, table: "tallyrec.Table | None" = None) -> None:
     """Print some text, and a table under it."""
     with standard_output() as stream:
         print(text, file=stream)
@@ -109,7 +106,7 @@ def _show(text: str, table: "Table | None" = None) -> None:
             draw_table(table, stream)
 
 
-def _introduce(log: "Interactions") -> str:
+def _introduce(log: "tallyrec.Interactions") -> str:
     """The opening lines, which say that the log is simulated and what it holds."""
     summary = log.summary()
     return (
@@ -121,14 +118,13 @@ def _introduce(log: "Interactions") -> str:
     )
 
 
-def _typical_listener(log: "Interactions") -> int:
+def _typical_listener(log: "tallyrec.Interactions") -> int:
     """The id of the user of median activity, however well or badly the models serve them."""
     return int(log.users.ids[log.pairs.user_degrees().argsort(kind="stable")[log.n_users // 2]])
 
 
-def _ndcg_by_target(pooled: "list[Pooled]") -> "Table":
+def _ndcg_by_target(pooled: "list[Pooled]") -> "tallyrec.Table":
     """A row for each ranker, best first on the first target, and a column for each target."""
-    from tallyrec.data.table import Table
 
     blocks = [each.columns() for each in pooled]
     labels = blocks[0]["model"]
@@ -136,28 +132,27 @@ def _ndcg_by_target(pooled: "list[Pooled]") -> "Table":
     for block in blocks:
         rows = [block["model"].tolist().index(label) for label in labels]
         columns[str(block["target"][0])] = block["ndcg"][rows].round(3)
-    return Table(columns)
+    return tallyrec.Table(columns)
 
 
-def _most_played(log: "Interactions", listener: int) -> "Table":
+def _most_played(log: "tallyrec.Interactions", listener: int) -> "tallyrec.Table":
     """The bands that the user with this id played most."""
-    from tallyrec.data.table import Table
 
     assert log.names is not None
     history = log.pairs.take(log.users.indices([listener]))
     top = (-history.values).argsort(kind="stable")[:_N_SHOWN]
-    return Table({"band": log.names[history.indices[top]], "plays": history.values[top].astype(int)})
+    return tallyrec.Table({"band": log.names[history.indices[top]], "plays": history.values[top].astype(int)})
 
 
-def _marked(ranking: "Table", listener: int, test: "Interactions", heading: str) -> "Table":
+def _marked(
+    ranking: "tallyrec.Table", listener: int, test: "tallyrec.Interactions", heading: str
+) -> "tallyrec.Table":
     """A list for the user with this id, with the bands among their test pairs marked under ``heading``."""
     import numpy as np
-
-    from tallyrec.data.table import Table
 
     is_theirs = test.users.ids[test.pairs.pair_users()] == listener
     held_out = test.items.ids[test.pairs.indices[is_theirs]]
     columns = {"rank": ranking["rank"], "band": ranking["name"]}
     if "probability" in ranking:
         columns["probability"] = ranking["probability"].astype(float).round(2)
-    return Table({**columns, heading: np.where(np.isin(ranking["item"], held_out), "yes", "")})
+    return tallyrec.Table({**columns, heading: np.where(np.isin(ranking["item"], held_out), "yes", "")})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.fit import fit_and_report
 from tallyrec.cli.options import JsonFlag, ModelOptions
@@ -16,7 +17,6 @@ from tallyrec.errors import SettingsError
 
 if TYPE_CHECKING:
     from tallyrec.data.dataset import Dataset
-    from tallyrec.data.table import Table
     from tallyrec.models.base import AnyModel
 
 At = Annotated[str | None, typer.Option(metavar="DATE", help="With --by time, the last moment to train on.")]
@@ -85,7 +85,6 @@ def evaluate(
     from tallyrec.evaluation.baselines import TimeBaselines, baselines_for
     from tallyrec.evaluation.given_lists import GivenLists
     from tallyrec.evaluation.holdout import line_up
-    from tallyrec.evaluation.splitting import split
     from tallyrec.io.ranked_lists import read_ranked_lists
     from tallyrec.query.fitted import fitted
 
@@ -106,7 +105,9 @@ def evaluate(
         train = data
         test_data = reading.read_more(held_out, data)
     else:
-        train, test_data = split(data, held_out, options.seed, by, at=at, horizon=horizon, repeats=repeats)
+        train, test_data = tallyrec.split(
+            data, held_out, options.seed, by, at=at, horizon=horizon, repeats=repeats
+        )
     hold_out = line_up(train, test_data, drop_seen=drop_seen, repeats=repeats, seed=options.seed)
     days = horizon or _days_of_future(train, test_data)
 
@@ -160,15 +161,13 @@ def _days_of_future(train: "Dataset", test: "Dataset") -> float | None:
     return None
 
 
-def side_by_side(results: Mapping[str, Mapping[str, float]]) -> "Table":
+def side_by_side(results: Mapping[str, Mapping[str, float]]) -> "tallyrec.Table":
     """A row for each metric and a column for each ranker."""
     import numpy as np
 
-    from tallyrec.data.table import Table
-
     metrics = list(next(iter(results.values())))
     columns = {name: np.array([scores[metric] for metric in metrics]) for name, scores in results.items()}
-    return Table({"metric": np.array(metrics), **columns})
+    return tallyrec.Table({"metric": np.array(metrics), **columns})
 
 
 def share_or_file(text: str) -> float | str:
@@ -189,7 +188,6 @@ def _sets_up_a_model(options: ModelOptions) -> bool:
 
 def _load_fitted(file: str, test_log: str | None, options: ModelOptions) -> "AnyModel":
     """Open a saved model, refusing the options that only make sense for a fresh fit."""
-    from tallyrec.models.loading import load
 
     if test_log is None:
         raise SettingsError(
@@ -200,4 +198,4 @@ def _load_fitted(file: str, test_log: str | None, options: ModelOptions) -> "Any
         raise SettingsError(
             f"{file} is already fitted, so of the model options only --seed applies, and --threads."
         )
-    return load(file)
+    return tallyrec.load(file)

@@ -1,9 +1,10 @@
 """``tallyrec explain``"""
 
-from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
+from typing import Annotated, Protocol, runtime_checkable
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.items import SideFiles, resolve_items
 from tallyrec.cli.options import ModelFile, models_that_are
@@ -11,15 +12,12 @@ from tallyrec.cli.output import Output
 from tallyrec.cli.reading import Decimal, Encoding, HistoryFile
 from tallyrec.errors import SettingsError
 
-if TYPE_CHECKING:
-    from tallyrec.data.table import Table
-
 
 @runtime_checkable
 class Discounting(Protocol):
     """A model that gives less weight to the counts that it finds excessive."""
 
-    def discounted(self, n: int, *, users: list[str] | None) -> "Table":
+    def discounted(self, n: int, *, users: list[str] | None) -> "tallyrec.Table":
         """The ``n`` pairs discounted most, of some users or of all."""
 
 
@@ -48,10 +46,9 @@ def explain(
     _check_mode(len(subjects), history is not None, factors, discounted)
     output.check(model_file, history)
 
-    from tallyrec.models.loading import load
     from tallyrec.query.fitted import fitted
 
-    model = load(model_file)
+    model = tallyrec.load(model_file)
     if factors:
         output.write([model.top_items(n)])
     elif discounted:
@@ -69,7 +66,7 @@ def explain(
         notice(_totals(table))
 
 
-def _totals(table: "Table") -> str:
+def _totals(table: "tallyrec.Table") -> str:
     """The score that an explanation adds up to, and each part's total where there is more than taste."""
     from tallyrec.query.explanations import part_totals
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import typer
 
@@ -16,9 +16,6 @@ from tallyrec.cli.reading import Decimal, Encoding
 from tallyrec.errors import SettingsError
 from tallyrec.messages import shown
 from tallyrec.query.request import OWNER_NOUNS, REQUIRED, AnyRequest, Kind, Parameter, parameters_of
-
-if TYPE_CHECKING:
-    pass
 
 _CONDITION = re.compile(r"([^=]+?)\s*([<>!]?=)(.*)", re.S)
 _RANGE_ENDS = {">=": "min", "<=": "max"}

@@ -1,30 +1,32 @@
 """``tallyrec forecast``"""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
+from typing import Annotated, Protocol, runtime_checkable
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.options import ModelFile, models_that_are
 from tallyrec.cli.output import Output
 from tallyrec.errors import SettingsError
-
-if TYPE_CHECKING:
-    from tallyrec.data.table import Table
 
 
 @runtime_checkable
 class Forecasting(Protocol):
     """A model whose catalogue grows with its users."""
 
-    def predictive_degrees(self, *, seed: int) -> "Table":
+    def predictive_degrees(self, *, seed: int) -> "tallyrec.Table":
         """How many users and items have each range of degrees, observed and predicted."""
 
-    def _forecast(self, horizons: Sequence[int], seed: int, method: str) -> tuple["Table", list[str]]:
+    def _forecast(
+        self, horizons: Sequence[int], seed: int, method: str
+    ) -> tuple["tallyrec.Table", list[str]]:
         """The new items that each number of further users will bring, and lines of caution about them."""
 
-    def _forecast_users(self, horizons: Sequence[int], seed: int, method: str) -> tuple["Table", list[str]]:
+    def _forecast_users(
+        self, horizons: Sequence[int], seed: int, method: str
+    ) -> tuple["tallyrec.Table", list[str]]:
         """The same for the new users that each number of further items will bring."""
 
 
@@ -61,9 +63,7 @@ def forecast(
     if items and (counts or users):
         raise SettingsError("Give either --users, to forecast new items, or --items, to forecast new users.")
 
-    from tallyrec.models.loading import load
-
-    model = load(model_file)
+    model = tallyrec.load(model_file)
     if not isinstance(model, Forecasting):
         raise SettingsError(
             f"{model_file} holds {type(model).__name__}, whose catalogue is fixed.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import tallyrec
 from tallyrec.cli.options import JsonFlag
 from tallyrec.cli.output import Output, write_json
 from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions, is_model_file
@@ -19,8 +20,6 @@ def inspect(
     """Show how a log is read and what it holds, or describe a model file."""
     import numpy as np
 
-    from tallyrec.data.table import Table
-
     summary: Mapping[str, object]
     if is_model_file(file):
         if item_features is not None:
@@ -34,7 +33,7 @@ def inspect(
     # The notice has already said how the file was read.
     rows = {name: value for name, value in summary.items() if name != "read" and not isinstance(value, dict)}
     values = np.array(list(rows.values()), object)
-    Output().write([Table({"fact": np.array(list(rows)), "value": values})])
+    Output().write([tallyrec.Table({"fact": np.array(list(rows)), "value": values})])
 
 
 def _model_summary(file: str) -> dict[str, object]:

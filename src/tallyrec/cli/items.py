@@ -8,6 +8,7 @@ from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.reading import side_file
 from tallyrec.errors import SettingsError, UnknownIdError
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from tallyrec.data.dataset import Dataset
-    from tallyrec.io.interactions import Interactions
 
 
 def resolve_items(labels: list[str], data: "Dataset") -> list[str]:
@@ -68,7 +68,7 @@ class SideFiles:
         notice(f"Read {path} as {counted(len(own), 'list')} of {noun}s, one for each {owner}{ignored}.")
         return {id_: known.ids[np.array(rows, np.int64)] for id_, rows in own.items()}
 
-    def history(self, path: Path) -> "Interactions | dict[str, float]":
+    def history(self, path: Path) -> "tallyrec.Interactions | dict[str, float]":
         """The histories in a file, with item names turned into ids. No rows give an empty mapping."""
         from tallyrec.io.reading import read_history
 
@@ -88,12 +88,11 @@ class SideFiles:
             )
         return {} if log is None else _with_item_ids(log, data)
 
-    def candidates(self, path: Path) -> "Interactions":
+    def candidates(self, path: Path) -> "tallyrec.Interactions":
         """The users and items of a table, with item names turned into ids."""
-        from tallyrec.io.reading import read
 
         with side_file("Give the file the header user,item."):
-            log = read(path, value="none", time="none", event="none", encoding=self.encoding)
+            log = tallyrec.read(path, value="none", time="none", event="none", encoding=self.encoding)
         return _with_item_ids(log, self.data)
 
 
@@ -109,7 +108,7 @@ def _close_names(label: str, data: "Dataset") -> list[str]:
     return containing or get_close_matches(label, names)
 
 
-def _with_item_ids(log: "Interactions", data: "Dataset") -> "Interactions":
+def _with_item_ids(log: "tallyrec.Interactions", data: "Dataset") -> "tallyrec.Interactions":
     """``log`` with the names of ``data``'s items replaced by ids. An item given both ways is summed."""
     from tallyrec.data.dataset import with_only_columns
     from tallyrec.data.events import sum_pairs

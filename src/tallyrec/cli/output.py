@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import draw_table, notice, standard_output
 from tallyrec.cli.reading import input_files
 from tallyrec.errors import SettingsError
@@ -19,7 +20,6 @@ from tallyrec.errors import SettingsError
 if TYPE_CHECKING:
     import numpy as np
 
-    from tallyrec.data.table import Table
 
 _SUFFIXES = (".csv", ".jsonl", ".parquet")
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # a negative number is no formula
@@ -67,7 +67,7 @@ class Output:
                 f"End it in one of {', '.join(_SUFFIXES)}."
             )
 
-    def write(self, blocks: Iterable["Table"]) -> None:
+    def write(self, blocks: Iterable["tallyrec.Table"]) -> None:
         """Write one or more tables with the same columns as one, holding a block at a time."""
         if self.output is None:
             _write_standard_output(blocks)
@@ -86,7 +86,7 @@ class Output:
                     _write_csv(blocks, stream, guard=not self.no_formula_guard)
 
 
-def _write_standard_output(blocks: Iterable["Table"]) -> None:
+def _write_standard_output(blocks: Iterable["tallyrec.Table"]) -> None:
     """Draw tables on a terminal, and write exact CSV to a pipe."""
     with standard_output() as stream:
         if not stream.isatty():
@@ -113,7 +113,7 @@ class _UnixLines:
         self.stream.write(row.removesuffix("\r\n") + "\n")
 
 
-def _write_csv(blocks: Iterable["Table"], stream: TextIO, *, guard: bool) -> None:
+def _write_csv(blocks: Iterable["tallyrec.Table"], stream: TextIO, *, guard: bool) -> None:
     """Write CSV with one header. ``guard`` keeps a spreadsheet from running cells as formulas."""
     writer = csv.writer(_UnixLines(stream))
     n_guarded = 0
@@ -139,7 +139,7 @@ def _guard_formulas(cells: list[object]) -> int:
     return len(rows)
 
 
-def _write_json_lines(blocks: Iterable["Table"], stream: TextIO) -> None:
+def _write_json_lines(blocks: Iterable["tallyrec.Table"], stream: TextIO) -> None:
     """Write one JSON object for each row."""
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for block in blocks:
@@ -148,7 +148,7 @@ def _write_json_lines(blocks: Iterable["Table"], stream: TextIO) -> None:
         stream.writelines(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
 
 
-def _write_parquet(blocks: Iterable["Table"], path: Path) -> None:
+def _write_parquet(blocks: Iterable["tallyrec.Table"], path: Path) -> None:
     """DuckDB streams from a file but not from a generator, so the rows pass through JSON Lines."""
     import duckdb
 

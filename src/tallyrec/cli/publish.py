@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.options import ModelFile, ThreadCount
 from tallyrec.cli.output import check_output
@@ -17,10 +18,7 @@ def report(
     """Write one self-contained page about a model."""
     check_output(output, model_file)
 
-    from tallyrec.models.loading import load
-    from tallyrec.report import write_report
-
-    write_report(load(model_file), output)
+    tallyrec.write_report(tallyrec.load(model_file), output)
     notice(f"Wrote {output}.")
 
 
@@ -36,10 +34,9 @@ def export(
     ] = None,
 ) -> None:
     """Write ids and factors to Parquet, for a vector index."""
-    from tallyrec.models.loading import load
     from tallyrec.query.export import exported_files
 
-    model = load(model_file)
+    model = tallyrec.load(model_file)
     files = exported_files(output)
     for file in files:
         check_output(file, model_file)
@@ -66,6 +63,7 @@ def serve(
     ] = None,
 ) -> None:
     """Answer HTTP requests from a model, and follow its file."""
-    from tallyrec.server import serve
 
-    serve(model_file, host=host, port=port, n_threads=threads, workers=workers, access_log=access_log)
+    tallyrec.serve(
+        model_file, host=host, port=port, n_threads=threads, workers=workers, access_log=access_log
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+import tallyrec
 from tallyrec.cli.console import warn
 from tallyrec.cli.flags import flags_of, read_flag
 from tallyrec.cli.items import SideFiles, resolve_items
@@ -24,7 +25,6 @@ from tallyrec.query.request import (
 
 if TYPE_CHECKING:
     from tallyrec.data.dataset import Dataset
-    from tallyrec.data.table import Table
     from tallyrec.data.vocabulary import Ids
     from tallyrec.query.fitted import Fitted
 
@@ -37,6 +37,12 @@ _ALL_USERS_BLOCK_SCALE = 32
 def query_command(request_types: Sequence[type[AnyRequest]]) -> Callable[..., None]:
     """The command that asks any of these requests. The first is the usual one."""
     usual, *others = request_types
+    other_ways = [
+        parameter.name
+        for each in request_types
+        for parameter in parameters_of(each).values()
+        if parameter.kind in (Kind.HISTORY, Kind.CANDIDATES)
+    ]
     flags = flags_of(request_types)
 
     def command(
@@ -51,14 +57,13 @@ def query_command(request_types: Sequence[type[AnyRequest]]) -> Callable[..., No
     ) -> None:
         given = {name: value for name, value in values.items() if value not in (flags[name].default, [])}
         chosen = next((other for other in others if first_parameter(other).name in given), usual)
-        call = _Call(chosen, owners or [], everyone, given, cluster.requested)
+        call = _Call(chosen, owners or [], everyone, given, cluster.requested, other_ways)
         call.check()
         output.check(model_file, *(value for value in given.values() if isinstance(value, Path)))
 
-        from tallyrec.models.loading import load
         from tallyrec.query.fitted import fitted
 
-        fit = fitted(load(model_file))
+        fit = fitted(tallyrec.load(model_file))
         arguments = call.arguments(SideFiles(fit.data, encoding, decimal))
         with cluster.client() as client:
             if client is not None:
@@ -83,6 +88,7 @@ class _Call:
     everyone: bool
     given: dict[str, object]  # the flags that are not at their defaults, as typed
     has_cluster: bool
+    other_ways: list[str]  # the parameters whose files can name the owners
 
     def check(self) -> None:
         """Refuse flags that contradict each other, before a model is loaded."""
@@ -100,7 +106,8 @@ class _Call:
             raise SettingsError(f"{flag_for(histories[0])} goes with named users or its own, not with --all.")
         elif (self.owners and self.everyone) or not (self.owners or self.everyone or histories or candidates):
             noun = OWNER_NOUNS[subject.kind]
-            raise SettingsError(f"Name one or more {noun}s, or give --all; only one of them.")
+            ways = " or ".join(["--all", *map(flag_for, self.other_ways)])
+            raise SettingsError(f"Name one or more {noun}s, or give {ways}; only one of them.")
 
     def arguments(self, files: SideFiles) -> dict[str, object]:
         """The request's arguments that flags give, with their files read."""
@@ -140,7 +147,7 @@ class _Call:
         return [each.name for each in parameters if each.kind is kind and each.name in self.given]
 
 
-def _tables(requests: Iterable[AnyRequest], fit: "Fitted") -> Iterator["Table"]:
+def _tables(requests: Iterable[AnyRequest], fit: "Fitted") -> Iterator["tallyrec.Table"]:
     """The answers, in pieces small enough to write. An empty one stays, for its header."""
     shown: set[str] = set()
     for request in requests:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.models import OptionInfo
 
+import tallyrec
 from tallyrec.cli.options import flag_for
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.messages import shown
@@ -18,8 +19,6 @@ from tallyrec.messages import shown
 if TYPE_CHECKING:
     from tallyrec.data.dataset import Dataset
     from tallyrec.io.features import FeatureFile
-    from tallyrec.io.interactions import Interactions
-    from tallyrec.io.scan import Scan
 
 DataFile = Annotated[
     str,
@@ -76,29 +75,27 @@ class ReadOptions:
         bool | None, typer.Option("--drop-invalid", help="Drop and count bad rows rather than refuse them.")
     ] = None
 
-    def read(self, file: str, names: Path | None = None, **defaults: object) -> "Interactions":
+    def read(self, file: str, names: Path | None = None, **defaults: object) -> "tallyrec.Interactions":
         """Read a log, or load a data set by name. The reader's own notice says how it went.
 
         ``defaults`` are keywords of the reader, which serve where no flag is given.
         """
-        from tallyrec.io.downloads import load_dataset
-        from tallyrec.io.reading import read
 
         item_names = self._item_names(names)
         keywords = self._keywords()
         if not _is_dataset(file):
-            return read(file, names=item_names, **{**defaults, **keywords})
+            return tallyrec.read(file, names=item_names, **{**defaults, **keywords})
         if keywords:
             flags = ", ".join(map(flag_for, keywords))
             raise SettingsError(
                 f"{file} is a data set with a fixed layout. Leave out {flags}, or give its file."
             )
-        data = load_dataset(file)
+        data = tallyrec.load_dataset(file)
         return data if item_names is None else data.with_names(item_names)
 
     def read_more(
         self, file: str, known: "Dataset", names: Path | None = None, *, with_columns: bool = False
-    ) -> "Interactions":
+    ) -> "tallyrec.Interactions":
         """Read new or test data as the ``known`` data was, and perhaps with its event columns too."""
         from tallyrec.data.dataset import later_reading
 
@@ -106,13 +103,12 @@ class ReadOptions:
         options = replace(self, edges=True) if later.edges else self
         return options.read(file, names, weights=later.weights, **(later.columns if with_columns else {}))
 
-    def scan(self, file: str, names: Path | None = None) -> "Scan | Interactions":
+    def scan(self, file: str, names: Path | None = None) -> "tallyrec.Scan | tallyrec.Interactions":
         """A scan for a cluster's workers to read. Standard input and data sets are read here instead."""
-        from tallyrec.io.scan import scan
 
         if file == "-" or _is_dataset(file):
             return self.read(file, names)
-        return scan(file, names=self._item_names(names), **self._keywords())
+        return tallyrec.scan(file, names=self._item_names(names), **self._keywords())
 
     def features(self, path: Path | None) -> "FeatureFile | None":
         """A file of item features. It shares the log's encoding, decimal mark and order of dates."""
@@ -126,7 +122,7 @@ class ReadOptions:
 
     def read_with_features(
         self, file: str, item_features: Path | None, names: Path | None = None
-    ) -> "Interactions":
+    ) -> "tallyrec.Interactions":
         """Read a log, and give it any item features."""
         features = self.features(item_features)
         data = self.read(file, names)

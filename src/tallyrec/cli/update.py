@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.options import ModelFile
 from tallyrec.cli.output import check_output
@@ -16,7 +17,6 @@ from tallyrec.messages import counted, counted_all, listed
 
 if TYPE_CHECKING:
     from tallyrec.io.features import FeatureFile
-    from tallyrec.io.interactions import Interactions
     from tallyrec.models.base import AnyModel
 
 
@@ -54,12 +54,11 @@ def update(
     check_output(output, file, names, item_features, remove_users)
 
     from tallyrec.io.lists import read_ids
-    from tallyrec.models.loading import load
     from tallyrec.query.fitted import fitted
     from tallyrec.storage.locking import file_version, locked
 
     version = file_version(model_file)
-    model = load(model_file)
+    model = tallyrec.load(model_file)
     listed_users = []
     if remove_users:
         with side_file("Give the list one user on each line, under the header user."):
@@ -70,7 +69,7 @@ def update(
     events = None if file is None else reading.read_more(file, fitted(model).data, names, with_columns=True)
     with locked(output):  # only now, so that a slow pipe holds up no other writer
         if file_version(model_file) != version:
-            model = load(model_file)
+            model = tallyrec.load(model_file)
         if events is not None or features is not None:
             with feature_file():
                 model = _add(model, events, features, allow_replay)
@@ -81,7 +80,10 @@ def update(
 
 
 def _add(
-    model: "AnyModel", events: "Interactions | None", features: "FeatureFile | None", allow_replay: bool
+    model: "AnyModel",
+    events: "tallyrec.Interactions | None",
+    features: "FeatureFile | None",
+    allow_replay: bool,
 ) -> "AnyModel":
     """Update a model, and say how much it grew."""
     from tallyrec.data.dataset import sizes

@@ -1,7 +1,7 @@
 """The one object that carries data from the reader, through the fit, into the fitted model."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,7 +34,7 @@ class LaterReading(NamedTuple):
     columns: Mapping[str, str]  # the log's column for each of the event columns
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Ids, summed pairs, a table for each side, and events with named columns. It never changes.
 
@@ -44,8 +44,9 @@ class Dataset:
     users: Vocabulary
     items: Vocabulary
     pairs: Pairs
-    user_table: SideTable
-    item_table: SideTable
+    _: KW_ONLY
+    user_table: SideTable = field(default_factory=SideTable)
+    item_table: SideTable = field(default_factory=SideTable)
     events: Events | None = None
     untimed_rows: EventRows | None = None  # the distinct rows, if there are event columns but no events
     source: Source | None = None
@@ -55,46 +56,11 @@ class Dataset:
     unweighted: Pairs | None = None  # of the same, if it has no events: the counts before a half-life
     is_graph: bool = False  # the users and the items are the same nodes; see `data.graph`
 
-    def __init__(
-        self,
-        users: Vocabulary,
-        items: Vocabulary,
-        pairs: Pairs,
-        names: np.ndarray | None = None,
-        events: Events | None = None,
-        source: Source | None = None,
-        *,
-        user_table: SideTable | None = None,
-        item_table: SideTable | None = None,
-        untimed_rows: EventRows | None = None,
-        last_time: float | None = None,
-        event_weights: EventWeights | None = None,
-        batches: Batches = NO_BATCHES,
-        unweighted: Pairs | None = None,
-        is_graph: bool = False,
-    ) -> None:
-        item_table = item_table or SideTable()
-        if names is not None:
-            item_table = replace(item_table, names=names)
-        if pairs.shape != (len(users), len(items)):
-            raise DataError(f"A matrix of shape {pairs.shape} needs as many user and item ids.")
-        if item_table.names is not None and len(item_table.names) != len(items):
-            raise DataError(f"There are {len(item_table.names):,} names for {len(items):,} items.")
-        vars(self).update(
-            users=users,
-            items=items,
-            pairs=pairs,
-            user_table=user_table or SideTable(),
-            item_table=item_table,
-            events=events,
-            untimed_rows=untimed_rows,
-            source=source,
-            last_time=last_time,
-            event_weights=event_weights,
-            batches=batches,
-            unweighted=unweighted,
-            is_graph=is_graph,
-        )
+    def __post_init__(self) -> None:
+        if self.pairs.shape != (len(self.users), len(self.items)):
+            raise DataError(f"A matrix of shape {self.pairs.shape} needs as many user and item ids.")
+        if self.names is not None and len(self.names) != len(self.items):
+            raise DataError(f"There are {len(self.names):,} names for {len(self.items):,} items.")
 
     @property
     def n_users(self) -> int:

@@ -68,6 +68,10 @@ class Pairs:
         np.add.at(degrees, self.indices, 1)  # bincount would copy the indices to 64 bits
         return degrees
 
+    def user_shares(self) -> np.ndarray:
+        """The share of all users who have each item."""
+        return (self.item_degrees() / max(1, self.n_users)).astype(np.float32)
+
     def pair_users(self) -> np.ndarray:
         """The user index of every pair."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), self.user_degrees())
@@ -91,6 +95,22 @@ class Pairs:
         positions = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
         return Pairs(indptr, self.indices[positions], self.values[positions], self.n_items)
 
+    def take_or_empty(self, users: np.ndarray) -> "Pairs":
+        """The same, where -1 stands for an empty row."""
+        with_empty_row = Pairs(np.append(self.indptr, self.n_pairs), self.indices, self.values, self.n_items)
+        return with_empty_row.take(np.where(users < 0, self.n_users, users))
+
+    def cells(self, n_columns: int) -> np.ndarray:
+        """Each pair's position in a flattened matrix of that width. They ascend."""
+        return self.pair_users().astype(np.int64) * n_columns + self.indices
+
+    def are_in(self, other: "Pairs") -> np.ndarray:
+        """Mark the pairs that ``other`` has too."""
+        n_columns = max(self.n_items, other.n_items)
+        wanted = self.cells(n_columns)
+        cells = np.append(other.cells(n_columns), -1)  # for a pair past the last
+        return np.asarray(cells[np.searchsorted(cells[:-1], wanted)] == wanted)
+
     def where(self, keep: np.ndarray) -> "Pairs":
         """The pairs marked in ``keep``, in a matrix of the same shape."""
         indptr = self.indptr - np.searchsorted(np.flatnonzero(~keep), self.indptr)
@@ -99,6 +119,10 @@ class Pairs:
     def with_values(self, values: np.ndarray) -> "Pairs":
         """The same pairs with other values."""
         return Pairs(self.indptr, self.indices, values.astype(np.float32, copy=False), self.n_items)
+
+    def binary(self) -> "Pairs":
+        """The same pairs with values of 1."""
+        return self.with_values(np.ones(self.n_pairs, np.float32))
 
     def with_items(self, items: np.ndarray) -> "Pairs":
         """Each row with its one of ``items`` added, at the row's mean value or else 1. -1 adds nothing."""

@@ -39,7 +39,7 @@ def tokenized(columns: Mapping[str, FeatureColumn], n_items: int) -> Tokens | No
         return None
     rows = np.concatenate(items)
     pairs = Pairs.from_triples(rows, np.concatenate(tokens), np.ones(len(rows)), (n_items, len(labels)))
-    return Tokens(pairs.with_values(np.ones(pairs.n_pairs, np.float32)), labels)
+    return Tokens(pairs.binary(), labels)
 
 
 def _tokens_by_item(column: FeatureColumn) -> list[Sequence[str]]:

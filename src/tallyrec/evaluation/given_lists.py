@@ -7,7 +7,7 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
-from tallyrec.evaluation.holdout import HoldOut, Target, cell_numbers
+from tallyrec.evaluation.holdout import HoldOut, Target
 from tallyrec.io.ranked_lists import RankedEntries
 from tallyrec.messages import option, shown
 from tallyrec.query.rules import Seen
@@ -58,7 +58,7 @@ class GivenLists:
 
         n_seen = 0
         if hold_out.target is Target.NEW:
-            n_seen = np.isin(cells[first], cell_numbers(data.pairs.take(hold_out.users), n_columns)).sum()
+            n_seen = np.isin(cells[first], data.pairs.take(hold_out.users).cells(n_columns)).sum()
         lengths = np.bincount(rows, minlength=n_judged)
         self.faults = {
             "missing_lists": int((lengths == 0).sum()),

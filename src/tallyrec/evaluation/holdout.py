@@ -237,21 +237,13 @@ def _without_seen(hold_out: HoldOut, drop_seen: bool) -> HoldOut:
 
 def _are_seen(hold_out: HoldOut) -> np.ndarray:
     """Mark the relevant pairs that are also training pairs."""
-    n_columns = hold_out.relevant.n_items
-    test_cells = cell_numbers(hold_out.relevant, n_columns)
-    train_cells = cell_numbers(hold_out.train.pairs.take(hold_out.users), n_columns)
-    return np.isin(test_cells, train_cells, assume_unique=True)
+    return hold_out.relevant.are_in(hold_out.train.pairs.take(hold_out.users))
 
 
 def _narrowed(hold_out: HoldOut, keep: np.ndarray, target: Target) -> HoldOut:
     """The relevant pairs marked in ``keep``, and only the users who are left with one."""
     narrowed = replace(hold_out, relevant=hold_out.relevant.where(keep), target=target)
     return narrowed.take(np.flatnonzero(narrowed.relevant.user_degrees()))
-
-
-def cell_numbers(pairs: Pairs, n_columns: int) -> np.ndarray:
-    """Each pair's position in a flattened matrix of that width."""
-    return pairs.pair_users().astype(np.int64) * n_columns + pairs.indices
 
 
 def _folded_in(hold_out: HoldOut, pairs: Pairs, seed: int) -> HoldOut:

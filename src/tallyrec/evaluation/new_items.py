@@ -59,7 +59,7 @@ def new_item_baselines(train: Dataset, new_items: Vocabulary, seed: int) -> dict
     rng = np.random.default_rng(seed)
 
     def summed_cosines(histories: Pairs) -> np.ndarray:
-        taken = histories.with_values(np.ones(histories.n_pairs, np.float32)).to_scipy()
+        taken = histories.binary().to_scipy()
         return np.asarray((taken @ vectors @ of_candidates).toarray())
 
     def noise(histories: Pairs) -> np.ndarray:

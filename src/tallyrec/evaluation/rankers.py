@@ -7,10 +7,9 @@ import numpy as np
 from tallyrec.data.dataset import Dataset, left_out
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.fitted import Fitted
-from tallyrec.query.popularity import top_by_item_score, user_shares
 from tallyrec.query.rules import Rules, Seen
 from tallyrec.query.scorer import UserBatch
-from tallyrec.query.top import Lists, top_of_pairs
+from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
 
 POPULARITY = "popularity"  # the label of the baseline that every comparison has
 
@@ -58,14 +57,15 @@ class FixedOrder:
         # A list skips only its excluded items, so the rest of the catalogue need not be scored.
         depth = n + int(excluded.user_degrees().max(initial=0))
         candidates = np.sort(self._best_first[:depth])
-        return top_by_item_score(self.item_scores, n, excluded, candidates)
+        index = ItemIndex(self.item_scores[:, None], candidates)
+        return index.top(np.ones((excluded.n_users, 1)), n, excluded)
 
 
 class Popularity(FixedOrder):
     """Lists the items with the most users."""
 
     def __init__(self, data: Dataset) -> None:
-        super().__init__(data, user_shares(data.pairs))
+        super().__init__(data, data.pairs.user_shares())
 
 
 def excluded_pairs(data: Dataset, batch: UserBatch, seen: Seen) -> Pairs:

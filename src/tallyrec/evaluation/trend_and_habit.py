@@ -7,7 +7,6 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.recency import DAY
 from tallyrec.data.splits import timed_events
-from tallyrec.evaluation.holdout import cell_numbers
 from tallyrec.evaluation.rankers import FixedOrder
 from tallyrec.numerics.sorting import lexsort
 from tallyrec.query.rules import Seen
@@ -31,7 +30,7 @@ class DailyEvents:
         cells = cells[order]
         times = events.times[order]
         is_last = np.append((np.diff(cells) != 0) | (np.diff(times // DAY) != 0), True)
-        places = np.searchsorted(cell_numbers(data.pairs, data.n_items), cells[is_last])
+        places = np.searchsorted(data.pairs.cells(data.n_items), cells[is_last])
         return cls(data, places, (times.max() - times[is_last]) / DAY)
 
     def decayed_counts(self, half_life: float) -> np.ndarray:

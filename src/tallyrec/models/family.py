@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, Self, TypeVar, cast
 
 from tallyrec.data.dataset import Dataset, with_every_featured_item, with_only_columns
 from tallyrec.errors import SettingsError
+from tallyrec.families import offering
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import as_interactions
 from tallyrec.models.params import ParamMethods
@@ -95,9 +96,10 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
         for name in data.event_columns:
             if name not in self._event_columns:
                 logger.warning(
-                    "%s ignores the %ss. To learn from them, choose a model that takes them.",
+                    "%s ignores the %ss. %s learns from them.",
                     type(self).__name__,
                     name,
+                    offering(name) or "No model",
                 )
         data = with_only_columns(data, self._event_columns)
         if item_features is not None:

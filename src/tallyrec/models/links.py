@@ -5,7 +5,7 @@ the data, damped by each user's and each item's total. A large catalogue is cut 
 items, and a cluster's rows of P come from inverting only the block of the items nearest to it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -39,11 +39,9 @@ _MAX_TOTAL_LINKS = 3 * 10**7
 
 @dataclass(frozen=True, eq=False)
 class ItemLinks:
-    """Each item's largest weights to other items, in CSR rows. Some are negative."""
+    """Each item's largest weights to other items."""
 
-    indptr: np.ndarray  # int64, (items + 1,)
-    targets: np.ndarray  # int32, (links,)
-    weights: np.ndarray  # float32, (links,)
+    rows: Pairs  # items by items. Unlike counts, some values are negative
 
     @classmethod
     def fit(cls, pairs: Pairs, threads: Threads, thorough: bool = False) -> Self:
@@ -53,7 +51,7 @@ class ItemLinks:
         """
         pairs = _thinned(pairs.where(pairs.values > _MIN_VALUE * pairs.values.max(initial=0)))
         if pairs.n_pairs == 0:
-            return cls(np.zeros(pairs.n_items + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+            return cls(Pairs.empty(pairs.n_items, pairs.n_items))
         solver = _Solver(pairs, threads)
         parts = threads.map(solver.solve, solver.clusters(_HEAD_ITEMS if thorough else _MAX_EXACT_ITEMS))
         sources, diagonals, lengths, targets, entries = map(np.concatenate, zip(*parts, strict=True))
@@ -64,11 +62,10 @@ class ItemLinks:
         entries *= target_scales[targets]
         entries *= np.repeat(solver.totals[sources] ** -_ITEM_DAMPING, lengths)
 
-        rows = np.full(pairs.n_items, len(sources))  # an item without pairs gets an empty row
+        rows = np.full(pairs.n_items, -1)  # an item without pairs gets an empty row
         rows[solver.items[sources]] = np.arange(len(sources))
-        indptr = np.cumsum([0, *lengths, 0], dtype=np.int64)
-        by_item = Pairs(indptr, solver.items[targets], entries, pairs.n_items).take(rows)
-        return cls(by_item.indptr, by_item.indices, by_item.values)
+        indptr = np.cumsum([0, *lengths], dtype=np.int64)
+        return cls(Pairs(indptr, solver.items[targets], entries, pairs.n_items).take_or_empty(rows))
 
     @classmethod
     def restore(cls, arrays: Arrays, n_items: int) -> Self:
@@ -78,30 +75,30 @@ class ItemLinks:
         lengths = checked(arrays, "links.lengths", np.int32, (n_items,))
         if lengths.sum() != len(targets):
             raise ValueError("the links' rows do not cover their entries")
-        return cls(np.append(0, np.cumsum(lengths, dtype=np.int64)), targets, weights)
+        return cls(Pairs(np.append(0, np.cumsum(lengths, dtype=np.int64)), targets, weights, n_items))
 
     def arrays(self) -> Arrays:
         """The named arrays of a file."""
-        lengths = np.diff(self.indptr).astype(np.int32)
-        return prefixed("links", {"lengths": lengths, "targets": self.targets, "weights": self.weights})
+        lengths = self.rows.user_degrees().astype(np.int32)
+        return prefixed(
+            "links", {"lengths": lengths, "targets": self.rows.indices, "weights": self.rows.values}
+        )
 
     def with_items(self, item_rows: np.ndarray) -> Self:
         """The links in a larger catalogue. ``item_rows`` gives each of its items' index here, or -1."""
         places = np.argsort(item_rows)[np.count_nonzero(item_rows < 0) :].astype(np.int32)
-        indptr = np.append(self.indptr, len(self.targets))  # with an empty row for the new items
-        rows = Pairs(indptr, places[self.targets], self.weights, len(item_rows))
-        moved = rows.take(item_rows % rows.n_users)
-        return type(self)(moved.indptr, moved.indices, moved.values)
+        rows = replace(self.rows, indices=places[self.rows.indices], n_items=len(item_rows))
+        return type(self)(rows.take_or_empty(item_rows))
 
     def scores(self, histories: Pairs) -> np.ndarray:
         """(histories, items): the sum of the links of each history's items, times their values."""
         scores = np.zeros(histories.shape, np.float32)
-        gram.add_products(histories.compressed(), (self.indptr, self.targets, self.weights), scores)
+        gram.add_products(histories.compressed(), self.rows.compressed(), scores)
         return scores
 
     def contributions(self, history: Pairs, item: int) -> np.ndarray:
         """What each pair of one history adds to an item's score."""
-        rows = Pairs(self.indptr, self.targets, self.weights, history.n_items).take(history.indices)
+        rows = self.rows.take(history.indices)
         weights = np.bincount(rows.pair_users(), rows.values * (rows.indices == item), history.n_pairs)
         return np.asarray(history.values * weights)
 

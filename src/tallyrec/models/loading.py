@@ -28,28 +28,22 @@ def load(path: str | os.PathLike[str], *, n_threads: int | None = None) -> AnyMo
     >>> tallyrec.load("plays.tally")
     FastHNBF(n_factors=2)
     """
-    if n_threads is not None:
-        thread_number("n_threads", n_threads)
-    return restored_on_threads(model_file.read(path), path, n_threads)
+    return restored(model_file.read(path), path, n_threads)
 
 
-def restored_on_threads(
-    saved: model_file.SavedModel, path: str | os.PathLike[str], n_threads: int | None
+def restored(
+    saved: model_file.SavedModel, path: str | os.PathLike[str], n_threads: int | None = None
 ) -> AnyModel:
     """The model that was read from ``path``, with any ``n_threads`` in place of its own setting."""
-    if n_threads is None:
-        return restored(saved, path)
-    with limited_threads(thread_number("n_threads", n_threads)):
-        return restored(saved._replace(settings={**saved.settings, "n_threads": n_threads}), path)
-
-
-def restored(saved: model_file.SavedModel, path: str | os.PathLike[str]) -> AnyModel:
-    """The model that was read from ``path``."""
+    if n_threads is not None:
+        saved = saved._replace(
+            settings={**saved.settings, "n_threads": thread_number("n_threads", n_threads)}
+        )
     if saved.name not in MODELS:
         raise ModelFileError(
             f"{path} holds a model {saved.name!r} that this release lacks: upgrade tallyrec."
         )
-    with refusing_inconsistent(path, "model file"):
+    with limited_threads(n_threads), refusing_inconsistent(path, "model file"):
         build: Callable[..., AnyModel] = model_class(saved.name)
         model = build(**saved.settings)
         model._restore(saved)

@@ -4,20 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tallyrec.errors import SettingsError
+from tallyrec.families import MODELS
 
 if TYPE_CHECKING:
     from tallyrec.models.base import AnyModel
 
-MODELS = {  # name -> the family's folder, and the class in its model.py
-    "fasthnbf": ("hnbf", "FastHNBF"),
-    "hnbf": ("hnbf", "HNBF"),
-    "nbf": ("hnbf", "NBF"),
-    "hpf": ("hnbf", "HPF"),
-    "powerlaw": ("powerlaw", "PowerLawMF"),
-    "graph": ("powerlaw.graph", "PowerLawGraph"),
-    "ensemble": ("ensemble", "EnsemblePF"),
-    "auto": ("auto", "AutoPF"),
-}
 DEFAULT_MODEL = "fasthnbf"
 COMPARED_MODELS = ("fasthnbf", "hpf", "ensemble")  # by default
 BACKTESTED_MODELS = ("auto", "fasthnbf")  # by default
@@ -25,7 +16,7 @@ BACKTESTED_MODELS = ("auto", "fasthnbf")  # by default
 
 def model_class(name: str) -> "type[AnyModel]":
     """A model by its name on the command line, or by its class's name, in any letter case."""
-    for key, (folder, class_name) in MODELS.items():
+    for key, (folder, class_name, _) in MODELS.items():
         if name.lower() in (key, class_name.lower()):
             kind: type[AnyModel] = getattr(import_module(f"{__package__}.{folder}.model"), class_name)
             return kind

@@ -114,16 +114,16 @@ class HasClock(Capability):
 
     @property
     @abstractmethod
-    def now(self) -> float | None:
-        """The moment that the scores are for, in seconds since 1970. None if this fit ignores time."""
+    def now(self) -> float:
+        """The moment that the scores are for, in seconds since 1970."""
 
 
 class HasColdStart(Capability):
     """Better scores for strangers than each item's share of the users."""
 
     @abstractmethod
-    def cold_start_scores(self) -> np.ndarray | None:
-        """(items,): the scores for people of whom nothing is known. None if this fit has none."""
+    def cold_start_scores(self) -> np.ndarray:
+        """(items,): the scores for people of whom nothing is known."""
 
 
 class ListsNewItems(Capability):

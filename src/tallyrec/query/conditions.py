@@ -14,6 +14,7 @@ from tallyrec.data.column_index import ColumnIndex
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureKind
 from tallyrec.data.float_ids import other_spelling
+from tallyrec.data.recency import DAY
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import SettingsError
 from tallyrec.messages import listed, option, shown
@@ -24,8 +25,7 @@ from tallyrec.query.rules import Caps
 
 _Span: TypeAlias = tuple[int, int]  # the codes from the first up to the second
 
-_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
-_SECONDS_PER_DAY = 86_400
+_WHOLE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
 _MAX_CAP = 2**31 - 1
 _MAX_COMPARED = 4000  # characters of a column's values, in the search for what a typo meant
 _MAX_TYPO_LENGTH = 40
@@ -160,7 +160,7 @@ def _extent(name: str, column: ColumnIndex, value: object) -> tuple[float, float
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(text)
             start = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-            return start, math.nextafter(start + _SECONDS_PER_DAY, start) if _DAY.fullmatch(text) else start
+            return start, math.nextafter(start + DAY, start) if _WHOLE_DAY.fullmatch(text) else start
         raise SettingsError(
             f"The column {shown(name)} holds dates. Give one like 2024-01-31, not {shown(value)}."
         )

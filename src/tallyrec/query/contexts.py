@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tallyrec.data.vocabulary import Id
 from tallyrec.errors import SettingsError
+from tallyrec.families import offering
 from tallyrec.messages import option
 from tallyrec.query.capabilities import HasContexts
 from tallyrec.query.fitted import Fitted
@@ -18,8 +19,8 @@ def in_context(fit: Fitted, context: Id | None) -> Fitted:
     contexts = fit.data.contexts
     if contexts is None:
         raise SettingsError(
-            f"This model has no contexts. Leave out {option('context')}, or fit a model that learns "
-            "from them to a log that was read with a column of contexts."
+            f"This model has no contexts. Leave out {option('context')}, or fit {offering('context')} "
+            "to a log that was read with a column of contexts."
         )
     if isinstance(context, Iterable) and not isinstance(context, str | bytes):
         raise SettingsError(f"{option('context')} takes one id. Ask for each context in a call of its own.")

@@ -124,7 +124,9 @@ class RecommendFor(PersonalListRequest):
     implied = ("cold_start",)
     answer = answered_by("recommending:recommend_for")
 
-    history: Annotated["HistoryLike", About(Kind.HISTORY, "The items of someone who is not in the model.")]
+    history: Annotated[
+        "HistoryLike", About(Kind.HISTORY, "The items of someone who is not in the model, with any visit.")
+    ]
     n: Length = 10
 
 

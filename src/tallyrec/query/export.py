@@ -42,7 +42,7 @@ def write_factors(
     items = {"id": data.items.texts() if as_text else data.items.ids}
     if data.names is not None:
         items["name"] = data.names
-    with ExitStack() as drafts, connected(str(path)) as connection:
+    with ExitStack() as temporaries, connected(str(path)) as connection:
         statements = [
             _select(connection, "user", users, user_factors, one_file),
             _select(connection, "item", items, item_factors, one_file),
@@ -50,9 +50,9 @@ def write_factors(
         if one_file:
             statements = [" UNION ALL BY NAME ".join(statements)]
         for file, statement in zip(files, statements, strict=True):
-            draft = drafts.enter_context(atomic_path(file))
+            temporary = temporaries.enter_context(atomic_path(file))
             try:
-                connection.sql(statement).write_parquet(str(draft), use_tmp_file=False)
+                connection.sql(statement).write_parquet(str(temporary), use_tmp_file=False)
             except duckdb.IOException as error:
                 raise TallyrecError(f"Cannot write {file}: {error}") from error
 

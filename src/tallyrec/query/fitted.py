@@ -15,7 +15,6 @@ from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.capabilities import HasColdStart, HasLoadings
 from tallyrec.query.compression import DENSE_RANK, compress
 from tallyrec.query.factor_scorer import FactorScorer
-from tallyrec.query.popularity import user_shares
 from tallyrec.query.rules import NO_RULES, Rules, Seen
 from tallyrec.query.scorer import Scorer, UserBatch
 from tallyrec.query.similarity import Profiles
@@ -74,9 +73,9 @@ class Fitted:
         n_tasks = max(1, min(len(users), _MIN_TASKS), len(users) // _BLOCK_USERS)
         one_thread = copy(self.settings)
         one_thread.n_threads = 1
-        job = _RankingJob(replace(self, settings=one_thread), users, n, rules)
+        job = replace(self, settings=one_thread), users, n, rules
         tasks = np.array_split(np.arange(len(users)), n_tasks)
-        return Lists.stacked(map_with_retries(client, _RankingJob.run, job, tasks))
+        return Lists.stacked(map_with_retries(client, _rank_rows, job, tasks))
 
     def rank_batch(self, batch: UserBatch, n: int, rules: Rules = NO_RULES) -> Lists:
         """Lists for any people, also those who were not in the training data."""
@@ -93,7 +92,8 @@ class Fitted:
         """The best of each user's own row of ``candidates``. User -1 gets the cold-start scores."""
         candidates = rules.narrowed(candidates)
         if rules.seen is not Seen.KEEP:
-            candidates = candidates.where(self._are_seen(users, candidates) == (rules.seen is Seen.ONLY))
+            are_seen = candidates.are_in(self.data.pairs.take_or_empty(users))
+            candidates = candidates.where(are_seen if rules.seen is Seen.ONLY else ~are_seen)
         rows = candidates.pair_users()
         items = candidates.indices
         known = users[rows] >= 0
@@ -160,8 +160,9 @@ class Fitted:
     def cold_start_scores(self) -> np.ndarray:
         """The scorer's own, or else the share of users who have each item."""
         cold_start = HasColdStart.of(self.scorer)
-        scores = None if cold_start is None else cold_start.cold_start_scores()
-        return user_shares(self.data.pairs) if scores is None else np.asarray(scores, np.float32)
+        if cold_start is None:
+            return self.data.pairs.user_shares()
+        return np.asarray(cold_start.cold_start_scores(), np.float32)
 
     @cached_property
     def item_profiles(self) -> Profiles:
@@ -192,27 +193,11 @@ class Fitted:
             return Lists.empty(wanted.n_users, n)
         return rules.best_of_pairs(wanted, self.scorer.scores(batch, wanted), n)
 
-    def _are_seen(self, users: np.ndarray, candidates: Pairs) -> np.ndarray:
-        """Mark the candidates that are among their user's training pairs."""
-        known_rows = np.flatnonzero(users >= 0)
-        seen = self.data.pairs.take(users[known_rows])
-        n_items = np.int64(self.data.n_items)
-        seen_cells = known_rows[seen.pair_users()] * n_items + seen.indices
-        return np.isin(candidates.pair_users() * n_items + candidates.indices, seen_cells)
 
-
-@dataclass(frozen=True, eq=False)
-class _RankingJob:
-    """What every worker of a cluster gets."""
-
-    state: Fitted
-    users: np.ndarray
-    n: int
-    rules: Rules
-
-    def run(self, rows: np.ndarray) -> Lists:
-        """The lists of the users at these places."""
-        return self.state.rank(self.users[rows], self.n, self.rules.take(rows))
+def _rank_rows(job: tuple[Fitted, np.ndarray, int, Rules], rows: np.ndarray) -> Lists:
+    """A worker's task: the lists of the job's users at these places."""
+    fit, users, n, rules = job
+    return fit.rank(users[rows], n, rules.take(rows))
 
 
 class _MaybeFitted(Protocol):

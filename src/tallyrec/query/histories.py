@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple, cast
 
@@ -41,13 +40,7 @@ class Histories(NamedTuple):
 
     def of_users(self, users: np.ndarray) -> Pairs:
         """The items of each of ``users``. One who is not here has none."""
-        return rows_or_empty(self.pairs, Vocabulary(self.users).indices(users))
-
-
-def rows_or_empty(pairs: Pairs, rows: np.ndarray) -> Pairs:
-    """These rows of the pairs, where -1 stands for an empty one."""
-    with_empty_row = replace(pairs, indptr=np.append(pairs.indptr, pairs.n_pairs))
-    return with_empty_row.take(np.where(rows < 0, pairs.n_users, rows))
+        return self.pairs.take_or_empty(Vocabulary(self.users).indices(users))
 
 
 def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:

@@ -9,6 +9,7 @@ import numpy as np
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import DataError, SettingsError
+from tallyrec.families import offering
 from tallyrec.messages import option
 from tallyrec.query.capabilities import HasIntervals, HasProbabilities
 from tallyrec.query.contexts import in_context
@@ -71,7 +72,7 @@ def predict_interval(request: PredictInterval, fit: Fitted) -> Result:
     data = fit.data
     level = between(0.01, 0.9999)("interval", request.interval)
     users, items = pair_indices(data, request.users, request.items)
-    posterior = HasIntervals.required(fit.scorer, "The variational models do.")
+    posterior = HasIntervals.required(fit.scorer, f"Fit {offering('interval')}.")
     low, high = posterior.intervals(users, items, level).T.copy()
     pairs = {"user": data.users.ids[users], "item": data.items.ids[items]}
     return Result(Table(pairs | {"score": fit.scores(users, items), "low": low, "high": high}))

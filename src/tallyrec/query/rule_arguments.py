@@ -20,7 +20,6 @@ from tallyrec.messages import counted, listed, option, shown
 from tallyrec.query.arguments import Boost, FilterLike
 from tallyrec.query.conditions import caps_of, matching
 from tallyrec.query.declarations import Audience, ItemListRequest, ListRequest, PersonalListRequest
-from tallyrec.query.histories import rows_or_empty
 from tallyrec.query.ids import filter_indices, find, id_list, refuse_file
 from tallyrec.query.notes import Notes
 from tallyrec.query.rules import PerList, Rules, Seen
@@ -117,8 +116,6 @@ class _FilterReader:
         has_rule = np.array([entries is not None for entries in mapping.values()])
         is_asked = has_rule & np.isin(codes, owners.indices(self.ids.owners))
         lists = [entries for entries, asked in zip(mapping.values(), is_asked.tolist(), strict=True) if asked]
-        for entries in lists:
-            refuse_file(self.ids.entries, entries)
         vectors = [id_list(cast(Ids, entries)) for entries in lists]
         rows = np.repeat(codes[is_asked], [len(vector) for vector in vectors])
         columns = self._indices(id_list([id_ for vector in vectors for id_ in vector]))
@@ -126,13 +123,13 @@ class _FilterReader:
         return found._replace(is_named=np.isin(owners.indices(self.ids.owners), codes[has_rule]))
 
     def _check_gives_lists(self, mapping: Mapping[object, Ids | None]) -> None:
-        """Refuse a history or a catalogue, which would filter nothing."""
-        values = mapping.values()
-        has_list = any(isinstance(each, Iterable) and not isinstance(each, str | Mapping) for each in values)
-        has_number = any(not (each is None or isinstance(each, Iterable)) for each in values)
-        if has_number or not (has_list or self.ids.are_owners(list(mapping)).any()):
+        """Refuse a history or a catalogue, whose items could pass for owners."""
+        given = [entries for entries in mapping.values() if entries is not None]
+        if not given or any(
+            isinstance(each, str | Mapping) or not isinstance(each, Iterable) for each in given
+        ):
             raise DataError(
-                f"A mapping in {option(self.keyword)} must give each {self.ids.owner} a list of ids.",
+                f"A mapping in {option(self.keyword)} must give a {self.ids.owner} a list, even of one id.",
                 "To use its keys as ids, pass list(mapping).",
             )
 
@@ -181,7 +178,7 @@ class _FilterReader:
                     f"{option(self.keyword)} has {counted(len(strangers), 'list')} for no known {whose}, "
                     f"which changed nothing: {listed(strangers, 5)}."
                 )
-        return PerList(rows_or_empty(pairs, rows), is_named)
+        return PerList(pairs.take_or_empty(rows), is_named)
 
 
 def _boosts(boost: Boost, ids: _ListIds, notes: Notes) -> np.ndarray | None:

@@ -113,7 +113,7 @@ def _visit_events(fit: Fitted, visit: Histories, users: Vocabulary, notes: Notes
     if events is None:
         pairs = visit.pairs
         clock = HasClock.of(fit.scorer)
-        now = 0.0 if fit.data.events is None else (clock and clock.now) or latest_time(fit.data)
+        now = (latest_time(fit.data) or 0.0) if clock is None else clock.now
         events = Events(pairs.pair_users(), pairs.indices, pairs.values, np.full(pairs.n_pairs, now))
     events = replace(events, users=rows[events.users].astype(np.int32))
     return events.where(events.users >= 0)

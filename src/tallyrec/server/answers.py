@@ -31,6 +31,8 @@ class RankedItem(Ranked):
 
     item: Id
     name: str | None = None
+    low: float | None = Field(None, description="The lower end of the score's interval, if asked for.")
+    high: float | None = Field(None, description="The upper end of the score's interval, if asked for.")
 
 
 class RankedUser(Ranked):

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from tallyrec.data.features import FeatureKind
 from tallyrec.models.base import AnyModel
-from tallyrec.models.loading import restored_on_threads
+from tallyrec.models.loading import restored
 from tallyrec.query import declarations
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.storage import model_file
@@ -39,7 +39,7 @@ class Served(NamedTuple):
         fingerprint = hashlib.sha256(content).hexdigest()[:_FINGERPRINT_DIGITS]
         saved = model_file.from_bytes(content, path)
         del content  # as large as the model
-        model = restored_on_threads(saved, path, n_threads)
+        model = restored(saved, path, n_threads)
         if saved.fit_time is None:
             return cls(model, fingerprint, None, _change_time(path))
         fitted_at = datetime.fromtimestamp(saved.fit_time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

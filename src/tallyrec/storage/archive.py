@@ -31,7 +31,7 @@ _TYPE_NAMES: dict[np.dtype, str] = {np.dtype(bool): "BOOL"} | {  # as safetensor
 
 def write_archive(path: str | os.PathLike[str], kind: str, content: State) -> None:
     """Write a file of this ``kind``, "model" or "checkpoint", atomically and a piece at a time."""
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         file.writelines(_file_pieces(kind, content))
 
 

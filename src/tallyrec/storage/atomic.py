@@ -28,20 +28,20 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     with locked(path), refusing_unwritable(path):
         target = writable_target(path)
-        _clear_drafts(target)
+        _clear_temporaries(target)
         folder = target.with_name(f"{hidden_name(target)}.{secrets.token_hex(_TOKEN_BYTES)}.part")
         try:
             folder.mkdir()
-            draft = folder / "draft"
-            draft.touch()
-            mode = draft.stat().st_mode
-            yield draft
-            with draft.open("rb+") as file:
+            temporary = folder / "temporary"
+            temporary.touch()
+            mode = temporary.stat().st_mode
+            yield temporary
+            with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
-            draft.chmod(mode)  # some writers replace the draft with a private file
+            temporary.chmod(mode)  # some writers replace it with a private file
             if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -49,12 +49,12 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
 def discard(path: Path) -> None:
     """Remove a file, if it is there, and whatever killed writers of it have left."""
     with locked(path):
-        _clear_drafts(path.resolve())
+        _clear_temporaries(path.resolve())
         path.unlink(missing_ok=True)
 
 
-def _clear_drafts(target: Path) -> None:
-    """Remove the drafts of ``target``. The caller holds its lock, so their writers are dead."""
+def _clear_temporaries(target: Path) -> None:
+    """Remove the temporaries of ``target``. The caller holds its lock, so their writers are dead."""
     token = "[0-9a-f]" * (2 * _TOKEN_BYTES)
-    for draft in target.parent.glob(f"{glob.escape(hidden_name(target))}.{token}.part"):
-        shutil.rmtree(draft, ignore_errors=True)
+    for temporary in target.parent.glob(f"{glob.escape(hidden_name(target))}.{token}.part"):
+        shutil.rmtree(temporary, ignore_errors=True)

@@ -60,7 +60,7 @@ def locked(path: str | os.PathLike[str], *, timeout: float | None = None) -> Ite
 
 
 def hidden_name(target: Path) -> str:
-    """How the names of a file's lock and drafts begin."""
+    """How the names of a file's lock and temporaries begin."""
     if len(target.name) <= _MAX_NAME_LENGTH:
         return f".{target.name}"
     return f".{target.name[:_MAX_NAME_LENGTH]}~{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}"

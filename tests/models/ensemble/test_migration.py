@@ -19,7 +19,6 @@ from tallyrec.models.links import ItemLinks
 from tallyrec.storage import archive
 from tallyrec.storage.arrays import State
 from tallyrec.storage.migrations import ensemble
-from tallyrec.storage.migrations.old_fit import OldFit
 
 FILE = Path(__file__).parents[2] / "fixtures" / "format-1" / "ensemble.tally"
 
@@ -42,7 +41,7 @@ def test_its_ids_histories_and_chains_stay_whole(migrated):
 
 
 def test_its_links_are_fitted_once_and_then_saved(migrated, tmp_path, monkeypatch):
-    assert len(migrated._scorer.links.targets) > 0
+    assert len(migrated._scorer.links.rows.indices) > 0
     migrated.save(tmp_path / "m.tally")
     monkeypatch.setattr(ItemLinks, "fit", None)
     assert same_table(tallyrec.load(tmp_path / "m.tally").recommend(), migrated.recommend())
@@ -67,7 +66,7 @@ def test_its_checkpoint_ends_with_links(migrated, tmp_path):
     checkpoint = shutil.copy(FILE.with_name("ensemble.chains.checkpoint"), tmp_path)
     resumed = tallyrec.EnsemblePF(**migrated.get_params())
     resumed.fit(migrated._fitted.data, checkpoint=checkpoint, resume=True)
-    np.testing.assert_array_equal(resumed._scorer.links.weights, migrated._scorer.links.weights)
+    np.testing.assert_array_equal(resumed._scorer.links.rows.values, migrated._scorer.links.rows.values)
     assert resumed.recommend("u01", 2)["item"].tolist() == ["i10", "i04"]
 
 
@@ -106,6 +105,6 @@ def test_its_lists_are_no_worse(n_items, n_taken):
     arrays |= {"rungs": chains.state().arrays["sizes"], "penalty": np.array([0.2])}
     arrays |= {"weights": np.array([1 / 3, 1 / 3, 1 / 3, 0.3])}
     saved = State({"plan": asdict(chains.plan) | {"neighbour_weight": None}}, arrays)
-    state = ensemble.scorer(saved, OldFit(1, "ensemble", {}, saved, {}))
+    state = ensemble.scorer({}, saved)
     after = EnsembleScorer.restore(state, model._fitted.data).all_scores(pairs)
     assert n_hits(after) >= n_hits(before) > n_hits(chains.all_scores(pairs))

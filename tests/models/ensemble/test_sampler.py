@@ -86,7 +86,7 @@ def test_scores_follow_the_equations(seed):
     pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4), 0.25)
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
     with Threads(1) as threads:
-        links = ItemLinks.fit(members.binary(pairs), threads)
+        links = ItemLinks.fit(pairs.binary(), threads)
     scorer, has = EnsembleScorer(plan, shares, blend, links, pairs, pairs), (dense > 0).astype(float)
     weights = members.damped(pairs).to_scipy().toarray()
     parts = [dense_chain_scores(chain, weights) for chain in scorer.chains]
@@ -94,7 +94,7 @@ def test_scores_follow_the_equations(seed):
     np.testing.assert_allclose(weights.sum(axis=1), has.sum(axis=1), rtol=1e-5)
 
     chains *= (has.sum(axis=0) + 1) ** -0.25
-    linked = np.maximum(links.scores(members.binary(pairs)), 0) * (has.sum(axis=0) + 1) ** (0.3 - 0.25)
+    linked = np.maximum(links.scores(pairs.binary()), 0) * (has.sum(axis=0) + 1) ** (0.3 - 0.25)
     chain_norms, link_norms = (
         np.linalg.norm(part * (1 - has), axis=1, keepdims=True) for part in (chains, linked)
     )

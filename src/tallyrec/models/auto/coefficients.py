@@ -116,7 +116,7 @@ class Coefficients:
         usual = self.usual(types)
         return all(getattr(usual, field).keys() <= getattr(self, field).keys() for field in _REGRESSIONS)
 
-    def keeping_to(self, types: SignalTypes) -> Self:
+    def only_of(self, types: SignalTypes) -> Self:
         """These coefficients with zeros for the features of all other signals."""
         usual = self.usual(types)
         kept = {

@@ -17,7 +17,7 @@ class Explainer:
         types = features.types
         up_to = {kind.part or kind.name: types[: number + 1] for number, kind in enumerate(types)}
         self._steps = {
-            part: (FeatureNames(joined), Predictor(features, predictor.coefficients.keeping_to(joined)))
+            part: (FeatureNames(joined), Predictor(features, predictor.coefficients.only_of(joined)))
             for part, joined in sorted(up_to.items(), key=lambda step: len(step[1]))
         }
 

@@ -48,7 +48,7 @@ def learn(usual: Coefficients, window: Window, taste: Scorer, seed: int, threads
     ``taste`` was fitted to the window's past.
     """
     snapshot = Snapshot.of(window.past, taste, window.clock, usual.mixture)
-    new = window.taken.where(~_are_among(window.taken, snapshot.pairs))
+    new = window.taken.where(~window.taken.are_in(snapshot.pairs))
     if window.clock is not None:
         snapshot = replace(snapshot, mixture=snapshot.popularity.best_mixture(_votes(new)))
     learner = _Learner(
@@ -132,7 +132,7 @@ class _Learner:
             log_shares = predictor.log_shares(evidence)
             people, items, taken, inverse = self._draw_new(users, log_shares, rng)
             new = _Cells(users[people], log_shares[people, items], taken, inverse)
-            again = _are_among(histories, self._window.taken.take(users))
+            again = histories.are_in(self._window.taken.take(users))
             drawn = again | (rng.random(len(again)) < repeat_chance)
             features = predictor.repeat_features(evidence, log_shares)[drawn]
             owners = users[histories.pair_users()[drawn]]
@@ -234,13 +234,3 @@ def _with_reliability(
     reliability = coefficients.reliability.copy()
     reliability[row] = np.column_stack([np.bincount(bins, column[order], N_BINS) for column in columns])
     return replace(coefficients, reliability=reliability)
-
-
-def _are_among(pairs: Pairs, others: Pairs) -> np.ndarray:
-    """Mark the ``pairs`` that ``others``, of the same shape, has too."""
-    wanted, cells = (
-        each.pair_users().astype(np.int64) * each.n_items + each.indices for each in (pairs, others)
-    )
-    if len(cells) == 0:
-        return np.zeros(len(wanted), bool)
-    return np.asarray(cells[np.minimum(np.searchsorted(cells, wanted), len(cells) - 1)] == wanted)

@@ -54,7 +54,7 @@ def fit_softmax(
 
         return float(n_choices @ (peaks + np.log(sums)) - observed @ coefficients), derivatives
 
-    return _minimize(loss, prior, prior.means)
+    return _minimize(loss, prior)
 
 
 def fit_logistic(
@@ -83,18 +83,18 @@ def fit_logistic(
         return float((sample_weights * losses).sum(dtype=np.float64)), derivatives
 
     prior = Prior(np.append(prior.means, base_logit), np.append(prior.precisions, _INTERCEPT_PRECISION))
-    coefficients = _minimize(loss, prior, prior.means)
+    coefficients = _minimize(loss, prior)
     return np.append(coefficients[:-1], coefficients[-1] - coefficients[:-1] @ centres)
 
 
-def _minimize(loss: _Loss, prior: Prior, start: np.ndarray) -> np.ndarray:
+def _minimize(loss: _Loss, prior: Prior) -> np.ndarray:
     """Newton's method, halving any step that does not lower the penalized loss."""
 
     def penalized(coefficients: np.ndarray) -> tuple[float, _Derivatives]:
         value, derivatives = loss(coefficients)
         return value + 0.5 * float(prior.precisions @ (coefficients - prior.means) ** 2), derivatives
 
-    best = start
+    best = prior.means
     value, derivatives = penalized(best)
     for _ in range(_MAX_STEPS):
         gradient, hessian = derivatives()

@@ -62,16 +62,20 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
         )
 
     def provider(self, capability: type) -> Scorer:
-        """The factors are the taste model's. So are the rates, since a replica of the data has no times."""
-        return self.taste.provider(capability) if capability in (HasLoadings, HasPairRates) else self
+        """The taste model gives the factors, the rates, and without times also whatever needs them."""
+        needs_times = capability in (HasClock, HasColdStart)
+        if capability in (HasLoadings, HasPairRates) or (needs_times and self.clock is None):
+            return self.taste.provider(capability)
+        return self
 
     @property
     def ranks_quickly(self) -> bool:
         return self.taste.ranks_quickly and self.snapshot.pairs.n_items <= _MAX_QUICK_ITEMS
 
     @property
-    def now(self) -> float | None:
-        return None if self.clock is None else self.clock.now
+    def now(self) -> float:
+        assert self.clock is not None
+        return self.clock.now
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -84,10 +88,8 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
             self.features.evidence(people_of(block)), with_repeats
         )
 
-    def cold_start_scores(self) -> np.ndarray | None:
+    def cold_start_scores(self) -> np.ndarray:
         """The chance that an active user of unknown taste takes each item for the first time."""
-        if self.clock is None:
-            return None
         shares = np.exp(self.predictor.cold_start_log_shares())
         return np.asarray(-np.expm1(-self.coefficients.new_per_user * shares))
 

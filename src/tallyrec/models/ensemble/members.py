@@ -93,17 +93,12 @@ class LinkMember:
         return np.asarray(parts / (parts.sum() or 1))
 
 
-def binary(pairs: Pairs) -> Pairs:
-    """The pairs with values of 1."""
-    return pairs.with_values(np.ones(pairs.n_pairs, np.float32))
-
-
 def fit_links(plan: Plan, pairs: Pairs, threads: Threads, thorough: bool = False) -> ItemLinks:
     """The links between the items of ``pairs``. They are empty if the plan gives them no weight."""
-    linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else binary(pairs)
+    linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else pairs.binary()
     return ItemLinks.fit(linked_pairs, threads, thorough)
 
 
 def for_neighbours(plan: Plan, histories: Pairs) -> Pairs:
     """`damped` histories as the links and user kNN take them: binary, unless old events must fade."""
-    return histories if plan.has_half_life else binary(histories)
+    return histories if plan.has_half_life else histories.binary()

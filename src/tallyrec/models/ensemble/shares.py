@@ -24,10 +24,8 @@ class ChainShares(NamedTuple):
 
     def with_items(self, item_rows: np.ndarray) -> "ChainShares":
         """The chain for other items. ``item_rows`` gives each one's index here, or -1 for an empty row."""
-        lengths = np.append(self.lengths, np.uint16(0))
-        entries = Pairs(np.append(self.indptr(), len(self.factors)), self.factors, self.shares, 0)
-        moved = entries.take(item_rows % len(lengths))
-        return ChainShares(self.size, lengths[item_rows], moved.indices, moved.values)
+        moved = Pairs(self.indptr(), self.factors, self.shares, 0).take_or_empty(item_rows)
+        return ChainShares(self.size, moved.user_degrees().astype(np.uint16), moved.indices, moved.values)
 
 
 def shares_arrays(chains: Sequence[ChainShares]) -> Arrays:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import compress
 
 from tallyrec.storage.arrays import Header, State, unprefixed
-from tallyrec.storage.migrations.old_fit import OldFit
+from tallyrec.storage.migrations import taste_models
 
 _SHARES = ["half-life 0.0625", "half-life 0.25", "half-life 1", "half-life 4", "all time", "flat"]
 _SCORES = ["taste: score", "links: score"]
@@ -50,15 +50,15 @@ _WITH_TIMES = ["trend", "links", "habit"]
 _SHARED_SETTINGS = {"n_factors", "seed", "n_threads", "half_life"}
 
 
-def settings(old: OldFit) -> Header:
+def settings(model: str, old: Header) -> Header:
     """A taste model that was given as an object was saved with all of its settings, which are migrated."""
-    described = old.settings["taste"]
+    described = old["taste"]
     if not isinstance(described, Mapping) or not described.keys() >= _SHARED_SETTINGS:
-        return old.settings
-    return {**old.settings, "taste": {"model": described["model"], **_taste(old).migrated_settings()}}
+        return old
+    return {**old, "taste": {"model": described["model"], **taste_models.settings(*_taste(old))}}
 
 
-def scorer(state: State, old: OldFit) -> State:
+def scorer(model: str, old_settings: Header, state: State) -> State:
     """The links become one signal's state."""
     clock = state.header["clock"]
     coefficients = _coefficients(state, has_times=clock is not None)
@@ -68,33 +68,34 @@ def scorer(state: State, old: OldFit) -> State:
         signals = signals.with_child("links", State({}, links))
     return (
         State({"clock": clock}, {})
-        .with_child("taste", _taste(old).migrated_scorer(state.child("taste")))
+        .with_child("taste", taste_models.scorer(*_taste(old_settings), state.child("taste")))
         .with_child("signals", signals)
         .with_child("coefficients", coefficients)
     )
 
 
-def trainer(state: State, old: OldFit) -> State:
+def trainer(model: str, old_settings: Header, state: State) -> State:
     """It holds the taste fit of the whole log, and then either that of the past or the coefficients."""
     migrated = State({}, {})
     for name in state.header.keys() & {"whole", "past"}:
-        migrated = migrated.with_child(name, _taste_fit(state.child(name), _taste(old)))
+        migrated = migrated.with_child(name, _taste_fit(*_taste(old_settings), state.child(name)))
     if "weights" not in state.header:
         return migrated
     has_times = bool(state.arrays["weights.reliability"][2].any())  # only then is activity learned
     return migrated.with_child("coefficients", _coefficients(state, has_times))
 
 
-def _taste(old: OldFit) -> OldFit:
-    described = old.settings["taste"] or "ensemble"
+def _taste(old: Header) -> tuple[str, Header]:
+    """The name and the settings of the taste model."""
+    described = old["taste"] or "ensemble"
     taste = dict(described) if isinstance(described, Mapping) else {"model": described}
-    return old.nested(str(taste.pop("model")), taste)
+    return str(taste.pop("model")).lower(), taste
 
 
-def _taste_fit(state: State, taste: OldFit) -> State:
+def _taste_fit(model: str, settings: Header, state: State) -> State:
     if "scorer" in state.header:
-        return state.with_child("scorer", taste.migrated_scorer(state.child("scorer")))
-    return state.with_child("trainer", taste.migrated_trainer(state.child("trainer")))
+        return state.with_child("scorer", taste_models.scorer(model, settings, state.child("scorer")))
+    return state.with_child("trainer", taste_models.trainer(model, settings, state.child("trainer")))
 
 
 def _coefficients(state: State, has_times: bool) -> State:

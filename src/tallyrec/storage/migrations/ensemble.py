@@ -11,7 +11,6 @@ from typing import TypeVar
 import numpy as np
 
 from tallyrec.storage.arrays import Header, State
-from tallyrec.storage.migrations.old_fit import OldFit
 
 Value = TypeVar("Value")
 
@@ -20,27 +19,22 @@ _USUAL_LINKS_WEIGHT = 1.4
 _USER_KNN_RATIO = 1.5  # to the neighbour model's weight. On sparse data the links alone do not replace it
 
 
-def settings(old: OldFit) -> Header:
-    """The settings have not changed."""
-    return old.settings
-
-
-def scorer(state: State, old: OldFit) -> State:
+def scorer(settings: Header, state: State) -> State:
     """A fit without links is marked, so that they are fitted when it is restored."""
     arrays = {"user_knn_weight": np.zeros(1)} | _renamed(state.arrays)
     if not _has_links(state):
         weights, user_knn_weight = _without_neighbour_model(arrays["weights"].tolist(), state)
         arrays |= {"weights": np.array(weights), "user_knn_weight": np.array([user_knn_weight])}
-    return State({"plan": _plan(state, old), "links_to_fit": not _has_links(state)}, arrays)
+    return State({"plan": _plan(settings, state), "links_to_fit": not _has_links(state)}, arrays)
 
 
-def trainer(state: State, old: OldFit) -> State:
+def trainer(settings: Header, state: State) -> State:
     """A fit in progress has no links yet, so it needs no mark."""
     blend = _renamed(state.entry("blend", dict))
     if not _has_links(state):
         blend["weights"], blend["user_knn_weight"] = _without_neighbour_model(blend["weights"], state)
     return State(_renamed(state.header), _renamed(state.arrays)).with_entries(
-        plan=_plan(state, old), blend=blend
+        plan=_plan(settings, state), blend=blend
     )
 
 
@@ -48,11 +42,11 @@ def _has_links(state: State) -> bool:
     return bool(state.entry("plan", dict).get("has_links"))
 
 
-def _plan(state: State, old: OldFit) -> Header:
+def _plan(settings: Header, state: State) -> Header:
     plan = {name: value for name, value in state.entry("plan", dict).items() if name != "has_links"}
     if _has_links(state):
         return {"has_half_life": False, **plan}
-    return {**plan, "has_half_life": old.settings.get("half_life") is not None}
+    return {**plan, "has_half_life": settings.get("half_life") is not None}
 
 
 def _without_neighbour_model(weights: list[float], state: State) -> tuple[list[float], float]:

@@ -3,26 +3,20 @@
 import numpy as np
 
 from tallyrec.storage.arrays import Header, State
-from tallyrec.storage.migrations.old_fit import OldFit
 
 
-def settings(old: OldFit) -> Header:
-    """The settings have not changed."""
-    return old.settings
-
-
-def scorer(state: State, old: OldFit) -> State:
+def scorer(state: State) -> State:
     """A plan without ``least_peak`` scaled no history up."""
     return state.with_entries(plan={"least_peak": 0.0, **state.entry("plan", dict)})
 
 
-def trainer(state: State, old: OldFit) -> State:
+def trainer(settings: Header, state: State) -> State:
     """A rule without ``closing_epochs`` ran three. The first release's warm start was a Gibbs sampler."""
     state = state.with_entries(rule={"closing_epochs": 3, **state.entry("rule", dict)})
-    return _with_soft_counts(state, old) if "users.label_counts" in state.arrays else state
+    return _with_soft_counts(settings, state) if "users.label_counts" in state.arrays else state
 
 
-def _with_soft_counts(state: State, old: OldFit) -> State:
+def _with_soft_counts(settings: Header, state: State) -> State:
     """The sampler gave each pair one factor as its label. The counts of those labels start the sweeps."""
     user_counts = state.arrays["users.label_counts"]
     n_pairs = len(state.arrays["users.pair.labels"]) + state.entry("n_held", int)
@@ -38,6 +32,6 @@ def _with_soft_counts(state: State, old: OldFit) -> State:
         "items.totals": state.arrays["items.totals"],
     }
     sweeps = state.entry("sweeps", int)
-    if old.settings["warm_sweeps"] is None:  # the sampler took more sweeps by default
+    if settings["warm_sweeps"] is None:  # the sampler took more sweeps by default
         sweeps = min(sweeps, int(np.clip(3e7 / max(1, n_pairs), 28, 100)))
     return State(state.header, arrays).with_entries(sweeps=sweeps)
