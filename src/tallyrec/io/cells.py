@@ -6,11 +6,10 @@ that are Python objects, perhaps of mixed types, become text and are parsed as a
 
 import logging
 import math
-from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import SupportsFloat, TypeAlias, cast
+from typing import SupportsFloat, cast
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from tallyrec.io.roles import ROLES
 from tallyrec.messages import option
 
 logger = logging.getLogger(__name__)
-
-Cells: TypeAlias = Sequence[object] | np.ndarray
 
 
 class Kind(Enum):
@@ -60,12 +57,6 @@ def check_kind(kind: Kind, role: str, where: str) -> None:
         raise OptionNeededError(f"{where} holds {kind.value}, which cannot be {noun}.", f"{remedy}.", [role])
     if kind is Kind.DURATION and role == "value":
         logger.warning("%s holds durations, which count in seconds.", where)
-
-
-def note_durations(cells: Cells, where: str) -> None:
-    """Say in what unit durations count, if there are any among these counts."""
-    if any(isinstance(cell, timedelta | np.timedelta64) for cell in cells):
-        check_kind(Kind.DURATION, "value", where)
 
 
 def count_text(cell: object) -> str:

@@ -106,15 +106,12 @@ def _fetch(name: str, download: _Download) -> str:
     import pooch
 
     address = _PUBLISHER + download.archive
-    cache = pooch.create(
-        path=pooch.os_cache("tallyrec"), base_url=_PUBLISHER, registry={download.archive: download.checksum}
-    )
     # pooch prints each download through a logger of its own, and the library is silent.
     logger = pooch.get_logger()
     was_disabled = logger.disabled
     logger.disabled = True
     try:
-        return cache.fetch(download.archive)
+        return pooch.retrieve(address, download.checksum, download.archive, pooch.os_cache("tallyrec"))
     except (OSError, ValueError) as error:
         fault = "its checksum is wrong" if type(error) is ValueError else str(error)
         raise DataError(

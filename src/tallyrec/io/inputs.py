@@ -2,23 +2,17 @@
 
 import os
 from dataclasses import replace
-from typing import TypeAlias, TypedDict, cast
+from typing import TypeAlias
 
 from tallyrec.data.dataset import Dataset, LaterReading, later_reading
 from tallyrec.data.graph import as_graph
 from tallyrec.io.interactions import Interactions
+from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ReadOptions
-from tallyrec.io.reading import read
 from tallyrec.io.scan import Scan
 from tallyrec.io.types import SparseMatrix, TableLike
 
 DataLike: TypeAlias = Dataset | Scan | TableLike | SparseMatrix
-
-
-class _ColumnOptions(TypedDict, total=False):
-    """The reader's options that name an event column."""
-
-    context: str
 
 
 def as_interactions(data: DataLike) -> Interactions:
@@ -45,18 +39,14 @@ def _read(data: DataLike, reading: LaterReading) -> Interactions:
         return replace(data, options=_with_defaults(data.options, reading)).read()
     if isinstance(data, SparseMatrix):
         return Interactions.from_matrix(data)
-    columns = cast(_ColumnOptions, reading.columns)
+    reader = LogReader(_with_defaults(ReadOptions(), reading))
     if isinstance(data, str | os.PathLike):
-        return read(data, weights=reading.weights, edges=reading.edges, **columns)
-    if reading.edges:
-        return Interactions.from_edges(data, weights=reading.weights)
-    return Interactions.from_frame(data, weights=reading.weights, **columns)
+        return reader.read(Interactions, data)
+    return reader.read_frame(Interactions, data)
 
 
 def _with_defaults(options: ReadOptions, reading: LaterReading) -> ReadOptions:
-    """A scan's options, with those of ``reading`` where it has none of its own."""
-    unset = {name: column for name, column in reading.columns.items() if getattr(options, name) is None}
-    weights = reading.weights if options.weights is None else options.weights
-    return replace(
-        options, weights=weights, edges=options.edges or reading.edges, **cast(_ColumnOptions, unset)
-    )
+    """The options, with those of ``reading`` where they have none of their own."""
+    defaults = {"weights": reading.weights, **reading.columns}
+    unset = {name: default for name, default in defaults.items() if getattr(options, name) is None}
+    return ReadOptions.among({**vars(options), **unset, "edges": options.edges or reading.edges})

@@ -173,7 +173,11 @@ class Interactions(Dataset):
         >>> log.with_names({"tea": "Green tea"}).names.tolist()
         ['beans', 'cups', 'filters', 'mill', 'pot', 'Green tea']
         """
-        entries = [(id_, text) for id_, name in _name_entries(names) if (text := id_text(name))]
+        is_series = hasattr(names, "items") and getattr(names, "ndim", None) == 1
+        if not isinstance(names, Mapping) and not is_series:
+            names = read_names(names)
+        by_id = cast(Mapping[object, object], names)
+        entries = [(id_, text) for id_, name in by_id.items() if (text := id_text(name))]
         ids = [id_ for id_, _ in entries]
         indices = self.items.indices(ids, warn=True)
         if entries and indices.max() < 0:
@@ -217,11 +221,3 @@ class Interactions(Dataset):
             item_features = FeatureFile(item_features, encoding, CellFormat(decimal, date_order))
         features = read_features(item_features, self)
         return replace(self, item_table=self.item_table.with_features(self.items, features))
-
-
-def _name_entries(names: NamesLike) -> list[tuple[object, object]]:
-    """Each id with its name, in the order given."""
-    is_series = hasattr(names, "items") and getattr(names, "ndim", None) == 1
-    if isinstance(names, Mapping) or is_series:
-        return list(cast(Mapping[object, object], names).items())
-    return list(read_names(names).items())

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import id_text
 from tallyrec.io.categorical import Categorical, as_categorical
-from tallyrec.io.cells import count_text, note_durations
+from tallyrec.io.cells import Kind, check_kind, count_text
 from tallyrec.io.columns.edges import EndMatcher
 from tallyrec.io.columns.logs import LogMatcher
 from tallyrec.io.columns.names import roles_named
@@ -26,7 +27,7 @@ from tallyrec.io.options import CellFormat, ReadOptions
 from tallyrec.io.partitions import ConstantColumn, has_user_folder, match_with_folders
 from tallyrec.io.roles import ID_ROLES, NEWCOMER, NUMBER_ROLES, ROLES
 from tallyrec.io.row_rules import EXTRA_ROW_REASONS, ExtraRows, IdColumn, extra_rows_of_pairs
-from tallyrec.io.rows import Rows, joint_source, sum_edges, sum_rows
+from tallyrec.io.rows import Rows, sum_edges, sum_rows
 from tallyrec.io.sources.paths import Paths
 from tallyrec.io.sources.registry import files_of, open_table, open_tables
 from tallyrec.io.table import Column, RawTable
@@ -48,7 +49,7 @@ class LogColumns(NamedTuple):
     constants: Mapping[str, ConstantColumn]  # by role, the columns that lie outside the table
     columns: dict[str, Column]  # by role, of both kinds
     weights: EventWeights | None
-    notes: tuple[str, ...]  # on how the columns got their roles
+    notes: tuple[str, ...] = ()  # on how the columns got their roles
 
     @property
     def names(self) -> dict[str, str]:
@@ -81,8 +82,8 @@ def number_texts(log: LogColumns) -> dict[str, NumberTexts]:
         if not isinstance(column, Categorical):
             texts = table.first_cells(log.positions[role]) if role == "value" and not table.is_typed else []
         elif role == "value":
-            if role in log.positions:
-                note_durations(column.categories, table.describe_column(log.positions[role]))
+            if any(isinstance(cell, timedelta | np.timedelta64) for cell in column.categories):
+                check_kind(Kind.DURATION, role, table.describe_column(log.positions[role]))  # says the unit
             texts = list(map(count_text, column.categories))
         else:
             texts = list(map(id_text, column.categories))
@@ -141,7 +142,7 @@ class LogReader:
     def read(self, cls: type[DatasetT], paths: Paths) -> DatasetT:
         """The log in some files, or in whatever else a source takes."""
         with limited_threads(self.n_threads):
-            return self._sum(cls, self._joined_rows([*files_of(paths)] or [paths]), is_brief=False)
+            return self._sum(cls, self._joined_rows(files_of(paths) or [paths]), is_brief=False)
 
     def read_frame(self, cls: type[DatasetT], frame: Frame) -> DatasetT:
         """The log in a table in memory."""
@@ -205,7 +206,7 @@ class LogReader:
         first = next(iter(columns.values()))
         n_rows = len(first.codes if isinstance(first, Categorical) else first)
         columns |= {role: constant.repeated(n_rows, table.is_typed) for role, constant in constants.items()}
-        return LogColumns(table, positions, constants, columns, self._weights, notes=())
+        return LogColumns(table, positions, constants, columns, self._weights)
 
     def _checked(self, logs: Sequence[LogColumns]) -> list[Rows]:
         parsed = parse_together(list(map(number_texts, logs)), self.cell_format)
@@ -213,10 +214,9 @@ class LogReader:
 
     def _sum(self, cls: type[DatasetT], tables: Sequence[Rows], is_brief: bool) -> DatasetT:
         """Sum the rows, and log how they were read. A brief notice has only what was assumed or left out."""
-        source = joint_source([rows.source for rows in tables])
-        data = (sum_edges if self._layout.edges else sum_rows)(cls, tables, source)
+        data = (sum_edges if self._layout.edges else sum_rows)(cls, tables)
         assert data.source is not None
         is_brief = is_brief and data.source.dropped.keys().isdisjoint(EXTRA_ROW_REASONS)
-        for notice in source.notes if is_brief else [data.source.describe()]:
+        for notice in data.source.notes if is_brief else [data.source.describe()]:
             logger.info("%s", notice)
         return data

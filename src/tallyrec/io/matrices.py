@@ -25,7 +25,7 @@ def read_matrix(
             f"An adjacency matrix is square, and this has shape {matrix.shape}.",
             "Pass a matrix of users by items to Interactions.from_matrix.",
         )
-    return (sum_edges if edges else sum_rows)(cls, [rows], rows.source, keep_unused_ids=True)
+    return (sum_edges if edges else sum_rows)(cls, [rows], keep_unused_ids=True)
 
 
 def _checked_entries(matrix: "sparray | spmatrix", drop_invalid: bool) -> Rows:
@@ -48,5 +48,5 @@ def _checked_entries(matrix: "sparray | spmatrix", drop_invalid: bool) -> Rows:
     def locate(entry: int, role: str) -> tuple[str, object]:
         return f"The matrix, row {entries.row[entry]}, column {entries.col[entry]}", entries.data[entry]
 
-    rows.check(locate, drop_invalid)
+    rows.check(locate, drop_invalid, skipped={})
     return rows

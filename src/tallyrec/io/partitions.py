@@ -15,9 +15,9 @@ import numpy as np
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.columns.logs import LogMatcher
-from tallyrec.io.columns.names import EVENT_NAMES, normalized_name, roles_named
+from tallyrec.io.columns.names import EVENT_NAMES, GUESSED_ROLES, normalized_name, roles_named
 from tallyrec.io.options import ColumnChoice
-from tallyrec.io.roles import GUESSED_ROLES, ID_ROLES, NUMBER_ROLES
+from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES
 from tallyrec.io.table import RawTable
 
 _FOLDER = re.compile(r"([^=]+)=([^=]*)")

@@ -17,7 +17,7 @@ from tallyrec.data.source import Source, describe_dropped
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
 from tallyrec.io.errors import OptionNeededError
-from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES, noun_of
+from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
 from tallyrec.io.times import EARLIEST_EPOCH
 from tallyrec.messages import counted, option, shown
 
@@ -49,12 +49,10 @@ class Rows:
         """The ids that ``arrays["item"]`` indexes."""
         return self.ids["item"]
 
-    def check(
-        self, locate: Locate, drop_invalid: bool, skipped: Mapping[str, np.ndarray] | None = None
-    ) -> None:
+    def check(self, locate: Locate, drop_invalid: bool, skipped: Mapping[str, np.ndarray]) -> None:
         """Refuse or drop the invalid rows; drop zeros and the rows in ``skipped``, a mask for each reason."""
         keep = np.ones(len(self.arrays["user"]), bool)
-        for reason, mask in (skipped or {}).items():
+        for reason, mask in skipped.items():
             self._drop(keep, mask, reason)
         invalid = np.zeros_like(keep)
         for role, array in self.arrays.items():
@@ -101,7 +99,7 @@ def _is_invalid(role: str, array: np.ndarray) -> np.ndarray:
 def _describe_fault(role: str, cell: object, parsed: float) -> str:
     """What is wrong with an invalid cell, given the number that it was parsed to."""
     if role not in NUMBER_ROLES:
-        return f"the {noun_of(role)}{' id' if role in ID_ROLES else ''} is missing"
+        return f"the {ROLES[role]}{' id' if role in ID_ROLES else ''} is missing"
     if role == "time":
         return f"{shown(cell)} is not a time" if id_text(cell) else "the time is missing"
     if parsed < 0:
@@ -131,13 +129,12 @@ def joint_source(sources: list[Source]) -> Source:
     return replace(sources[0], origin=f"{n_files:,} files from {sources[0].origin} on", form=forms)
 
 
-def sum_rows(
-    cls: type[DatasetT], tables: Sequence[Rows], source: Source, keep_unused_ids: bool = False
-) -> DatasetT:
+def sum_rows(cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool = False) -> DatasetT:
     """Join checked tables and sum them into a ``cls``. The tables give up their arrays, to save memory."""
+    source = joint_source([table.source for table in tables])
     dropped = dict(sum((table.dropped for table in tables), Counter()))
     joined = {role: _join_ids(tables, role, keep_unused_ids) for role in tables[0].ids}
-    values = _concatenate(_pop(tables, "value"))
+    values = _pop_joined(tables, "value")
     if len(values) == 0 and not keep_unused_ids:
         raise no_interactions(source.origin, dropped)
     for role, (ids, indices) in joined.items():
@@ -151,7 +148,7 @@ def sum_rows(
     columns = {role: EventColumn(*joined[role], source.columns[role]) for role in joined}
     rows = EventRows(user_indices, item_indices, columns=columns)
     if "time" in source.columns:
-        rows = Events(user_indices, item_indices, values, _concatenate(_pop(tables, "time")), columns=columns)
+        rows = Events(user_indices, item_indices, values, _pop_joined(tables, "time"), columns=columns)
         warn_of_small_times(source.origin, rows.times.max(initial=-np.inf))
     source = replace(source, used=pairs.n_pairs, merged=len(values) - pairs.n_pairs, dropped=dropped)
     return with_rows(cls(users, items, pairs, source=source, event_weights=source.weights), rows)
@@ -161,14 +158,12 @@ def _count_rows(indices: np.ndarray, index: int) -> int:
     return int(np.count_nonzero(indices == index))
 
 
-def sum_edges(
-    cls: type[DatasetT], tables: Sequence[Rows], source: Source, keep_unused_ids: bool = False
-) -> DatasetT:
+def sum_edges(cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool = False) -> DatasetT:
     """As `sum_rows`, for rows that join two nodes. A row is *used* when it starts an edge."""
     for rows in tables:
         _drop_self_loops(rows)
     n_rows = sum(len(rows.arrays["user"]) for rows in tables)
-    graph = as_graph(sum_rows(cls, tables, source, keep_unused_ids=keep_unused_ids))
+    graph = as_graph(sum_rows(cls, tables, keep_unused_ids))
     assert graph.source is not None
     n_edges = graph.n_pairs // 2
     return replace(graph, source=replace(graph.source, used=n_edges, merged=n_rows - n_edges))
@@ -218,25 +213,20 @@ def no_interactions(origin: str, dropped: Mapping[str, int]) -> DataError:
     return DataError(f"{origin} holds no interactions: {detail}.")
 
 
-def _pop(tables: Sequence[Rows], role: str) -> list[np.ndarray]:
-    return [table.arrays.pop(role) for table in tables]
-
-
-def _concatenate(arrays: list[np.ndarray]) -> np.ndarray:
-    """As NumPy's, but a single array is not copied."""
+def _pop_joined(tables: Sequence[Rows], role: str) -> np.ndarray:
+    """Take a role's arrays out of the tables, and join them. A single array is not copied."""
+    arrays = [table.arrays.pop(role) for table in tables]
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _join_ids(tables: Sequence[Rows], role: str, keep_unused: bool) -> tuple[Vocabulary, np.ndarray]:
     """One vocabulary for a role in all tables, and every row's index in it."""
-    vocabularies = [table.ids[role] for table in tables]
-    index_arrays = _pop(tables, role)
-    joint, *others = vocabularies
+    joint, *others = [table.ids[role] for table in tables]
     if others:
         joint = joint.union(*others)
-        for vocabulary, own in zip(vocabularies, index_arrays, strict=True):
-            own[:] = joint.indices(vocabulary.ids).astype(np.int32)[own]
-    indices = _concatenate(index_arrays)
+        for table in tables:
+            table.arrays[role][:] = joint.indices(table.ids[role].ids).astype(np.int32)[table.arrays[role]]
+    indices = _pop_joined(tables, role)
     return (joint, indices) if keep_unused else without_unused(joint, indices)
 
 

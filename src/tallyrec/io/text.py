@@ -6,7 +6,7 @@ import lzma
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, cast
@@ -50,17 +50,19 @@ def text_lines(path: Path, origin: str, layout: Layout) -> Iterator[str]:
         raise DataError(f"{origin} {'is damaged and ' * is_damaged}cannot be read: {error}.") from None
 
 
-@contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
+def unpacked(path: Path) -> AbstractContextManager[Path]:
     """The file itself, or a temporary copy of what it holds if it is compressed. Its checksum is checked."""
     opener = _OPENERS.get(path.suffix.lower())
-    if opener is None:
-        yield path
-        return
+    return nullcontext(path) if opener is None else temporary_copy(cast(IO[bytes], opener(path, "rb")))
+
+
+@contextmanager
+def temporary_copy(opened: AbstractContextManager[IO[bytes]]) -> Iterator[Path]:
+    """A file with the bytes of a stream, for the length of the block."""
     with TemporaryDirectory(prefix="tallyrec-") as folder:
-        copy = Path(folder, "unpacked")
-        with opener(path, "rb") as packed, copy.open("wb") as file:
-            shutil.copyfileobj(cast(IO[bytes], packed), file, 1 << 20)
+        copy = Path(folder, "copy")
+        with opened as stream, copy.open("wb") as file:
+            shutil.copyfileobj(stream, file, 1 << 20)
         yield copy
 
 

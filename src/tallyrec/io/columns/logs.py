@@ -11,6 +11,7 @@ from tallyrec.io.columns.edges import is_edge_header
 from tallyrec.io.columns.matcher import ColumnMatcher
 from tallyrec.io.columns.names import (
     EVENT_NAMES,
+    GUESSED_ROLES,
     ITEM_LABEL_NAME,
     ORDER_NAME,
     USUAL_NAMES,
@@ -23,7 +24,7 @@ from tallyrec.io.columns.names import (
 from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.numbers import looks_like_number
 from tallyrec.io.options import ColumnChoice
-from tallyrec.io.roles import GUESSED_ROLES, ID_ROLES, ROLES
+from tallyrec.io.roles import ID_ROLES, ROLES
 from tallyrec.io.times import looks_like_date, looks_like_epoch
 from tallyrec.messages import listed, option, shown
 
@@ -68,13 +69,11 @@ class LogMatcher(ColumnMatcher):
         else:
             self._assign_ids_in_order()
             self._assign_count_and_time()
-        self._require("user", "item")
+        self._require("user", "item", hint=self._hint())
         self._check_event(weights)
         return {role: self._positions[role] for role in ROLES if role in self._positions}
 
-    def for_history(
-        self, with_times: bool = False, weights: EventWeights | None = None
-    ) -> dict[str, int] | None:
+    def for_history(self, with_times: bool, weights: EventWeights | None) -> dict[str, int] | None:
         """The position of the item, and any other roles, in one person's history. None for a log."""
         self._assign_event(weights)
         if self._has_header:
@@ -131,11 +130,7 @@ class LogMatcher(ColumnMatcher):
             return
         has_calendar = bool(self._matching(YEAR_OR_MONTH_NAME))
         candidates = self._matching("|".join(USUAL_NAMES["time"]))
-        parts = [
-            position
-            for position in candidates
-            if contents.are_date_parts(self._cells(position), has_calendar)
-        ]
+        parts = [at for at in candidates if contents.are_date_parts(self._cells(at), has_calendar)]
         self._passed_over.update(parts)
         if parts and parts == candidates:
             self.notes.append(
@@ -242,16 +237,15 @@ class LogMatcher(ColumnMatcher):
                 option(role, position + 1),
             )
 
+    def _are_wide(self, positions: Sequence[int]) -> bool:
+        """Whether these are several columns of counts, as a wide sheet has one for each item."""
+        return len(positions) > 1 and all(contents.are_counts(self._cells(at)) for at in positions)
+
     def _refuse_numbered_wide_sheet(self) -> None:
         """A header such as user,10,11,12 passes for data, since its items are numbers."""
         labels = self._cells(0)
-        others = range(1, len(self._names))
-        if (
-            len(others) > 1
-            and len(set(labels)) == len(labels) > 1
-            and "user" in roles_named(labels[:1])
-            and all(contents.are_counts(self._cells(at)) for at in others)
-        ):
+        are_users = len(set(labels)) == len(labels) > 1 and "user" in roles_named(labels[:1])
+        if are_users and self._are_wide(range(1, len(self._names))):
             raise OptionNeededError(
                 f"{self._origin} starts with {listed(self._first_row(), 5)}.",
                 f"{_WIDE_SHEET} If that row is data, choose the columns with {option('user')} and "
@@ -272,7 +266,7 @@ class LogMatcher(ColumnMatcher):
             and not re.fullmatch(USUAL_NAMES["item"][0], normalized_name(name))
             and len(set(users)) == len(users)
             and {"", "0", "0.0"}.intersection(self._cells(position))
-            and all(contents.are_counts(self._cells(at)) for at in (position, *others))
+            and self._are_wide([position, *others])
         ):
             logger.warning("%s: %s is taken for the item's id. %s", self._origin, shown(name), _WIDE_SHEET)
 
@@ -319,18 +313,15 @@ class LogMatcher(ColumnMatcher):
         cells = [self._cells(other)[0] for other in self._unassigned() if other != position]
         return any(looks_like_number(cell) and not looks_like_epoch(cell) for cell in cells)
 
-    def _hint(self, missing: Sequence[str]) -> str:
-        """Advice for the tables in which no column is the item, or none the user."""
+    def _hint(self) -> str:
+        """Advice for the tables in which no column is the item, or none the user, after a space."""
+        missing = set(ID_ROLES) - self._positions.keys()
+        if not missing:
+            return ""
         if self._has_header and is_edge_header(self._names, []):
             return f" If each row is an edge of a graph, read it with {option('edges', True)}."
-        others = [
-            position for position in range(1, len(self._names)) if position != self._positions.get("user")
-        ]
-        if (
-            "item" in missing
-            and len(others) > 1
-            and all(contents.are_counts(self._cells(at)) for at in others)
-        ):
+        others = [at for at in range(1, len(self._names)) if at != self._positions.get("user")]
+        if "item" in missing and self._are_wide(others):
             return f" {_WIDE_SHEET}"
         if "user" in missing and (orders := self._matching(ORDER_NAME)):
             return (

@@ -9,7 +9,7 @@ from tallyrec.io.columns import contents
 from tallyrec.io.columns.names import KEY, match_words, normalized_name
 from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import ColumnChoice
-from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, noun_of
+from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
 from tallyrec.io.table import RawTable
 from tallyrec.messages import counted, listed, option, shown
 
@@ -79,9 +79,7 @@ class ColumnMatcher:
         matches = [position for position, name in enumerate(self._names) if id_text(name) == text]
         if not matches:
             wanted = normalized_name(text)
-            matches = [
-                position for position, name in enumerate(self._names) if normalized_name(name) == wanted
-            ]
+            matches = [at for at, name in enumerate(self._names) if normalized_name(name) == wanted]
         if len(matches) > 1:
             raise OptionNeededError(
                 f"{self._origin} has {len(matches)} columns named {shown(text)}.",
@@ -112,7 +110,7 @@ class ColumnMatcher:
         """The columns that fit a role alike, and the remedy."""
         names = listed([self._names[position] for position in positions])
         return (
-            f"{names} could be the {noun_of(role)}.",
+            f"{names} could be the {ROLES.get(role, role)}.",
             f"Choose one, by name or number, with {option(role)}.",
         )
 
@@ -141,7 +139,7 @@ class ColumnMatcher:
         elif best:
             self._assign(role, best[0])
             self.notes.append(
-                f"{shown(self._names[best[0]])} is assumed to be the {noun_of(role)}; "
+                f"{shown(self._names[best[0]])} is assumed to be the {ROLES.get(role, role)}; "
                 f"{option(role)} chooses another column."
             )
 
@@ -161,21 +159,16 @@ class ColumnMatcher:
             if role not in self._decided and self._unassigned():
                 self._assign(role, self._unassigned()[0])
 
-    def _require(self, *roles: str) -> None:
-        """Refuse a table in which one of these roles has no column."""
+    def _require(self, *roles: str, hint: str = "") -> None:
+        """Refuse a table in which one of these roles has no column. ``hint`` is appended to the remedy."""
         missing = [role for role in roles if role not in self._positions]
         if missing:
-            nouns = " and which the ".join(map(noun_of, missing))
-            hint = self._hint(missing) if roles == ID_ROLES else ""
+            nouns = " and which the ".join(ROLES.get(role, role) for role in missing)
             raise OptionNeededError(
                 f"{self._origin}: cannot tell which column is the {nouns}.",
                 f"Choose with {' and '.join(map(option, missing))}. {self._describe_columns()}{hint}",
                 missing,
             )
-
-    def _hint(self, missing: Sequence[str]) -> str:
-        """Any further advice for a table that lacks a user or an item, after a space."""
-        return ""
 
     def _describe_columns(self) -> str:
         if self._has_header or not self._first_row():

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tallyrec.io.roles import ROLES
+
 _USER = (
     "user|customer|cust|client|visitor|member|account|listener|player|reader|viewer|buyer|shopper|reviewer"
 )
@@ -48,6 +50,7 @@ USUAL_NAMES = {
     "name": (f"({_ITEM})?(name|title)", f"({_ITEM})?(label|description|desc)|displayname"),
     "id": ("id|ids|code|key",),
 }
+GUESSED_ROLES = tuple(role for role in ROLES if role in USUAL_NAMES)  # the others are read only on request
 EVENT_NAMES = (
     "(event|action|behaviou?r|interaction|activity|engagement|feedback)(type|name|kind)",
     "(user|event)?(event|action|behaviou?r|interaction|activity|verb)",

@@ -77,9 +77,8 @@ def _fetch(
     for role in _NUMBER_TYPES.keys() & names.keys():
         name = names[role]
         number = _parsing_sql(role, name, table.first_cells(positions[role]), table.input.layout.decimal)
-        expressions[name] = (
-            f"CASE WHEN {name} NOT NULL THEN coalesce({number}, '-inf') END"  # marks the unusual
-        )
+        # An unusual cell is marked as -inf.
+        expressions[name] = f"CASE WHEN {name} NOT NULL THEN coalesce({number}, '-inf') END"
     parsed = Relation.create(connection, "parsed", source, expressions)
 
     columns: dict[str, Column] = {}
@@ -89,9 +88,8 @@ def _fetch(
         elif role not in _NUMBER_TYPES:
             columns[role] = parsed.categorical(name)
         elif ((numbers := parsed.floats(name, _NUMBER_TYPES[role])) < _YEAR_1000).any():
-            columns[role] = Relation.create(connection, f"{role}_texts", source, {name: name}).categorical(
-                name
-            )
+            texts = Relation.create(connection, f"{role}_texts", source, {name: name})
+            columns[role] = texts.categorical(name)
         elif role == "time" and _starts_with_number(table.first_cells(positions[role])):
             columns[role] = _numeric_times(numbers)
         else:

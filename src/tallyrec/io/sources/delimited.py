@@ -57,7 +57,8 @@ class DelimitedTable(TextTable):
             layout.quotes is None and self.sep not in ",;" and not first_line.startswith('"')
         )
         self.assume_point = self.sep not in ";\t"  # which are usual where the decimal mark is a comma
-        self._read_head(_format_name(self.sep), layout)
+        separated = f"{_SEPARATORS.get(self.sep, shown(self.sep))}-separated text"
+        self._read_head("one column" if self.sep == _NO_SEPARATOR else separated, layout)
 
     def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
         if self.input.path.stat().st_size >= BULK_BYTES:
@@ -128,12 +129,6 @@ class DelimitedTable(TextTable):
                 f"{option('quotes', False)}.",
                 ["quotes"],
             )
-
-
-def _format_name(sep: str) -> str:
-    if sep == _NO_SEPARATOR:
-        return "one column"
-    return f"{_SEPARATORS.get(sep, shown(sep))}-separated text"
 
 
 def _split(line: str, sep: str) -> list[str]:

@@ -3,16 +3,14 @@
 import glob
 import logging
 import os
-import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.text import format_suffix
+from tallyrec.io.text import format_suffix, temporary_copy
 from tallyrec.messages import counted, listed
 
 logger = logging.getLogger(__name__)
@@ -81,17 +79,8 @@ def _may_be_data(file: Path, folder: Path) -> bool:
     return file.is_file() and not is_hidden and not is_readme
 
 
-@contextmanager
-def rereadable(path: Path) -> Iterator[Path]:
+def rereadable(path: Path) -> AbstractContextManager[Path]:
     """The file itself, or a temporary copy of a pipe, which can be read only once."""
-    if path != STDIN and path.is_file():
-        yield path
-        return
-    with TemporaryDirectory(prefix="tallyrec-") as folder:
-        copy = Path(folder, "input")
-        with (
-            nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as pipe,
-            copy.open("wb") as file,
-        ):
-            shutil.copyfileobj(pipe, file)
-        yield copy
+    if path == STDIN:
+        return temporary_copy(nullcontext(sys.stdin.buffer))
+    return nullcontext(path) if path.is_file() else temporary_copy(path.open("rb"))

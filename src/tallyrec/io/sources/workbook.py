@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-
-from tallyrec.data.vocabulary import id_text, refuse_rounded
+from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import CategoricalBuilder
 from tallyrec.io.errors import OptionNeededError
@@ -26,6 +24,7 @@ logger = logging.getLogger(__name__)
 _Grid: TypeAlias = Sequence[Sequence[object]]  # a sheet's cells, by row
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # ZIP, and the container of .xls
 _TYPED_EXACTLY_BELOW = 1e15  # a spreadsheet keeps 15 digits of a number
+_HELD_EXACTLY_BELOW = 2**53  # as a float64
 _YEAR_LAST = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d")  # the start of a date such as 13/01/2024
 
 
@@ -78,14 +77,12 @@ class SheetTable(TextTable):
 def _check_long_numbers(cells: Sequence[object], where: str) -> None:
     """Refuse or warn of ids that the spreadsheet has rounded."""
     long = [cell for cell in cells if isinstance(cell, float) and abs(cell) >= _TYPED_EXACTLY_BELOW]
-    try:
-        refuse_rounded(long, np.dtype(np.float64))
-    except DataError:
+    if any(abs(cell) >= _HELD_EXACTLY_BELOW for cell in long):
         raise DataError(
             f"{where} has number cells such as {id_text(max(long, key=abs))}, which are too large to be "
             "exact, so different ids may have merged.",
             "Store the ids as text.",
-        ) from None
+        )
     if long:
         logger.warning(
             "%s has number cells such as %s. A spreadsheet keeps 15 digits, so different ids may have "
