@@ -111,6 +111,14 @@ def test_names_come_from_mappings_frames_and_files(write):
         data.with_names({"One": 1})
 
 
+@every_frame
+def test_a_frame_of_names_without_ids_is_refused(frame):
+    data = as_interactions(sparse.eye_array(2))
+    with pytest.raises(DataError, match="no id beside any of its names"):
+        data.with_names(frame({"id": [None, None], "title": ["Nought", "One"]}))
+    assert data.with_names(frame({"id": [0, 1], "title": ["", ""]})).names.tolist() == ["0", "1"]
+
+
 def test_arrays_need_no_duckdb():
     script = (
         "import sys, scipy.sparse, tallyrec; tallyrec.split(scipy.sparse.eye_array(4)); "

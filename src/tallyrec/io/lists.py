@@ -32,6 +32,8 @@ def read_names(given: TableLike, *, encoding: str | None = None) -> dict[str, st
                     names.setdefault(id_, name)
     if not names and isinstance(given, str | os.PathLike):
         raise DataError(f"{table.subject} holds no names.")
+    if not names and any(_texts(columns["name"])):
+        raise DataError(f"{table.subject} has no id beside any of its names.")
     return names
 
 
