@@ -79,3 +79,9 @@ def test_an_error_without_advice_gets_no_remedy(run, plays_file):
     Path("names.csv").write_text("item,name\ni0,\n")
     outcome = run("inspect", plays_file, "--names", "names.csv")
     assert outcome.refused("holds no names") and LOG_ONLY not in outcome.err
+
+
+def test_a_ragged_row_in_a_side_file_gets_no_remedy_for_options(run, model_file):
+    Path("allow.csv").write_text("item,count\ni0,1\ni1\ni2,2\n")
+    outcome = run("recommend", model_file, "u0", "--allow", "allow.csv")
+    assert outcome.refused("Complete the row") and LOG_ONLY not in outcome.err

@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 from support.counts import counts
 
+import tallyrec
 from tallyrec import Interactions
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import DataError, LimitError
@@ -131,3 +132,12 @@ def test_narrow_integers_do_not_overflow_when_summed():
     matrix = sparse.coo_array((np.uint8([200, 200]), ([0, 0], [0, 0])))
     assert Pairs.from_scipy(matrix).values.tolist() == as_interactions(matrix).pairs.values.tolist() == [400]
     assert matrix.data.tolist() == [200, 200]
+
+
+@pytest.mark.parametrize("option", [{"skip": 1}, {"header": False}, {"sep": ";"}, {"sheet": "x"}])
+def test_a_frame_is_not_read_with_the_options_of_files(option):
+    frame = pd.DataFrame({"user": ["ana", "bo"], "item": ["tea", "pot"]})
+    with pytest.raises(tallyrec.SettingsError, match=f"{next(iter(option))}= applies only to files"):
+        tallyrec.read(frame, **option)
+    with pytest.raises(tallyrec.SettingsError, match=r"Expected a path, not DataFrame\.$"):
+        tallyrec.read([frame, frame])

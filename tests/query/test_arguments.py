@@ -107,3 +107,11 @@ def test_the_name_of_a_file_does_not_pass_for_an_unknown_id(shop, name, tmp_path
 def test_an_item_may_be_named_like_a_file():
     model = make("fasthnbf").fit(Table({"user": [1, 1, 2], "item": ["a.csv", "b.csv", "a.csv"]}))
     assert model.recommend_for("a.csv")["item"].tolist() == ["b.csv"]
+
+
+def test_an_explanation_of_unknown_items_names_them():
+    model = tallyrec.FastHNBF(n_factors=2).fit(
+        tallyrec.Table({"user": ["ana", "bo"], "item": ["tea", "pot"]})
+    )
+    with pytest.raises(tallyrec.DataError, match=r"no known item.*'x', 'y'"):
+        model.explain({"x": 1, "y": 2}, "tea")

@@ -38,7 +38,7 @@ _FORMS = {
         Path | None, "FILE", "A file of items, with counts or without; or a log of several users."
     ),
     Kind.CANDIDATES: _Form(Path | None, "FILE", "A table of users and items."),
-    Kind.FILTER: _Form(Path | None, "FILE", "A file of {entry}s. A table may give each list its own."),
+    Kind.FILTER: _Form(Path | None, "FILE", "A table may give each list its own."),
     Kind.WHERE: _Form(list[str] | None, "COL=VALUE", "A range is price=5..20, or stock=1.. May be repeated."),
     Kind.AT_MOST: _Form(list[str] | None, "COL=N", "May be repeated."),
     Kind.BOOST: _Form(list[str] | None, "{ENTRY}=X", "May be repeated."),
@@ -76,7 +76,7 @@ def _flags_for(
         return {parameter.name: (_option(parameter, request_type), default)}
     noun = OWNER_NOUNS[parameter.kind]
     if not is_usual:
-        switch = typer.Option(flag_for(parameter.name), help=f"Take {noun}s, given by id, instead.")
+        switch = typer.Option(flag_for(parameter.name), help=f"The ids are those of {noun}s.")
         return {parameter.name: (Annotated[bool, switch], False)}
     text = "Item ids or names." if parameter.kind is Kind.ITEMS else "User ids."
     owners = typer.Argument(metavar=f"{noun.upper()}...", help=text)

@@ -101,7 +101,7 @@ class _Call:
         if subject.kind not in OWNER_NOUNS:
             if self.owners or self.everyone:
                 flag = flag_for(subject.name)
-                raise SettingsError(f"Name whose lists to make, or give --all or {flag}; only one of them.")
+                raise SettingsError(f"Give ids, --all or {flag}; only one of them.")
         elif self.everyone and histories:
             raise SettingsError(f"{flag_for(histories[0])} goes with named users or its own, not with --all.")
         elif (self.owners and self.everyone) or not (self.owners or self.everyone or histories or candidates):

@@ -209,6 +209,6 @@ def side_file(remedy: str, *keywords: str) -> Iterator[None]:
     try:
         yield
     except OptionNeededError as error:
-        if error.options & {"encoding", *keywords}:
+        if not error.options or error.options & {"encoding", *keywords}:
             raise
         raise DataError(f"{error}\nOn the command line, such options apply to a log only.", remedy) from None

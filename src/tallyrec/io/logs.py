@@ -16,6 +16,7 @@ from tallyrec.data.dataset import DatasetT
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import id_text
+from tallyrec.errors import SettingsError
 from tallyrec.io.categorical import Categorical, as_categorical
 from tallyrec.io.cells import Kind, check_kind, count_text
 from tallyrec.io.columns.edges import EndMatcher
@@ -23,7 +24,7 @@ from tallyrec.io.columns.logs import LogMatcher
 from tallyrec.io.columns.names import roles_named
 from tallyrec.io.event_types import check_and_weigh, checked_weights
 from tallyrec.io.number_texts import NumberTexts, parse_together
-from tallyrec.io.options import CellFormat, ReadOptions
+from tallyrec.io.options import CellFormat, Layout, ReadOptions
 from tallyrec.io.partitions import ConstantColumn, has_user_folder, match_with_folders
 from tallyrec.io.roles import ID_ROLES, NEWCOMER, NUMBER_ROLES, ROLES
 from tallyrec.io.row_rules import EXTRA_ROW_REASONS, ExtraRows, IdColumn, extra_rows_of_pairs
@@ -32,7 +33,7 @@ from tallyrec.io.sources.paths import Paths
 from tallyrec.io.sources.registry import files_of, open_table, open_tables
 from tallyrec.io.table import Column, RawTable
 from tallyrec.io.types import Frame
-from tallyrec.messages import shown
+from tallyrec.messages import option, shown
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.settings import whole
 
@@ -141,6 +142,12 @@ class LogReader:
 
     def read(self, cls: type[DatasetT], paths: Paths) -> DatasetT:
         """The log in some files, or in whatever else a source takes."""
+        if hasattr(paths, "columns"):
+            for name in ("sep", "header", "skip", "quotes", "sheet"):
+                if getattr(self._layout, name) != getattr(Layout, name):
+                    raise SettingsError(
+                        f"{option(name)} applies only to files, and this is a table in memory."
+                    )
         with limited_threads(self.n_threads):
             return self._sum(cls, self._joined_rows(files_of(paths) or [paths]), is_brief=False)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tallyrec.data.vocabulary import Id, Ids
     from tallyrec.query.arguments import AtMost, Boost, CandidatesLike, FilterLike, HistoryLike, Where
 
-Length = Annotated[int, About(Kind.LENGTH, "The length of each list. One with too few entries is shorter.")]
+Length = Annotated[int, About(Kind.LENGTH, "The greatest length of each list.")]
 Context = Annotated[
     "Id | None",
     About(Kind.ID, "Score within this context, if the model has contexts. Without it, scores sum over all."),
@@ -26,11 +26,14 @@ PairedItems = Annotated["Ids", About(Kind.IDS, "The item of each pair, or one fo
 class ListRequest(Request["Table"]):
     """A request for ranked lists, with the rules that name their entries by id."""
 
-    allow: Annotated["FilterLike | None", About(Kind.FILTER, "List only these.")] = None
-    deny: Annotated["FilterLike | None", About(Kind.FILTER, "Never list these.")] = None
+    allow: Annotated["FilterLike | None", About(Kind.FILTER, "List only these {entry}s.")] = None
+    deny: Annotated["FilterLike | None", About(Kind.FILTER, "Never list these {entry}s.")] = None
     boost: Annotated[
         "Boost | None",
-        About(Kind.BOOST, "Order these as if their scores were so many times as high. No score changes."),
+        About(
+            Kind.BOOST,
+            "Order some {entry}s as if their scores were multiplied by a factor. No score changes.",
+        ),
     ] = None
 
 
@@ -85,14 +88,17 @@ class Recommend(PersonalListRequest):
     ] = False
     candidates: Annotated[
         "CandidatesLike | None",
-        About(Kind.CANDIDATES, "Rank only each user's own candidates. The users default to those with any."),
+        About(
+            Kind.CANDIDATES,
+            "Rank only each user's own candidates. Name no users to rank for all who have any.",
+        ),
     ] = None
     visit: Annotated[
         "HistoryLike",
         About(
             Kind.HISTORY,
-            "Events since the fit. They join the user's history for this call, and count as seen. "
-            "The users default to those of a visit that names several.",
+            "Events since the fit, which join the user's history for this call and count as seen. "
+            "If they name their users, you need not.",
         ),
     ] = None
     interval: Annotated[
@@ -125,7 +131,7 @@ class RecommendFor(PersonalListRequest):
     answer = answered_by("recommending:recommend_for")
 
     history: Annotated[
-        "HistoryLike", About(Kind.HISTORY, "The items of someone who is not in the model, with any visit.")
+        "HistoryLike", About(Kind.HISTORY, "All the items of someone who is not in the model.")
     ]
     n: Length = 10
 

@@ -86,7 +86,8 @@ def explain(request: Explain, fit: Fitted) -> Result:
     if _is_history(request.user):
         histories = histories_of(request.user, data, notes)
         if histories.pairs.n_pairs == 0:
-            raise DataError("The history has no known item, so its list is the most popular items.")
+            finding = "The history has no known item, so its list is the most popular items."
+            raise DataError(" ".join([finding, *notes.notices]))
         batch = UserBatch(histories.pairs, events=histories.events)
     else:
         batch = fit.batch(known_indices(data.users, cast(Ids, request.user), "user"))

@@ -30,7 +30,7 @@ _FORMS = {  # how a Python caller writes each kind of parameter
     Kind.HISTORY: f"{_HISTORY}, which may hold many users. A list of items or one item will do too. "
     "Only a model that uses times reads them.",
     Kind.CANDIDATES: "A table of users and items, or a mapping of user to items.",
-    Kind.FILTER: "Ids of {entry}s, of which unknown ones change nothing. A mapping of {owner} to {entry}s, "
+    Kind.FILTER: "Unknown ids change nothing. A mapping of {owner} to a list of {entry}s, "
     "or a table with those two columns, gives each list that it names its own.",
     Kind.WHERE: "A mapping of column to a value, or to a list of which one must match. Numbers and dates "
     'also take a range, such as ``{{"min": 5, "max": 20}}``.',

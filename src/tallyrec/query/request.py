@@ -58,7 +58,10 @@ class Cost(Enum):
 
 
 class About(NamedTuple):
-    """The annotation that makes a field of a request a parameter. ``text`` must suit every entry point."""
+    """The annotation that makes a field of a request a parameter.
+
+    ``text`` must suit every entry point. In it, ``{entry}`` stands for what the lists hold.
+    """
 
     kind: Kind
     text: str
@@ -115,7 +118,9 @@ def parameters_of(request_type: type[AnyRequest]) -> dict[str, Parameter]:
     found = {}
     for name, declared in inspect.signature(request_type).parameters.items():
         (about,) = declared.annotation.__metadata__
-        found[name] = Parameter(name, about.kind, about.text, declared.default)
+        found[name] = Parameter(
+            name, about.kind, about.text.replace("{entry}", request_type.entry), declared.default
+        )
     return found
 
 

@@ -29,7 +29,8 @@ def expand_paths(paths: Paths, suffixes: Sequence[str]) -> list[Path]:
     files: dict[Path, Path] = {}  # resolved -> as the caller would know it
     for path in given:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-            raise SettingsError(f"Expected a path, not {path!r}.")
+            found = type(path).__name__ if hasattr(path, "shape") else repr(path)
+            raise SettingsError(f"Expected a path, not {found}.")
         try:
             files |= {file.resolve(): file for file in _expand(Path(os.path.expanduser(path)), suffixes)}  # noqa: PTH111
         except OSError as error:
