@@ -9,7 +9,6 @@ import numpy as np
 
 from tallyrec.models.hnbf.kernels import epoch
 from tallyrec.models.hnbf.plan import Plan
-from tallyrec.models.hnbf.posterior import posterior_means
 from tallyrec.models.hnbf.users import ItemView, UserSums
 from tallyrec.models.hnbf.zeros import ZeroFactors, equilibrium_exposure
 from tallyrec.numerics.layout import aligned_zeros, interleaved
@@ -53,12 +52,6 @@ class Items:
         self._delta = np.empty(0, np.float32)  # whose own rows are the zero factors
         self._equilibrium_exposure = equilibrium_exposure(plan)
         epoch.fill_means(posterior, self.means[peers.own])
-
-    @classmethod
-    def started(cls, plan: Plan, peers: Peers, posterior: np.ndarray, exposure_mean: float) -> "Items":
-        """The items of a fit whose epochs are about to begin."""
-        totals = posterior_means(posterior, plan.n_factors).sum(axis=0, dtype=np.float64)
-        return cls(plan, peers, posterior, peers.all_sum(totals), exposure_mean)
 
     @classmethod
     def resumed(cls, plan: Plan, peers: Peers, exposure_mean: float, arrays: Arrays) -> "Items":

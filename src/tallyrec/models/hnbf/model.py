@@ -10,7 +10,6 @@ from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import LimitError
 from tallyrec.models.base import Model
 from tallyrec.models.hnbf.defaults import make_plan, shortened_for_update, warn_of_small_zero_exposure
-from tallyrec.models.hnbf.dispersion import top_dispersed_pairs
 from tallyrec.models.hnbf.plan import Family, Plan
 from tallyrec.models.hnbf.posterior import Gammas
 from tallyrec.models.hnbf.scorer import VariationalScorer
@@ -88,11 +87,8 @@ class VariationalModel(VariationalSettings, Model[VariationalSettings, Variation
     def _report(self) -> FamilyReport:
         from tallyrec.models.hnbf.report import family_report  # needs the extra "report"
 
-        return family_report(self._scorer, fitted(self).data.pairs, self._discounted_examples())
-
-    def _discounted_examples(self) -> Table | None:
-        """The pairs to show in the report's section on dispersion, if the model has any dispersion."""
-        return None
+        discounted = self.discounted(10) if isinstance(self, NegativeBinomial) else None
+        return family_report(self._scorer, fitted(self).data.pairs, discounted)
 
     def _own_callback(self) -> Callback | None:
         return self.callback
@@ -143,15 +139,12 @@ class NegativeBinomial(VariationalModel):
             user_indices = np.arange(data.n_users)
         else:
             user_indices = np.unique(known_indices(data.users, users, "user"))
-        found = top_dispersed_pairs(self._scorer, data.pairs, user_indices, n)
+        found = self._scorer.top_dispersed_pairs(data.pairs, user_indices, n)
         columns = {"user": data.users.ids[found["user"]], "item": data.items.ids[found["item"]]}
         columns |= {name: found[name].copy() for name in ("count", "score", "dispersion")}
         if data.names is not None:
             columns["name"] = data.names[found["item"]]
         return Table(columns)
-
-    def _discounted_examples(self) -> Table:
-        return self.discounted(10)
 
 
 class FastHNBF(HierarchicalSettings, NegativeBinomial):

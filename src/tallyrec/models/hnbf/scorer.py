@@ -8,11 +8,10 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.hnbf.fold_in import fold_in
 from tallyrec.models.hnbf.kernels import epoch
 from tallyrec.models.hnbf.plan import Plan
 from tallyrec.models.hnbf.posterior import Gammas, posterior_means, score_quantiles
-from tallyrec.models.hnbf.users import ItemView, Users, user_blocks
+from tallyrec.models.hnbf.users import ItemView, Users, fold_in, user_blocks
 from tallyrec.numerics import sparse
 from tallyrec.numerics.layout import aligned_zeros, interleaved, interleaved_zeros, padded
 from tallyrec.numerics.threads import serial_blas, spans
@@ -22,6 +21,8 @@ from tallyrec.query.scorer import Explanation, UserBatch
 from tallyrec.storage.arrays import State, checked
 
 _BLOCK_FACTORS = 2**20  # pairs times factors whose intervals are found at once
+_BLOCK_USERS = 2**14  # whose dispersions are found at once
+_PAIR = np.dtype([("user", "i8"), ("item", "i8"), ("count", "f4"), ("score", "f4"), ("dispersion", "f4")])
 
 
 @dataclass(eq=False)
@@ -94,6 +95,24 @@ class VariationalScorer(FactorScorer, HasIntervals):
         exposures = users.exposures if plan.learns_exposure else plan.exposure
         dispersions = (exposures + histories.values) / (exposures + scores)
         return scores * np.float32(plan.unit), dispersions
+
+    def top_dispersed_pairs(self, pairs: Pairs, users: np.ndarray, n: int) -> np.ndarray:
+        """The ``n`` pairs of ``users`` with the largest dispersions, largest first.
+
+        The structured array has the fields user and item, which are indices, count, score and dispersion.
+        """
+        best = np.empty(0, _PAIR)
+        for first, stop in spans(len(users), _BLOCK_USERS):
+            block = users[first:stop]
+            histories = pairs.take(block)
+            candidates = np.empty(histories.n_pairs, _PAIR)
+            candidates["user"] = block[histories.pair_users()]
+            candidates["item"] = histories.indices
+            candidates["count"] = histories.values
+            candidates["score"], candidates["dispersion"] = self.dispersions(histories)
+            best = np.concatenate([best, candidates])
+            best = best[np.argsort(-best["dispersion"], kind="stable")[:n]]
+        return best
 
     def intervals(self, users: np.ndarray, items: np.ndarray, level: float) -> np.ndarray:
         shares = np.array([1 - level, 1 + level]) / 2

@@ -1,5 +1,6 @@
 """One process's segment of a variational fit: the steps that its shards and its items take together."""
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
@@ -7,19 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.models.hnbf.elbo import prior_terms
+from tallyrec.models.hnbf.elbo import prior_terms, user_terms
 from tallyrec.models.hnbf.items import Items
 from tallyrec.models.hnbf.plan import Plan
-from tallyrec.models.hnbf.posterior import cold_posterior
+from tallyrec.models.hnbf.posterior import cold_posterior, posterior_means
 from tallyrec.models.hnbf.shard import Shard
 from tallyrec.models.hnbf.warm_start import WarmStart
 from tallyrec.storage.arrays import Arrays, State, copy_into, prefixed, unprefixed
 from tallyrec.storage.spool import concatenated
 from tallyrec.training.peers import Peers
 from tallyrec.training.shards import ThreadShards
-from tallyrec.training.validation import ValidationSplit
+from tallyrec.training.trainer import Record
+from tallyrec.training.validation import ValidationSplit, stream_key
 
 _TOTALS = "items.totals"  # the one saved array that all segments have whole
+
+# The random streams of a seed. Validation has stream 0, and the warm start has stream 1.
+_COLD_USERS_STREAM = 2
+_COLD_ITEMS_STREAM = 3
 
 
 class Size(NamedTuple):
@@ -28,14 +34,6 @@ class Size(NamedTuple):
     n_users: int
     n_pairs: int  # that are not held out
     n_items: int = 0
-
-
-class EpochResult(NamedTuple):
-    """What an epoch adds to the trace."""
-
-    change: float  # in beta, relatively
-    exposure_mean: float
-    zero_model_active: bool
 
 
 class Fit(NamedTuple):
@@ -60,14 +58,8 @@ class Segment:
         self.plan = plan
         self.shards = shards
         self.peers = peers
-        self._warm_start: WarmStart | None = None
+        self._warm_start: WarmStart | None = None  # while the sweeps run
         self._first_counts: np.ndarray | None = None
-
-    @property
-    def warm_start(self) -> WarmStart:
-        """The items' side of the sweeps, which exists while they run."""
-        assert self._warm_start is not None
-        return self._warm_start
 
     # Validation
 
@@ -99,34 +91,38 @@ class Segment:
 
     def sweep(self, with_momentum: bool) -> None:
         """One sweep of the warm start."""
-        self.warm_start.sweep(with_momentum)
+        assert self._warm_start is not None
+        self._warm_start.sweep(with_momentum)
 
-    def start_warm(self, exposure_mean: float, total_value: float) -> None:
-        """End the warm start, and seed the users and items from its counts."""
-        posterior = self.warm_start.seed_factors(exposure_mean)
-        self._warm_start = None
-        self._start_epochs(posterior, exposure_mean, total_value)
+    def start_epochs(self, n_pairs: int, mean_value: float) -> None:
+        """Seed the users and items from the warm start's counts, or from noise if there was none.
 
-    def start_cold(self, users_key: int, items_key: int, exposure_mean: float, total_value: float) -> None:
-        """Start users and items from noise."""
-        self.shards.map(Shard.start_cold, users_key)
-        own = self.peers.own
-        posterior = cold_posterior(self.plan, np.arange(own.start, own.stop), items_key)
-        self._start_epochs(posterior, exposure_mean, total_value)
-
-    def _start_epochs(self, posterior: np.ndarray, exposure_mean: float, total_value: float) -> None:
-        """Take the starting items, and decide whether the first epoch needs FastHNBF's zero model."""
+        The arguments describe all the training pairs.
+        """
         plan = self.plan
-        self.items = items = Items.started(plan, self.peers, posterior, exposure_mean)
+        peers = self.peers
+        exposure_mean = mean_value / 3  # the largest value that `Items.update_exposure_mean` gives h+
+        if self._warm_start is None:
+            self.shards.map(Shard.start_cold, stream_key(plan.seed, _COLD_USERS_STREAM))
+            own_items = np.arange(peers.own.start, peers.own.stop)
+            posterior = cold_posterior(plan, own_items, stream_key(plan.seed, _COLD_ITEMS_STREAM))
+        else:
+            posterior = self._warm_start.seed_factors(exposure_mean)
+            self._warm_start = None
+        totals = posterior_means(posterior, plan.n_factors).sum(axis=0, dtype=np.float64)
+        self.items = items = Items(plan, peers, posterior, peers.all_sum(totals), exposure_mean)
         # No row's scores can add up to much more than all the values, or from a cold start than the prior's.
         prior_score = plan.factor_shape * plan.scale_rate / plan.scale_shape * items.totals.sum()
-        items.activate_zero_model_if_needed(max(total_value, prior_score))
+        items.activate_zero_model_if_needed(max(mean_value * n_pairs, prior_score))
         items.share()
 
     # Coordinate ascent
 
-    def run_epoch(self, n_pairs: int, mean_value: float) -> EpochResult:
-        """Update all users and then all items. The arguments describe the pairs of the whole fit."""
+    def run_epoch(self, n_pairs: int, mean_value: float) -> Record:
+        """Update all users and then all items, and return the epoch's row of the trace, not yet validated.
+
+        The arguments describe the pairs of the whole fit.
+        """
         items = self.items
         zero_model_active = items.zero_factors is not None
         statistics, sums_by_shard = self.shards.map_and_sum(items.means.shape, Shard.step, items.view())
@@ -134,14 +130,18 @@ class Segment:
         user_sums = items.sum_over_peers(reduce(operator.add, sums_by_shard))
         change = items.update(own_statistics, user_sums, self.shards.threads)
         items.share()
+        record = {"change": change, "validation": math.nan}
         if self.plan.learns_exposure:
             items.update_exposure_mean(user_sums, n_pairs, mean_value)
-        return EpochResult(change, items.exposure_mean, zero_model_active)
+            record["exposure_mean"] = items.exposure_mean
+        if self.plan.family == "fasthnbf":
+            record["zero_model_active"] = zero_model_active
+        return record
 
     def elbo(self) -> float:
         """The evidence lower bound of the pairs that are in the fit now."""
         items = self.items
-        of_users = sum(self.shards.map(Shard.elbo, items.view()))
+        of_users = sum(self.shards.map(lambda shard: user_terms(shard.users, items.view())))
         return sum(self.peers.all_gather(of_users + prior_terms(self.plan, items.posterior, items.scales)))
 
     def finish(self) -> Fit:
@@ -179,9 +179,8 @@ class Segment:
             self._warm_start = None
             self.items = Items.resumed(self.plan, self.peers, state.number("exposure_mean"), item_arrays)
         sizes = [Size(*size) for size in self.shards.map(Shard.size)]
-        self.shards.scatter(
-            Shard.resume, [unprefixed("users", own) for own in cut_to_sizes(state.arrays, sizes)]
-        )
+        for shard, own in zip(self.shards.shards, cut_to_sizes(state.arrays, sizes), strict=True):
+            shard.resume(unprefixed("users", own))
 
     def share_items(self) -> None:
         """Pass on the items' state, once `resume` has given it to their owners."""

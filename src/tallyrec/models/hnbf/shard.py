@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.hnbf.counts import Counts
-from tallyrec.models.hnbf.elbo import user_terms
-from tallyrec.models.hnbf.fold_in import fold_in
 from tallyrec.models.hnbf.kernels import soft_counts
 from tallyrec.models.hnbf.kernels.rows import PREFETCH_DISTANCE, unless_usual
 from tallyrec.models.hnbf.plan import Plan
 from tallyrec.models.hnbf.posterior import cold_posterior, posterior_means
 from tallyrec.models.hnbf.stopping import log_likelihoods, ndcgs
-from tallyrec.models.hnbf.users import ItemView, StatisticRows, Users, UserSums, user_blocks
+from tallyrec.models.hnbf.users import ItemView, Users, UserSums, fold_in, user_blocks
 from tallyrec.models.hnbf.zeros import ZeroFactors
 from tallyrec.numerics.layout import aligned_zeros, interleaved_zeros
 from tallyrec.numerics.threads import stop_if_abandoned
@@ -36,23 +35,24 @@ class Sweep(NamedTuple):
 class Shard:
     """Consecutive users, with their counts during the warm start and their variational state after it.
 
-    ``user_indices`` are the users' indices in the whole data, which key their random numbers.
+    ``user_indices`` are the users' indices in the whole data, which key their random numbers. A
+    ``compact`` shard keeps statistics only for the items that occur in its pairs.
     """
 
     def __init__(self, plan: Plan, pairs: Pairs, user_indices: np.ndarray, compact: bool) -> None:
         self.plan = plan
         self.user_indices = user_indices
-        self.statistic_rows = StatisticRows(pairs, compact)
         self.all_pairs = plan.in_units(pairs)
         self.pairs = self.all_pairs  # those that are not held out
         self.held_out_entries = np.empty(0, np.int64)  # in all_pairs
         self._users: Users | None = None
         self._counts: Counts | None = None
-
-    @property
-    def own_items(self) -> np.ndarray | None:
-        """The ascending items for which the shard keeps a row of statistics, or None for every item."""
-        return self.statistic_rows.own_items
+        self.own_items: np.ndarray | None = None
+        self._row_of_item: np.ndarray | None = None  # in the statistics
+        if compact:
+            occurs = occurring(pairs.indices, pairs.n_items)
+            self.own_items = np.flatnonzero(occurs)
+            self._row_of_item = np.cumsum(occurs, dtype=np.int32) - 1
 
     @property
     def counts(self) -> Counts:
@@ -145,7 +145,7 @@ class Shard:
         soft_counts.share_pairs(
             pairs.indptr,
             pairs.indices,
-            self.statistic_rows.of(pairs),
+            pairs.indices if self._row_of_item is None else self._row_of_item.take(pairs.indices),
             pair_weights,
             sweep.priors,
             sweep.item_weights,
@@ -169,11 +169,7 @@ class Shard:
 
     def step(self, statistics: np.ndarray, items: ItemView) -> UserSums:
         """Update every user once, and add to the items' ``statistics``."""
-        return self.users.update(items, statistics, self.statistic_rows)
-
-    def elbo(self, items: ItemView) -> float:
-        """The users' terms of the evidence lower bound."""
-        return user_terms(self.users, items)
+        return self.users.update(items, statistics, self._row_of_item)
 
     def finish(self, items: ItemView) -> np.ndarray:
         """The users' posterior as it is served, (users, K, 2)."""

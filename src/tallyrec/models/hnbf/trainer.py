@@ -19,11 +19,7 @@ from tallyrec.training.segments import Segments
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
 from tallyrec.training.validation import ValidationSplit, stream_key
 
-# The random streams of a seed. The warm start has stream 1.
-_VALIDATION_STREAM = 0
-_COLD_USERS_STREAM = 2
-_COLD_ITEMS_STREAM = 3
-
+_VALIDATION_STREAM = 0  # of a seed's random streams; the segments draw from the others
 _MIN_COLD_EPOCHS = 100  # a cold start first sits near a saddle point, where little changes for a while
 
 _MakeSplit = Callable[[float, float, int], ValidationSplit]  # from the two shares and a key
@@ -58,19 +54,21 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         if self.is_warming:
             self._start_counts(previous)
         else:
-            self._start_cold()
+            segments.run(Segment.start_epochs, summary.n_pairs, self.mean_value)
 
     def advance(self) -> Record | None:
         if self.is_warming:
             self._sweep()
             return None
-        record = self._run_epoch()
+        row = self.segments.run(Segment.run_epoch, self.summary.n_pairs - self.n_held_out, self.mean_value)
+        self.epoch += 1
+        record = {"epoch": self.epoch, **row}
         if self.n_held_out:
             if self.epoch % self.rule.interval == 0:
                 record["validation"] = self._validate()
             if self.epoch >= self.last_epoch - self.rule.closing_epochs:
                 self._release_held_out()
-        elif self.plan.stopping != "none" and self._has_converged(record["change"]):
+        elif self.plan.stopping != "none" and record["change"] < CONVERGED_CHANGE and self._may_stop:
             self.last_epoch = self.epoch
         self.finished = self.epoch >= self.last_epoch
         if not self.plan.learns_exposure:
@@ -123,15 +121,6 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         self.segments.scatter(Segment.resume, [State(state.header, arrays) for arrays in pieces])
         self.segments.run(Segment.share_items)
 
-    @property
-    def _initial_exposure_mean(self) -> float:
-        """The largest value that `Items.update_exposure_mean` gives h+."""
-        return self.mean_value / 3
-
-    @property
-    def _total_value(self) -> float:
-        return self.mean_value * self.summary.n_pairs
-
     def _start_counts(self, previous: PreviousFit[VariationalScorer] | None) -> None:
         """Begin the warm start, from noise or from the items of a previous fit."""
         if previous is not None:
@@ -145,26 +134,8 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         self.segments.run(Segment.sweep, with_momentum=0 < self.sweeps_done < self.plan.warm_sweeps)
         self.sweeps_done += 1
         if self.sweeps_done > self.plan.warm_sweeps:
-            self.segments.run(Segment.start_warm, self._initial_exposure_mean, self._total_value)
+            self.segments.run(Segment.start_epochs, self.summary.n_pairs, self.mean_value)
             self.is_warming = False
-
-    def _start_cold(self) -> None:
-        users_key = stream_key(self.plan.seed, _COLD_USERS_STREAM)
-        items_key = stream_key(self.plan.seed, _COLD_ITEMS_STREAM)
-        self.segments.run(
-            Segment.start_cold, users_key, items_key, self._initial_exposure_mean, self._total_value
-        )
-
-    def _run_epoch(self) -> Record:
-        """Update all users and then all items. Returns the epoch's row of the trace."""
-        result = self.segments.run(Segment.run_epoch, self.summary.n_pairs - self.n_held_out, self.mean_value)
-        self.epoch += 1
-        record = {"epoch": self.epoch, "change": result.change, "validation": math.nan}
-        if self.plan.learns_exposure:
-            record["exposure_mean"] = result.exposure_mean
-        if self.plan.family == "fasthnbf":
-            record["zero_model_active"] = result.zero_model_active
-        return record
 
     def _hold_out(self, make_split: _MakeSplit) -> None:
         """Set pairs aside for validation, unless they would be too few to tell anything."""
@@ -185,9 +156,6 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         """Return the held-out pairs to the fit."""
         self.segments.run(Segment.release_held_out, after_epochs=self.epoch > 0)
         self.n_held_out = 0
-
-    def _has_converged(self, change: float) -> bool:
-        return change < CONVERGED_CHANGE and self._may_stop
 
     @property
     def _may_stop(self) -> bool:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.hnbf.kernels import epoch
 from tallyrec.models.hnbf.kernels.rows import PREFETCH_DISTANCE, unless_usual
@@ -19,7 +18,7 @@ from tallyrec.models.hnbf.zeros import (
     ZeroModel,
     ZeroSums,
 )
-from tallyrec.numerics.layout import aligned_zeros, round_up
+from tallyrec.numerics.layout import aligned_zeros, interleaved, round_up
 from tallyrec.numerics.primitives.lanes import WIDTH
 from tallyrec.numerics.threads import stop_if_abandoned
 from tallyrec.storage.arrays import Arrays
@@ -61,25 +60,6 @@ class UserSums:
         )
 
 
-class StatisticRows:
-    """Which row of a shard's item statistics belongs to each item.
-
-    There is a row for every item or, if ``compact``, only for the items that occur in ``pairs``.
-    """
-
-    def __init__(self, pairs: Pairs, compact: bool) -> None:
-        self.own_items: np.ndarray | None = None
-        self._row_of_item: np.ndarray | None = None
-        if compact:
-            occurs = occurring(pairs.indices, pairs.n_items)
-            self.own_items = np.flatnonzero(occurs)
-            self._row_of_item = np.cumsum(occurs, dtype=np.int32) - 1
-
-    def of(self, pairs: Pairs) -> np.ndarray:
-        """The row of each pair's item."""
-        return pairs.indices if self._row_of_item is None else self._row_of_item.take(pairs.indices)
-
-
 class UserBlock(NamedTuple):
     """Consecutive users within a larger matrix."""
 
@@ -113,12 +93,12 @@ class Users:
         self.zero_factors: ZeroFactors | None = None
 
     def update(
-        self,
-        items: ItemView,
-        statistics: np.ndarray | None = None,
-        statistic_rows: StatisticRows | None = None,
+        self, items: ItemView, statistics: np.ndarray | None = None, row_of_item: np.ndarray | None = None
     ) -> UserSums:
-        """Update every user once, adding to the interleaved item ``statistics`` if there are any."""
+        """Update every user once, adding to the interleaved item ``statistics`` if there are any.
+
+        Those have a row for every item, unless ``row_of_item`` says which row is each item's.
+        """
         plan = self.plan
         zero_model = self._zero_model(items)
         width = self.posterior.shape[1]
@@ -157,7 +137,7 @@ class Users:
             sums.squares += squares
             sums.max_total_score = max(sums.max_total_score, max_total_score)
             if statistics is not None:
-                item_rows = pairs.indices if statistic_rows is None else statistic_rows.of(pairs)
+                item_rows = pairs.indices if row_of_item is None else row_of_item.take(pairs.indices)
                 epoch.add_statistics(pairs.indptr, item_rows, user_means, weights, statistics, row_length)
                 zero_model.collect(rows, self.posterior[rows], statistics)
             stop_if_abandoned()
@@ -182,3 +162,18 @@ class Users:
         if self.zero_factors is None:
             self.zero_factors = ZeroFactors.initial(self.pairs.n_users, self.plan)
         return FactorizedZeros(self.plan, self.zero_factors, items.beta, items.zero_factors)
+
+
+def fold_in(plan: Plan, histories: Pairs, items: ItemView, n_steps: int | None = None) -> Users:
+    """Update users from a flat start with the items held fixed, by default for the plan's number of steps.
+
+    ``histories`` is in the plan's units. Training users are served this way too, so that their own history
+    gives exactly their list. A few steps also rank better than many.
+    """
+    shapes = plan.factor_shape + histories.user_degrees()[:, None] * (plan.typical / plan.n_factors)
+    rates = plan.prior_scale + items.totals[None, :]
+    posterior = interleaved(shapes.astype(np.float32), rates)
+    users = Users(plan, plan.scaled_up(histories), posterior, items.exposure_mean)
+    for _ in range(plan.fold_in_steps if n_steps is None else n_steps):
+        users.update(items)
+    return users

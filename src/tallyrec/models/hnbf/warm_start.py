@@ -19,7 +19,7 @@ from tallyrec.training.shards import ThreadShards
 from tallyrec.training.trainer import PreviousFit
 from tallyrec.training.validation import stream_key
 
-_NOISE_STREAM = 1  # the trainer draws from the other random streams
+_NOISE_STREAM = 1  # validation and a cold start draw from the other random streams
 _MOMENTUM = 0.9
 _SMOOTHING = 0.5  # how far a previous fit's counts are moved towards equal ones
 _ITEMS_PER_TASK = 2**13
