@@ -8,9 +8,9 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import renumbered
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.powerlaw import em
 from tallyrec.models.powerlaw.chain import Chain
-from tallyrec.models.powerlaw.draws import Draws, RunningSums, mean_weights, row_length
-from tallyrec.models.powerlaw.em import Mode, mode_shapes
+from tallyrec.models.powerlaw.draws import Draws, RunningSums, as_row, mean_weights, row_length
 from tallyrec.models.powerlaw.scorer import PowerLawScorer
 from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.variant import Variant
@@ -30,6 +30,7 @@ class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
 
     def __init__(self, settings: PowerLawSettings, data: Dataset) -> None:
         super().__init__(settings)
+        self.row_length = row_length(settings.n_factors)
         pairs = data.pairs
         self.all_pairs = pairs
         self.observed = pairs.item_degrees() > 0
@@ -39,7 +40,7 @@ class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
 
     def start(self, rng: np.random.Generator) -> Chain:
         settings = self.settings
-        return Mode.start(rng, self.pairs, settings.n_factors, settings.sigma, settings.tau)
+        return em.start(rng, self.pairs, settings.n_factors, settings.sigma, settings.tau)
 
     def warm_start(
         self, modes: Sequence[Chain], previous: PreviousFit[PowerLawScorer], threads: Threads
@@ -55,10 +56,10 @@ class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
             mode.process.sigma = float(old.draws.sigma[index, -1])
 
     def improve(self, mode: Chain, pass_number: int, threads: Threads) -> float:
-        return _as_mode(mode).improve(self.pairs, self.transposed, self.spec, pass_number, threads)
+        return em.improve(mode, self.pairs, self.transposed, self.spec, pass_number, threads)
 
     def as_chain(self, mode: Chain) -> Chain:
-        return _as_mode(mode).as_chain()
+        return replace(mode, gamma=mode.gamma.astype(float), beta=mode.beta.astype(float))
 
     def sweep(self, chain: Chain) -> None:
         chain.sweep(self.pairs, self.spec)
@@ -67,17 +68,15 @@ class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
         return RunningSums.zeros(self.pairs.n_items, self.settings.n_factors)
 
     def keep(self, chain: Chain, sums: RunningSums) -> np.ndarray:
-        return sums.add(chain)
-
-    @property
-    def row_length(self) -> int:
-        return row_length(self.settings.n_factors)
+        masses = chain.gamma.sum(axis=0, dtype=np.float64)
+        sums.add(chain.r, chain.beta, masses, chain.user_rates(masses))
+        return as_row(chain.process, masses)
 
     def scorer(
         self, chains: Sequence[Chain], sums: Sequence[RunningSums], rows: np.ndarray, threads: Threads
     ) -> PowerLawScorer:
         mode = chains[0]
-        shapes = None if self.is_sampling else mode_shapes(mode.r, mode.beta, mode.gamma.sum(axis=0))
+        shapes = None if self.is_sampling else em.mode_shapes(mode.r, mode.beta, mode.gamma.sum(axis=0))
         scorer = PowerLawScorer(*mean_weights(sums, rows.shape[1], self.observed, shapes), Draws(rows))
         scorer.user_factors = scorer.fold_in(self.all_pairs, threads.count)
         return scorer
@@ -99,9 +98,3 @@ def warm_factors(
     start = replace(old, weights=weights, rates=np.maximum(old.rates, _MIN_WARM_RATE))
     user_factors = start.fold_in(pairs, threads.count) * n_chains
     return weights, user_factors.reshape(-1, n_chains, n_factors)
-
-
-def _as_mode(chain: Chain) -> Mode:
-    """A chain that has not been swept yet."""
-    assert isinstance(chain, Mode)
-    return chain

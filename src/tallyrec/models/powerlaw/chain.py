@@ -51,7 +51,7 @@ class Chain:
 
     def sweep(self, pairs: Pairs, spec: ModelSpec) -> None:
         """Update every unknown once."""
-        self.draw_given_counts(*self.draw_counts(pairs), spec)
+        self.draw_given_counts(*latent_counts(self.rng, pairs, self.gamma, self.r, self.beta), spec)
 
     def draw_given_counts(self, user_counts: np.ndarray, item_counts: np.ndarray, spec: ModelSpec) -> None:
         """The rest of a sweep, given the latent events of each user, (K, users), and item, (K, items).
@@ -103,10 +103,6 @@ class Chain:
         """b + W, the rate of any user's factors, with the unobserved items' weights at their expectation."""
         process = self.process
         return np.asarray(process.b + self.r @ self.beta + process.alpha * process.psi_gradient(masses))
-
-    def draw_counts(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-        """The latent events of each user, (K, users), and of each item, (K, items)."""
-        return latent_counts(self.rng, pairs, self.gamma, self.r, self.beta)
 
     def _draw_users(self, user_counts: np.ndarray, masses: np.ndarray, spec: ModelSpec) -> np.ndarray:
         """A new gamma: Dirichlet shares of the masses, or a free draw given the unobserved items' weights."""

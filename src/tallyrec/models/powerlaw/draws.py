@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from tallyrec.models.powerlaw.chain import Chain
 from tallyrec.models.powerlaw.process import Process
 from tallyrec.storage.arrays import Arrays, checked
 
@@ -37,19 +36,13 @@ class RunningSums:
         """The sums themselves, by the names that a checkpoint gives them."""
         return {"weights": self.weights, "squares": self.squares, "rates": self.rates}
 
-    def add(self, chain: Chain) -> np.ndarray:
-        """Add the chain's state, and return its row of `Draws`."""
-        masses = chain.gamma.sum(axis=0, dtype=np.float64)
-        self.add_items(chain.r, chain.beta, masses, chain.user_rates(masses))
-        return as_row(chain.process, masses)
-
-    def add_items(self, r: np.ndarray, beta: np.ndarray, masses: np.ndarray, user_rates: np.ndarray) -> None:
-        """Add the items' weights and the users' rates, both in the units of these ``masses``."""
+    def add(self, r: np.ndarray, beta: np.ndarray, masses: np.ndarray | float, rates: np.ndarray) -> None:
+        """Add the items' weights and the users' ``rates``, both in the units of these ``masses``."""
         weights = beta * masses
         weights *= r[:, None]
         self.weights += weights
         self.squares += np.square(weights, out=weights)
-        self.rates += user_rates * masses
+        self.rates += rates * masses
 
 
 def as_row(process: Process, masses: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
-"""EM for the posterior mode in logarithmic coordinates: the scalable method, and each chain's start."""
+"""EM for the posterior mode in logarithmic coordinates: the scalable method, and each chain's start.
 
-from dataclasses import dataclass, replace
-from typing import Self
+A *mode* is a `Chain` that has not been swept yet. Its gamma and beta are float32.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -57,73 +59,65 @@ def expected_events(
     return user_counts[:, : beta.shape[1]], item_counts[:, : beta.shape[1]], pair_terms
 
 
-@dataclass(eq=False)
-class Mode(Chain):
-    """The same unknowns as a chain's, on their way to a posterior mode. gamma and beta are float32."""
+def start(rng: np.random.Generator, pairs: Pairs, n_factors: int, sigma: float | None, tau: float) -> Chain:
+    """Start from the users' and items' degrees, with noise that tells the factors apart."""
+    item_degrees = pairs.item_degrees()
+    r = (item_degrees - _INITIAL_SIGMA) / item_degrees.max()
+    beta = _noise(rng, pairs.n_items, n_factors)
+    activity = (pairs.user_degrees()[:, None] + 0.5) / (n_factors * r.sum())
+    gamma = (_noise(rng, pairs.n_users, n_factors) * activity).astype(np.float32)
+    process = Process(
+        alpha=1.0,
+        sigma=_INITIAL_SIGMA if sigma is None else sigma,
+        tau=tau,
+        lam=np.full(n_factors, _SHAPE),
+        a=np.full(n_factors, _SHAPE),
+        b=_SHAPE / gamma.mean(axis=0, dtype=np.float64),
+    )
+    return Chain(rng, process, gamma, r, beta)
 
-    @classmethod
-    def start(
-        cls, rng: np.random.Generator, pairs: Pairs, n_factors: int, sigma: float | None, tau: float
-    ) -> Self:
-        """Start from the users' and items' degrees, with noise that tells the factors apart."""
-        item_degrees = pairs.item_degrees()
-        r = (item_degrees - _INITIAL_SIGMA) / item_degrees.max()
-        beta = _noise(rng, pairs.n_items, n_factors)
-        activity = (pairs.user_degrees()[:, None] + 0.5) / (n_factors * r.sum())
-        gamma = (_noise(rng, pairs.n_users, n_factors) * activity).astype(np.float32)
-        process = Process(
-            alpha=1.0,
-            sigma=_INITIAL_SIGMA if sigma is None else sigma,
-            tau=tau,
-            lam=np.full(n_factors, _SHAPE),
-            a=np.full(n_factors, _SHAPE),
-            b=_SHAPE / gamma.mean(axis=0, dtype=np.float64),
-        )
-        return cls(rng, process, gamma, r, beta)
 
-    def improve(
-        self, pairs: Pairs, transposed: Pairs, spec: ModelSpec, pass_number: int, threads: Threads
-    ) -> float:
-        """Run one pass of EM, counted from 1, and return the objective as it stood before."""
-        events = expected_events(pairs, transposed, self.gamma, self.r, self.beta, threads)
-        user_counts, item_counts, pair_terms = events
-        return pair_terms + self.maximize(user_counts, item_counts, spec, pass_number)
+def improve(
+    mode: Chain, pairs: Pairs, transposed: Pairs, spec: ModelSpec, pass_number: int, threads: Threads
+) -> float:
+    """Run one pass of EM, counted from 1, and return the objective as it stood before."""
+    events = expected_events(pairs, transposed, mode.gamma, mode.r, mode.beta, threads)
+    user_counts, item_counts, pair_terms = events
+    return pair_terms + maximize(mode, user_counts, item_counts, spec, pass_number)
 
-    def maximize(
-        self, user_counts: np.ndarray, item_counts: np.ndarray, spec: ModelSpec, pass_number: int
-    ) -> float:
-        """The M step, given the expected events of each user, (users, K), and of each item, (items, K).
 
-        Returns the objective as it stood before, without the terms of the observed pairs.
-        """
-        process = self.process
-        masses = self.gamma.sum(axis=0, dtype=np.float64)
-        objective = self._other_terms(masses, spec)
+def maximize(
+    mode: Chain, user_counts: np.ndarray, item_counts: np.ndarray, spec: ModelSpec, pass_number: int
+) -> float:
+    """The M step, given the expected events of each user, (users, K), and of each item, (items, K).
 
-        self.r, self.beta = best_items(process, item_counts, self.r, masses, spec, pass_number)
-        process.b = (spec.b_shape + len(self.gamma) * process.a) / (spec.b_rate + masses)
-        self.gamma = (_SHAPE + user_counts) / self.user_rates(masses).astype(np.float32)
-        return objective
+    Returns the objective as it stood before, without the terms of the observed pairs.
+    """
+    process = mode.process
+    masses = mode.gamma.sum(axis=0, dtype=np.float64)
+    objective = _other_terms(mode, masses, spec)
 
-    def as_chain(self) -> Chain:
-        """A chain that starts here."""
-        return Chain(self.rng, self.process, self.gamma.astype(float), self.r, self.beta.astype(float))
+    mode.r, mode.beta = best_items(process, item_counts, mode.r, masses, spec, pass_number)
+    process.b = (spec.b_shape + len(mode.gamma) * process.a) / (spec.b_rate + masses)
+    mode.gamma = (_SHAPE + user_counts) / mode.user_rates(masses).astype(np.float32)
+    return objective
 
-    def _other_terms(self, masses: np.ndarray, spec: ModelSpec) -> float:
-        """The objective without the terms of the observed pairs."""
-        process = self.process
-        n_users = len(self.gamma)
-        n_items = len(self.r)
-        log_factors = np.log(self.gamma).sum(dtype=float) + np.log(self.beta).sum(dtype=float)
-        b_terms = (n_users * _SHAPE + spec.b_shape) * np.log(process.b) - process.b * (spec.b_rate + masses)
-        return float(
-            n_items * np.log(process.alpha)
-            - process.alpha * process.psi(masses)
-            - self.r @ (self.beta @ masses)
-            - (process.sigma * np.log(self.r) + process.tau * self.r).sum()
-            + _SHAPE * (log_factors - self.beta.sum(dtype=float))
-            + b_terms.sum()
-        )
+
+def _other_terms(mode: Chain, masses: np.ndarray, spec: ModelSpec) -> float:
+    """The objective without the terms of the observed pairs."""
+    process = mode.process
+    n_users = len(mode.gamma)
+    n_items = len(mode.r)
+    log_factors = np.log(mode.gamma).sum(dtype=float) + np.log(mode.beta).sum(dtype=float)
+    b_terms = (n_users * _SHAPE + spec.b_shape) * np.log(process.b) - process.b * (spec.b_rate + masses)
+    return float(
+        n_items * np.log(process.alpha)
+        - process.alpha * process.psi(masses)
+        - mode.r @ (mode.beta @ masses)
+        - (process.sigma * np.log(mode.r) + process.tau * mode.r).sum()
+        + _SHAPE * (log_factors - mode.beta.sum(dtype=float))
+        + b_terms.sum()
+    )
 
 
 def best_items(

@@ -12,7 +12,6 @@ from tallyrec.errors import SettingsError
 from tallyrec.messages import option
 from tallyrec.models.powerlaw import predictive
 from tallyrec.models.powerlaw.open_users.draws import OpenDraws
-from tallyrec.models.powerlaw.open_users.predictive import newcomers
 from tallyrec.models.powerlaw.rare_backtest import MAX_RATIO, backtest, describe_backtest, interval
 from tallyrec.models.powerlaw.rare_items import MAX_SIGMA, MIN_SIGMA, RareItems
 from tallyrec.models.powerlaw.sampled_fit import SampledFit
@@ -159,7 +158,7 @@ class NewUsers(Forecaster):
         super().__init__(fit, by_item.take(np.flatnonzero(by_item.user_degrees())), self._user_draws.sigma)
 
     def _from_chains(self, rng: np.random.Generator, horizon: int) -> np.ndarray:
-        return newcomers(rng, self._user_draws, self.fit.draws, horizon)
+        return predictive.newcomers(rng, self._user_draws, self.fit.draws, horizon)
 
     def _notes_on_exponent(self) -> list[str]:
         return [_describe_user_tail(self.sigma), *self._doubts_about("user_sigma")]

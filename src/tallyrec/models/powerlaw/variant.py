@@ -50,6 +50,7 @@ ScorerT = TypeVar("ScorerT")
 class Variant(ABC, Generic[ChainT, SumsT, ScorerT]):
     """The training data, and each step of a fit to it. Chains call these methods from several threads."""
 
+    row_length: int  # how many numbers a draw has
     has_catalogue = True  # whether the advice about a catalogue whose sigma is at an end of its range applies
     caveats: tuple[str, ...] = ()  # on the exponent and the full forecast, for the user
 
@@ -102,11 +103,6 @@ class Variant(ABC, Generic[ChainT, SumsT, ScorerT]):
     @abstractmethod
     def keep(self, chain: ChainT, sums: SumsT) -> np.ndarray:
         """Add the state to the sums, and return its draw: a row of `row_length` numbers above -100."""
-
-    @property
-    @abstractmethod
-    def row_length(self) -> int:
-        """How many numbers a draw has."""
 
     @abstractmethod
     def scorer(

@@ -18,7 +18,7 @@ from tallyrec.models.powerlaw.contexts.item_contexts import evidence_and_kappa
 from tallyrec.models.powerlaw.contexts.rows import TensorRows
 from tallyrec.models.powerlaw.contexts.simulator import as_tensor, every_row
 from tallyrec.models.powerlaw.contexts.variant import Tensor
-from tallyrec.models.powerlaw.em import Mode
+from tallyrec.models.powerlaw.em import maximize
 from tallyrec.models.powerlaw.process import Process
 from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.simulator import simulate
@@ -147,7 +147,7 @@ def test_a_pass_of_em_matches_the_dense_equations():
     objective = (present * np.log(np.expm1(rates.sum(axis=3)))).sum() + mode.eta * np.log(mode.y).sum()
 
     expected = deepcopy(matrix)
-    objective += Mode.maximize(expected, counts.sum(axis=(1, 2)), counts.sum(axis=(0, 2)), variant.spec, 1)
+    objective += maximize(expected, counts.sum(axis=(1, 2)), counts.sum(axis=(0, 2)), variant.spec, 1)
     shapes = mode.eta + counts.sum(axis=(0, 1))
     with Threads(1) as threads:
         assert variant.improve(mode, 1, threads) == pytest.approx(objective, rel=1e-4)

@@ -1,16 +1,16 @@
 """One chain's unknowns, and the sweep and the pass of EM that update them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy.special import gammaln
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.powerlaw.chain import Chain
+from tallyrec.models.powerlaw.chain import Chain, latent_counts
 from tallyrec.models.powerlaw.contexts.rows import TensorRows
-from tallyrec.models.powerlaw.em import Mode, expected_events
+from tallyrec.models.powerlaw.em import expected_events, maximize
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
 from tallyrec.models.powerlaw.process import draw_gamma
 from tallyrec.numerics.threads import Threads
@@ -25,7 +25,7 @@ ETA_PRIOR = (1.0, 1.0)  # a gamma distribution's shape and rate
 class TensorChain:
     """The unknowns of the model without contexts, and each factor's shares of the contexts."""
 
-    matrix: Chain  # a `Mode` until the first sweep
+    matrix: Chain  # a mode until the first sweep
     y: np.ndarray  # (contexts, K)
     eta: float = EM_ETA
     rng: np.random.Generator = field(init=False)
@@ -59,10 +59,11 @@ class TensorChain:
 
     def sweep(self, rows: TensorRows, spec: ModelSpec) -> None:
         """Update every unknown once. Given the latent events, y and eta are independent of the rest."""
-        by_row = replace(self.matrix, gamma=rows.factors(self.matrix.gamma, self.y))
-        row_counts, item_counts = by_row.draw_counts(rows.pairs)
+        matrix = self.matrix
+        row_factors = rows.factors(matrix.gamma, self.y)
+        row_counts, item_counts = latent_counts(self.rng, rows.pairs, row_factors, matrix.r, matrix.beta)
         user_counts, context_counts = rows.totals(row_counts.T)
-        self.matrix.draw_given_counts(np.ascontiguousarray(user_counts.T), item_counts, spec)
+        matrix.draw_given_counts(np.ascontiguousarray(user_counts.T), item_counts, spec)
         self.eta = move_eta(self.rng, self.eta, context_counts)
         self.y = draw_shares(self.rng, self.eta + context_counts)
 
@@ -71,14 +72,13 @@ class TensorChain:
     ) -> float:
         """Run one pass of EM, counted from 1, and return the objective as it stood before."""
         mode = self.matrix
-        assert isinstance(mode, Mode)
         row_factors = rows.factors(mode.gamma, self.y.astype(np.float32))
         events = expected_events(rows.pairs, transposed, row_factors, mode.r, mode.beta, threads)
         row_counts, item_counts, objective = events
         user_counts, context_counts = rows.totals(row_counts)
 
         objective += self.eta * float(np.log(self.y).sum())
-        objective += mode.maximize(user_counts, item_counts, spec, pass_number)
+        objective += maximize(mode, user_counts, item_counts, spec, pass_number)
         self.y = _shares(self.eta + context_counts.astype(float))
         return objective
 

@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from tallyrec.data.contexts import Contexts
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.powerlaw.contexts.item_contexts import KAPPA_RANGE, evidence_and_kappa
+from tallyrec.models.powerlaw.contexts.item_contexts import KAPPA_RANGE
 from tallyrec.models.powerlaw.scorer import PowerLawScorer
 from tallyrec.query.capabilities import HasColdStart, HasContexts
 from tallyrec.storage.arrays import State, checked, checked_pairs, pairs_arrays
@@ -27,12 +26,6 @@ class TensorScorer(PowerLawScorer, HasContexts):
     kappa: float = field(kw_only=True)
 
     @classmethod
-    def fitted_to(cls, contexts: Contexts, summed: PowerLawScorer, y: np.ndarray) -> Self:
-        """Finish a fit by weighing each item's own contexts against its factors'."""
-        evidence, kappa = evidence_and_kappa(contexts, summed.item_factors, y.reshape(len(y), -1))
-        return cls._extending(summed, y, evidence, kappa)
-
-    @classmethod
     def restore(cls, state: State, data: Dataset) -> Self:
         assert data.contexts is not None
         summed = PowerLawScorer.restore(state, data)
@@ -42,10 +35,11 @@ class TensorScorer(PowerLawScorer, HasContexts):
         kappa = state.number("kappa")
         if not KAPPA_RANGE[0] <= kappa <= KAPPA_RANGE[1]:
             raise ValueError("kappa is out of range")
-        return cls._extending(summed, y, evidence, kappa)
+        return cls.extending(summed, y, evidence, kappa)
 
     @classmethod
-    def _extending(cls, summed: PowerLawScorer, y: np.ndarray, evidence: Pairs, kappa: float) -> Self:
+    def extending(cls, summed: PowerLawScorer, y: np.ndarray, evidence: Pairs, kappa: float) -> Self:
+        """The scorer with the users and items of ``summed``, and these contexts."""
         moments = summed.weights, summed.variances, summed.rates
         scorer = cls(*moments, summed.draws, summed.fold_in_steps, y=y, evidence=evidence, kappa=kappa)
         scorer.user_factors = summed.user_factors

@@ -9,6 +9,7 @@ from tallyrec.data.contexts import Contexts
 from tallyrec.data.dataset import Dataset
 from tallyrec.models.powerlaw.bipartite import Bipartite
 from tallyrec.models.powerlaw.contexts.chain import TensorChain
+from tallyrec.models.powerlaw.contexts.item_contexts import evidence_and_kappa
 from tallyrec.models.powerlaw.contexts.rows import TensorRows
 from tallyrec.models.powerlaw.contexts.scorer import MIN_Y, TensorScorer
 from tallyrec.models.powerlaw.draws import RunningSums
@@ -46,6 +47,7 @@ class Tensor(Variant[TensorChain, TensorSums, PowerLawScorer]):
         super().__init__(settings)
         self.contexts = _contexts(data)
         self.matrix = Bipartite(settings, data)
+        self.row_length = self.matrix.row_length
         self.rows = TensorRows(self.contexts, data.n_users, self.matrix.observed)
         self.transposed = self.rows.pairs.transposed()
 
@@ -82,17 +84,15 @@ class Tensor(Variant[TensorChain, TensorSums, PowerLawScorer]):
         sums.y += chain.y
         return self.matrix.keep(chain.matrix, sums.matrix)
 
-    @property
-    def row_length(self) -> int:
-        return self.matrix.row_length
-
     def scorer(
         self, chains: Sequence[TensorChain], sums: Sequence[TensorSums], rows: np.ndarray, threads: Threads
     ) -> TensorScorer:
         matrix_chains = [chain.matrix for chain in chains]
         summed = self.matrix.scorer(matrix_chains, [own.matrix for own in sums], rows, threads)
         y = np.stack([own.y for own in sums], axis=1) / rows.shape[1]
-        return TensorScorer.fitted_to(self.contexts, summed, np.clip(y, MIN_Y, 1).astype(np.float32))
+        y = np.clip(y, MIN_Y, 1).astype(np.float32)
+        evidence, kappa = evidence_and_kappa(self.contexts, summed.item_factors, y.reshape(len(y), -1))
+        return TensorScorer.extending(summed, y, evidence, kappa)
 
     def posterior(self, scorer: PowerLawScorer) -> dict[str, np.ndarray]:
         return self.matrix.posterior(scorer)

@@ -11,11 +11,11 @@ from tallyrec.data.table import Table
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.models.base import Model
 from tallyrec.models.powerlaw import diagnostics
-from tallyrec.models.powerlaw.graph.scorer import GraphScorer
+from tallyrec.models.powerlaw.graph.scorer import QUANTITIES, GraphScorer
 from tallyrec.models.powerlaw.graph.settings import GraphSettings
 from tallyrec.models.powerlaw.graph.variant import Symmetric
 from tallyrec.models.powerlaw.trainer import PowerLawTrainer
-from tallyrec.models.sections import FamilyReport
+from tallyrec.models.sections import FamilyReport, Section
 from tallyrec.numerics.machine import require_memory
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
@@ -97,6 +97,8 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
         return GraphScorer.restore(state, data)
 
     def _report(self) -> FamilyReport:
-        from tallyrec.models.powerlaw.graph.report import family_report  # needs the extra "report"
+        from tallyrec.models.powerlaw.report import CURVES, traces  # needs the extra "report"
 
-        return family_report(None if self._fitted_settings.method == "em" else self.posterior)
+        is_sampled = self._fitted_settings.method != "em"
+        sections = [Section("Traces", traces(self.posterior, QUANTITIES))] if is_sampled else []
+        return FamilyReport(sections, CURVES, factors_note="They are the communities of the first chain.")

@@ -1,9 +1,8 @@
 """The settings of `PowerLawGraph`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from tallyrec.errors import SettingsError
-from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.settings import Settings, between, one_of, setting, whole
 
 check_sigma = between(0, 0.999)
@@ -22,8 +21,3 @@ class GraphSettings(Settings):
     def _check_combination(self) -> None:
         if self.half_life is not None:
             raise SettingsError("A half-life weighs counts, which PowerLawGraph ignores. Use another model.")
-
-
-def for_trainer(settings: GraphSettings) -> PowerLawSettings:
-    """The same values, as the family's trainer takes them."""
-    return PowerLawSettings(**{field.name: getattr(settings, field.name) for field in fields(GraphSettings)})

@@ -1,6 +1,7 @@
 """The graph model's steps, as the family's trainer calls them."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from tallyrec.models.powerlaw.draws import RunningSums, mean_weights
 from tallyrec.models.powerlaw.graph import em
 from tallyrec.models.powerlaw.graph.chain import GraphChain
 from tallyrec.models.powerlaw.graph.scorer import QUANTITIES, GraphScorer
-from tallyrec.models.powerlaw.graph.settings import GraphSettings, for_trainer
+from tallyrec.models.powerlaw.graph.settings import GraphSettings
+from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.variant import Variant
 from tallyrec.numerics.threads import Threads
 from tallyrec.training.trainer import PreviousFit
@@ -23,10 +25,12 @@ _MIN_WARM_PROFILE = 1e-3  # EM multiplies, so a weight that starts at zero would
 class Symmetric(Variant[GraphChain, RunningSums, GraphScorer]):
     """The model knows only nodes with an edge, so the others are left out until the result."""
 
+    row_length = len(QUANTITIES)
     has_catalogue = False
 
     def __init__(self, settings: GraphSettings, pairs: Pairs) -> None:
-        super().__init__(for_trainer(settings))
+        values = {field.name: getattr(settings, field.name) for field in fields(GraphSettings)}
+        super().__init__(PowerLawSettings(**values))
         self.spec = self.spec._replace(learns_tau=True, tau_rate=_TAU_PRIOR_RATE)
         self.observed = pairs.user_degrees() > 0
         rows = pairs.take(np.flatnonzero(self.observed))
@@ -65,16 +69,10 @@ class Symmetric(Variant[GraphChain, RunningSums, GraphScorer]):
 
     def keep(self, chain: GraphChain, sums: RunningSums) -> np.ndarray:
         """A graph fixes the weights' scale, so they are summed as they are."""
-        weights = chain.weights
-        sums.weights += weights
-        sums.squares += np.square(weights, out=weights)
-        sums.rates += chain.prior.lam / chain.r.mean() + chain.exposures  # for a new node of the mean size
+        rates = chain.prior.lam / chain.r.mean() + chain.exposures  # for a new node of the mean size
+        sums.add(chain.r, chain.beta, 1.0, rates)
         values = chain.hyperparameters()
         return np.array([values[name] for name in QUANTITIES])
-
-    @property
-    def row_length(self) -> int:
-        return len(QUANTITIES)
 
     def scorer(
         self, chains: Sequence[GraphChain], sums: Sequence[RunningSums], rows: np.ndarray, threads: Threads

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.powerlaw.em import Mode, best_items, expected_events
+from tallyrec.models.powerlaw import em
 from tallyrec.models.powerlaw.open_users.chain import OpenChain, OpenSpec
 from tallyrec.models.powerlaw.process import CompoundProcess
 from tallyrec.models.powerlaw.side import Side
@@ -27,7 +27,7 @@ class OpenMode(OpenChain):
         """Start each side as the plain model starts its items."""
         sides = []
         for columns, fixed_sigma in ((transposed, None), (pairs, sigma)):
-            plain = Mode.start(rng, columns, n_factors, fixed_sigma, tau=1.0)
+            plain = em.start(rng, columns, n_factors, fixed_sigma, tau=1.0)
             process = CompoundProcess(1.0, plain.process.sigma, 1.0, plain.process.lam)
             sides.append(Side(process, plain.r, plain.beta, np.zeros(n_factors)))
         users, items = sides
@@ -51,7 +51,7 @@ class OpenMode(OpenChain):
     ) -> float:
         """Run one pass of EM, counted from 1, and return the objective as it stood before."""
         n_factors = len(self.strengths)
-        events = expected_events(pairs, transposed, self.gamma(), self.items.r, self.items.beta, threads)
+        events = em.expected_events(pairs, transposed, self.gamma(), self.items.r, self.items.beta, threads)
         user_counts, item_counts, pair_terms = events
         objective = pair_terms + self._other_terms(spec)
 
@@ -59,7 +59,7 @@ class OpenMode(OpenChain):
         for (side, other, masses), (counts, side_spec) in zip(self._turns(), given, strict=True):
             masses[:] = self.strengths * other.total()
             process = side.process
-            side.r, side.beta = best_items(process, counts, side.r, masses, side_spec, pass_number)
+            side.r, side.beta = em.best_items(process, counts, side.r, masses, side_spec, pass_number)
             side.unobserved = process.alpha * process.psi_gradient(masses)
 
         # The prior's term in the strengths' sum is convex, so its tangent bounds it.

@@ -30,6 +30,7 @@ class OpenUsers(Variant[OpenChain, RunningSums, PowerLawScorer]):
 
     def __init__(self, settings: PowerLawSettings, data: Dataset) -> None:
         super().__init__(settings)
+        self.row_length = 2 * row_length(settings.n_factors)
         pairs = data.pairs
         self.open_spec = OpenSpec(
             self.spec._replace(learns_sigma=True, min_sigma=MIN_CLOSED_SIGMA), self.spec
@@ -77,12 +78,8 @@ class OpenUsers(Variant[OpenChain, RunningSums, PowerLawScorer]):
 
     def keep(self, chain: OpenChain, sums: RunningSums) -> np.ndarray:
         items = chain.items
-        sums.add_items(items.r, items.beta, chain.strengths * chain.users.total(), items.total())
+        sums.add(items.r, items.beta, chain.strengths * chain.users.total(), items.total())
         return as_open_row(chain)
-
-    @property
-    def row_length(self) -> int:
-        return 2 * row_length(self.settings.n_factors)
 
     def scorer(
         self, chains: Sequence[OpenChain], sums: Sequence[RunningSums], rows: np.ndarray, threads: Threads
