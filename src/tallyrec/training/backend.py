@@ -1,8 +1,7 @@
 """Where a fit's data lies and its work runs. This is one machine's threads; `cluster` has Dask's workers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Concatenate, Generic, Protocol, TypeVar
+from typing import Concatenate, Generic, TypeVar
 
 import numpy as np
 
@@ -12,35 +11,28 @@ from tallyrec.numerics.pair_hashes import events_hash, pairs_hash
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.archive import digest
 from tallyrec.storage.dataset import dataset_digest
-from tallyrec.training.segments import SegmentFactory, Segments, SegmentT, SingleSegment
+from tallyrec.training.segments import SegmentFactory, Segments, SegmentT
 from tallyrec.training.shards import Arguments
 from tallyrec.training.validation import ValidationSplit, validation_split
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Prepared = TypeVar("Prepared", covariant=True)
 
 
 class WorkerLostError(Exception):
     """Some of the fit's state has gone with a worker. After `Backend.recover`, the fit can start again."""
 
 
-class Tasks(Protocol[Prepared]):
+class Tasks(Generic[Shared]):
     """Runs independent tasks, such as chains, that all need one object made from the training data."""
 
-    def map(self, function: Callable[[Prepared, Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Call ``function(shared, task)`` for each task."""
-
-
-@dataclass(frozen=True, eq=False)
-class ThreadTasks(Generic[Shared]):
-    """`Tasks` in this process."""
-
-    shared: Shared
-    threads: Threads
+    def __init__(self, shared: Shared, threads: Threads) -> None:
+        self.shared = shared
+        self.threads = threads
 
     def map(self, function: Callable[[Shared, Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Call ``function(shared, task)`` for each task."""
         return self.threads.map(lambda task: function(self.shared, task), tasks)
 
 
@@ -72,11 +64,11 @@ class Backend:
 
     def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
         """Make a segment of the fit in each process, from its block of users."""
-        return SingleSegment(factory, self._data.pairs, self.threads)
+        return Segments(factory, self._data.pairs, self.threads)
 
     def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         """Get ready for tasks that share ``prepare(data)``, which each process works out once."""
-        return ThreadTasks(prepare(self._data), self.threads)
+        return Tasks(prepare(self._data), self.threads)
 
     def run(
         self,

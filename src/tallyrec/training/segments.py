@@ -9,8 +9,9 @@ from typing import Concatenate, Generic, Protocol, TypeVar
 from tallyrec.data.pairs import Pairs
 from tallyrec.numerics.threads import Threads
 from tallyrec.training.peers import Peers
-from tallyrec.training.shards import Argument, Arguments, Result
+from tallyrec.training.shards import Arguments, Result
 
+Argument = TypeVar("Argument")
 SegmentT = TypeVar("SegmentT", covariant=True)
 
 
@@ -28,26 +29,8 @@ class SegmentFactory(Protocol[SegmentT]):
         """Bytes that one of ``n_segments`` processes needs for so many shards over these pairs."""
 
 
-class Segments(Protocol[SegmentT]):
-    """Every segment of a fit, as its trainer sees them."""
-
-    def run(
-        self,
-        method: Callable[Concatenate[SegmentT, Arguments], Result],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Result:
-        """Call a method of all segments at once, which may use their `Peers`. They give one small answer."""
-
-    def map(self, method: Callable[[SegmentT], Result]) -> list[Result]:
-        """Each segment's answer, of any size, in user order. The method must not use the `Peers`."""
-
-    def scatter(self, method: Callable[[SegmentT, Argument], None], arguments: Sequence[Argument]) -> None:
-        """Give each segment an argument of its own, of any size. The method must not use the `Peers`."""
-
-
-class SingleSegment(Generic[SegmentT]):
-    """The `Segments` of a fit in this process alone."""
+class Segments(Generic[SegmentT]):
+    """Every segment of a fit, as its trainer sees them. Here there is one; `cluster` has one a worker."""
 
     def __init__(self, factory: SegmentFactory[SegmentT], pairs: Pairs, threads: Threads) -> None:
         self.segment = factory.make_segment(pairs, 0, threads, Peers(pairs.n_items))
@@ -58,11 +41,14 @@ class SingleSegment(Generic[SegmentT]):
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
+        """Call a method of all segments at once, which may use their `Peers`. They give one small answer."""
         return method(self.segment, *arguments, **keywords)
 
     def map(self, method: Callable[[SegmentT], Result]) -> list[Result]:
+        """Each segment's answer, of any size, in user order. The method must not use the `Peers`."""
         return [method(self.segment)]
 
     def scatter(self, method: Callable[[SegmentT, Argument], None], arguments: Sequence[Argument]) -> None:
+        """Give each segment an argument of its own, of any size. The method must not use the `Peers`."""
         (argument,) = arguments
         method(self.segment, argument)

@@ -13,7 +13,6 @@ from tallyrec.numerics.sparse import move_rows
 from tallyrec.numerics.threads import Threads, spans
 
 Arguments = ParamSpec("Arguments")
-Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 
@@ -70,10 +69,6 @@ class ThreadShards(Generic[ShardT]):
             n_items = shape[0]
             self.threads.map(self._merge, spans(n_items, 1 + n_items // self.threads.count))
         return self._stack, results
-
-    def scatter(self, method: Callable[[ShardT, Argument], None], arguments: Sequence[Argument]) -> None:
-        """Call a method of every shard with an argument of its own."""
-        self.threads.map(lambda task: method(*task), zip(self.shards, arguments, strict=True))
 
     def _allocate(self, shape: tuple[int, ...]) -> None:
         if self._own_items:

@@ -14,7 +14,7 @@ from tallyrec.models.hnbf.zeros import equilibrium_exposure
 from tallyrec.models.registry import model_class
 from tallyrec.numerics.primitives.lanes import CACHED_FLOATS
 from tallyrec.numerics.threads import Threads
-from tallyrec.training.segments import SingleSegment
+from tallyrec.training.segments import Segments
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def started(family, x, threads, **settings):
     pairs = pairs_of(x)
     summary = DataSummary.of(pairs)
     plan = make_plan(family, model_class(family)._settings_type(**(defaults | settings)), summary)
-    trainer = VariationalTrainer(plan, summary, SingleSegment(VariationalShardFactory(plan), pairs, threads))
+    trainer = VariationalTrainer(plan, summary, Segments(VariationalShardFactory(plan), pairs, threads))
     while trainer.is_warming:
         trainer.advance()
     return trainer

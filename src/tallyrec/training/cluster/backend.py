@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, Concatenate, Self, cast
 
 import numpy as np
@@ -13,17 +12,18 @@ from distributed import Client
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import TallyrecError
+from tallyrec.messages import current_spelling
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.spool import Spool, concatenated
 from tallyrec.training.backend import Backend, Result, Shared, Tasks, WorkerLostError
 from tallyrec.training.cluster import transfers, worker_state
 from tallyrec.training.cluster.loading import LocalSource, ScanSource
-from tallyrec.training.cluster.segments import ClusterSegments
-from tallyrec.training.cluster.transfers import Held, Parcel
+from tallyrec.training.cluster.relay import call_together
+from tallyrec.training.cluster.transfers import Held
 from tallyrec.training.cluster.whole_data import DataCopies, WorkerTasks
 from tallyrec.training.cluster.worker_state import Call, WorkerState
-from tallyrec.training.cluster.workers import Opaque, Workers
-from tallyrec.training.segments import SegmentFactory, Segments, SegmentT
+from tallyrec.training.cluster.workers import Workers
+from tallyrec.training.segments import Argument, SegmentFactory, Segments, SegmentT
 from tallyrec.training.shards import Arguments
 
 _MAX_LOSSES = 5
@@ -36,7 +36,6 @@ class ClusterBackend(Backend):
     """
 
     is_local = False
-    _copies: DataCopies | None
 
     def __init__(
         self, client: Client, source: LocalSource | ScanSource, threads: Threads, spool: Spool
@@ -47,8 +46,9 @@ class ClusterBackend(Backend):
         self._n_losses = 0
         self.spool = spool
         self._gathered: Dataset | None = None
+        self._copies: DataCopies | None = None
         self._others: list[Backend] = []  # from `over`
-        self._fit = uuid.uuid4().hex
+        self.fit = uuid.uuid4().hex  # the name that the workers know it by
 
     def __enter__(self) -> Self:
         try:
@@ -76,7 +76,7 @@ class ClusterBackend(Backend):
         return self.call_each([Call(WorkerState.map_block, (function,))] * len(self.addresses))
 
     def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
-        return ClusterSegments(factory, self.workers, self.addresses, self._fit, self.call_each)
+        return ClusterSegments(factory, self)
 
     def tasks(self, prepare: Callable[[Dataset], Shared]) -> Tasks[Shared]:
         return WorkerTasks(self._data_copies(), prepare)
@@ -87,7 +87,7 @@ class ClusterBackend(Backend):
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
-        job = partial(_call_with_data, Call(function, arguments, keywords))
+        job = Call(function, arguments, keywords)
         (result,) = self._data_copies().run(job, self.workers.addresses[:1])
         return cast(Result, result)
 
@@ -104,13 +104,14 @@ class ClusterBackend(Backend):
         while self._others:
             self._others.pop().close()
         self._copies = None
-        self._evict()
+        with suppress(Exception):  # a cluster that has gone needs no tidying
+            self.client.run(worker_state.evict, self.fit, on_error="ignore")
 
     def recover(self) -> None:
         while self._n_losses < _MAX_LOSSES:
             self._n_losses += 1
             self.close()
-            self._fit = uuid.uuid4().hex
+            self.fit = uuid.uuid4().hex
             with suppress(WorkerLostError):
                 return self._load()
         raise TallyrecError(
@@ -123,7 +124,7 @@ class ClusterBackend(Backend):
         parcels = []
         for number, (call, address) in enumerate(zip(calls, self.addresses, strict=True)):
             (request,) = transfers.send(workers, call, [address])
-            future = workers.submit(_packed_answer, (self._fit, number), request, on=address)
+            future = workers.submit(worker_state.run_call, (self.fit, number), request, on=address)
             parcels.append(Held(future, address))
         return transfers.fetch(workers, parcels, self.spool)
 
@@ -134,25 +135,49 @@ class ClusterBackend(Backend):
 
     def _load(self) -> None:
         self.workers = workers = Workers(self.client)
-        self._copies = None
         blocks = self.source.blocks(workers)
         self._data = self.source.data
         self.addresses = workers.addresses[: len(blocks)]
         futures = [
             workers.submit(
-                worker_state.install, (self._fit, number), block, workers.threads[address], on=address
+                worker_state.install, (self.fit, number), block, workers.threads[address], on=address
             )
             for number, (block, address) in enumerate(zip(blocks, self.addresses, strict=True))
         ]
         workers.results(futures)
 
-    def _evict(self) -> None:
-        with suppress(Exception):  # a cluster that has gone needs no tidying
-            self.client.run(worker_state.evict, self._fit, on_error="ignore")
+
+class ClusterSegments(Segments[SegmentT]):
+    """A segment on each worker that has a block of users."""
+
+    def __init__(self, factory: SegmentFactory[SegmentT], backend: ClusterBackend) -> None:
+        self.backend = backend
+        addresses = backend.addresses
+        numbers = range(len(addresses))
+        backend.call_each([Call(WorkerState.connect, (backend.fit, number, addresses)) for number in numbers])
+        self._call_together(Call(WorkerState.make_segment, (factory,)))
+
+    def run(
+        self,
+        method: Callable[Concatenate[SegmentT, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
+        return cast(Result, self._call_together(_of_segment(Call(method, arguments, keywords))))
+
+    def map(self, method: Callable[[SegmentT], Result]) -> list[Result]:
+        return self.backend.call_each([_of_segment(Call(method))] * len(self.backend.addresses))
+
+    def scatter(self, method: Callable[[SegmentT, Argument], None], arguments: Sequence[Argument]) -> None:
+        self.backend.call_each([_of_segment(Call(method, (argument,))) for argument in arguments])
+
+    def _call_together(self, call: Call) -> object:
+        backend = self.backend
+        return call_together(backend.workers, backend.addresses[0], backend.fit, current_spelling(), call)
 
 
-def _packed_answer(key: worker_state.Key, request: Opaque[Call]) -> Parcel:
-    return Parcel(worker_state.run_call(key, request).content)
+def _of_segment(call: Call) -> Call:
+    return Call(WorkerState.call_segment, (call,))
 
 
 def _stacked(blocks: Sequence[Pairs]) -> Pairs:
@@ -161,10 +186,6 @@ def _stacked(blocks: Sequence[Pairs]) -> Pairs:
     indices = concatenated([block.indices for block in blocks])
     values = concatenated([block.values for block in blocks])
     return Pairs(indptr, indices, values, blocks[0].n_items)
-
-
-def _call_with_data(call: Call, data: Dataset, threads: Threads) -> object:
-    return call.function(data, threads, *call.arguments, **call.keywords)
 
 
 def _own_pairs(pairs: Pairs, first_user: int) -> Pairs:

@@ -135,7 +135,7 @@ class ScanSource:
         runs = balanced_spans(np.append(0, np.cumsum(user_rows)), n_workers)
         edges = [0, *(stop for _, stop in runs)]
         numbering = _Numbering(self.data.users, self.data.items, edges, self.half_life, self.data.last_time)
-        (sent,) = workers.send([numbering], workers.addresses[:1])
+        (sent,) = workers.send(numbering, workers.addresses[:1])
         frames = [workers.submit(_numbered, table, sent) for table in tables]
         with workers.client.as_current():
             rows = dd.from_delayed(frames, meta=_COLUMNS, verify_meta=False)

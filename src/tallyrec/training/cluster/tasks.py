@@ -27,8 +27,7 @@ def _map(
     workers: Workers, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]
 ) -> list[Result]:
     """Send ``shared`` to every worker once, and deal the tasks out by the workers' threads."""
-    sent = workers.send([shared] * len(workers.addresses), workers.addresses)
-    copies = dict(zip(workers.addresses, sent, strict=True))
+    copies = dict(zip(workers.addresses, workers.send(shared, workers.addresses), strict=True))
     futures = [
         workers.submit(_apply, Opaque(function), copies[address], Opaque(task), on=address)
         for task, address in zip(tasks, cycle(workers.slots))

@@ -63,8 +63,17 @@ class Parcel:
         self.label = _Label(pickled, places, size)
 
     def piece(self, first: int, stop: int) -> np.ndarray:
-        """A copy of some of the bytes."""
-        return _cut(self._chunks, first, stop)
+        """A copy of the bytes from ``first`` to ``stop``."""
+        starts = accumulate(map(len, self._chunks), initial=0)
+        overlaps = [
+            chunk[max(0, first - start) : stop - start]
+            for chunk, start in zip(self._chunks, starts, strict=False)
+            if first < start + len(chunk) and start < stop
+        ]
+        piece = np.concatenate(overlaps)
+        for overlap in overlaps:
+            release(overlap)
+        return piece
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +97,8 @@ def deliver(
 ) -> list[Future]:
     """Put a value on each of these workers, as a `Delivery`."""
     parcel = Parcel(value, known)
-    labels = workers.send([parcel.label] * len(addresses), addresses)
-    pieces = [
-        workers.send([parcel.piece(*span)] * len(addresses), addresses)
-        for span in spans(parcel.label.size, PIECE_BYTES)
-    ]
+    labels = workers.send(parcel.label, addresses)
+    pieces = [workers.send(parcel.piece(*span), addresses) for span in spans(parcel.label.size, PIECE_BYTES)]
     return [
         workers.submit(_assembled, *sent, on=address)
         for address, *sent in zip(addresses, labels, *pieces, strict=True)
@@ -131,20 +137,6 @@ def _in_turn(workers: Workers, requests: Iterator[Future]) -> Iterator[np.ndarra
             yield from workers.results([started.popleft()])
     while started:
         yield from workers.results([started.popleft()])
-
-
-def _cut(chunks: Sequence[np.ndarray], first: int, stop: int) -> np.ndarray:
-    """A copy of the bytes from ``first`` to ``stop`` of the ``chunks``, laid end to end."""
-    starts = accumulate(map(len, chunks), initial=0)
-    overlaps = [
-        chunk[max(0, first - start) : stop - start]
-        for chunk, start in zip(chunks, starts, strict=False)
-        if first < start + len(chunk) and start < stop
-    ]
-    piece = np.concatenate(overlaps)
-    for overlap in overlaps:
-        release(overlap)
-    return piece
 
 
 def _assembled(label: Opaque[_Label], *pieces: Opaque[np.ndarray]) -> Delivery:

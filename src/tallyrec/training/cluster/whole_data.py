@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from distributed import Future
@@ -15,7 +15,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.numerics.threads import Threads, serial_blas
 from tallyrec.storage.spool import Spool
-from tallyrec.training.backend import Result, Shared, Task
+from tallyrec.training.backend import Result, Shared, Task, Tasks
 from tallyrec.training.cluster import transfers
 from tallyrec.training.cluster.transfers import Delivery, Held, Parcel
 from tallyrec.training.cluster.workers import Opaque, Workers
@@ -70,7 +70,7 @@ class DataCopies:
         return _results_with_notices(workers, parcels, self.spool, known)
 
 
-class WorkerTasks(Generic[Shared]):
+class WorkerTasks(Tasks[Shared]):
     """`Tasks` on workers. Each makes the shared object from its own copy of the data."""
 
     def __init__(self, copies: DataCopies, prepare: Callable[[Dataset], Shared]) -> None:

@@ -5,6 +5,7 @@ state that the steps change in place.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from tallyrec.training.backend import Result, WorkerLostError
 from tallyrec.training.cluster.channels import Channels
 from tallyrec.training.cluster.peers import WorkerPeers
 from tallyrec.training.cluster.relay import Relay
+from tallyrec.training.cluster.transfers import Parcel
 from tallyrec.training.cluster.workers import Opaque, on_worker
 from tallyrec.training.segments import SegmentFactory
 
@@ -36,20 +38,24 @@ class Block(NamedTuple):
     first_user: int
 
 
-class Call(NamedTuple):
-    """A function to call with a `WorkerState` or a segment, followed by these arguments."""
+@dataclass(frozen=True)
+class Call:
+    """A function with all but its first arguments, which only a worker has."""
 
     function: Callable[..., object]
     arguments: Sequence[object] = ()
-    keywords: Mapping[str, object] = {}
+    keywords: Mapping[str, object] = field(default_factory=dict)
+
+    def __call__(self, *first: object) -> object:
+        return self.function(*first, *self.arguments, **self.keywords)
 
 
 class WorkerState:
     """One worker's block of users. Its methods serve those of `Backend` and `Segments`."""
 
-    def __init__(self, block: Block, n_threads: int) -> None:
-        self.pairs = block.pairs
-        self.first_user = block.first_user
+    def __init__(self, pairs: Pairs, first_user: int, n_threads: int) -> None:
+        self.pairs = pairs
+        self.first_user = first_user
         self.threads = Threads(n_threads)
         self.segment: object = None
         self._channels: Channels | None = None
@@ -85,11 +91,11 @@ class WorkerState:
         self.segment = factory.make_segment(pairs, self.first_user, self.threads, peers)
 
     def call_segment(self, call: Call) -> object:
-        return call.function(self.segment, *call.arguments, **call.keywords)
+        return call(self.segment)
 
     def _run_relayed(self, worker: Worker, spelling: OptionSpelling, call: Call) -> object:
         with on_worker(worker, spelling), serial_blas():
-            return call.function(self, *call.arguments)
+            return call(self)
 
 
 def _release_shuffle_memory() -> None:
@@ -101,19 +107,17 @@ def _release_shuffle_memory() -> None:
 def install(key: Key, sent: Opaque[Block], n_threads: int) -> None:
     """Keep a block on this worker, in arrays that the kernels accept."""
     pairs, first_user = sent.content
-    arrays = {
-        name: np.require(getattr(pairs, name), requirements=["C", "W", "A"])
-        for name in ("indptr", "indices", "values")
-    }
-    _states[key] = WorkerState(Block(Pairs(**arrays, n_items=pairs.n_items), first_user), n_threads)
+    arrays = [np.require(array, requirements=["C", "W", "A"]) for array in pairs.compressed()]
+    indptr, indices, values = arrays
+    _states[key] = WorkerState(Pairs(indptr, indices, values, pairs.n_items), first_user, n_threads)
 
 
-def run_call(key: Key, request: Opaque[Call]) -> Opaque[object]:
+def run_call(key: Key, request: Opaque[Call]) -> Parcel:
     """Call a method of the `WorkerState` that was installed under ``key``."""
     if key not in _states:
         raise WorkerLostError("A worker has restarted.")
     with serial_blas():
-        return Opaque(request.content.function(_states[key], *request.content.arguments))
+        return Parcel(request.content(_states[key]))
 
 
 def evict(fit: str) -> None:

@@ -68,15 +68,12 @@ class Workers:
                 workers=None if on is None else [on],
             )
 
-    def send(self, values: Sequence[object], addresses: Sequence[str]) -> list[Future]:
-        """Put each value on its worker as an `Opaque`, all at once and not through the scheduler."""
+    def send(self, value: object, addresses: Sequence[str]) -> list[Future]:
+        """Put a value on these workers as an `Opaque`, all at once and not through the scheduler."""
 
         async def scatter() -> list[list[Future]]:
             options = {"direct": self.direct, "hash": False, "asynchronous": True, "timeout": CONNECT_SECONDS}
-            transfers = [
-                self.client.scatter([Opaque(value)], [address], **options)
-                for value, address in zip(values, addresses, strict=True)
-            ]
+            transfers = [self.client.scatter([Opaque(value)], [address], **options) for address in addresses]
             return await watched(asyncio.gather(*transfers), self.client.scheduler, addresses)
 
         with _noticing_losses():
