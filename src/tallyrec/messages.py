@@ -1,13 +1,13 @@
-"""Phrases that errors and notices share, and how they spell an option.
+"""Phrases that errors and notices share, and how they name an option.
 
-The library names an option as a keyword. The command line installs a spelling of its own, which names flags.
+The library names an option as a keyword. The command line installs a style of its own, which names flags.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-OptionSpelling = Callable[[str, object], str]
+OptionStyle = Callable[[str, object], str]
 """Takes a keyword and an example of its value, or None, and returns the text that a message shows."""
 
 
@@ -16,27 +16,27 @@ def as_keyword(name: str, example: object) -> str:
     return f"{name}=" if example is None else f"{name}={example!r}"
 
 
-_spelling: ContextVar[OptionSpelling] = ContextVar("option_spelling", default=as_keyword)
+_style: ContextVar[OptionStyle] = ContextVar("option_style", default=as_keyword)
 
 
 def option(name: str, example: object = None) -> str:
     """The keyword ``name``, with an example of its value if one is given, as the caller would write it."""
-    return _spelling.get()(name, example)
+    return _style.get()(name, example)
 
 
-def current_spelling() -> OptionSpelling:
-    """The spelling in force, to hand on to a worker."""
-    return _spelling.get()
+def current_option_style() -> OptionStyle:
+    """The style in force, to hand on to a worker."""
+    return _style.get()
 
 
 @contextmanager
-def spelling_options(spelling: OptionSpelling) -> Iterator[None]:
-    """Make `option` use ``spelling`` within the block."""
-    token = _spelling.set(spelling)
+def option_style(style: OptionStyle) -> Iterator[None]:
+    """Make `option` use ``style`` within the block."""
+    token = _style.set(style)
     try:
         yield
     finally:
-        _spelling.reset(token)
+        _style.reset(token)
 
 
 def counted(number: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from tallyrec.query.ids import known_or_all
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import About, Kind
-from tallyrec.query.rule_arguments import Owners, rules_of
+from tallyrec.query.rule_arguments import rules_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Favourites(ItemListRequest):
         notes = Notes()
         users = known_or_all(data.users, self.users, "user")
         owners = data.users.ids[users]
-        rules = rules_of(self, data, Owners(owners, users), notes)
+        rules = rules_of(self, data, owners, users, notes)
         pairs = data.pairs.take(users)
         pairs = pairs.where(pairs.values >= self.at_least)
         lists = rules.best_of_pairs(pairs, pairs.values, list_length(self.n, len(users), data.n_items))

@@ -8,9 +8,9 @@ from functools import partial
 
 from tallyrec.cli.commands import make_app
 from tallyrec.cli.console import notice, showing_notices
-from tallyrec.cli.spelling import as_flag
+from tallyrec.cli.flag_names import as_flag
 from tallyrec.errors import TallyrecError
-from tallyrec.messages import spelling_options
+from tallyrec.messages import option_style
 from tallyrec.numerics.interrupts import repeating_lost_interrupts
 
 __all__ = ["main", "make_app"]
@@ -19,9 +19,9 @@ __all__ = ["main", "make_app"]
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. A user's mistake is one message, without a traceback."""
     words = sys.argv[1:] if arguments is None else arguments
-    spelling = partial(as_flag, command=next((word for word in words if not word.startswith("-")), "fit"))
+    style = partial(as_flag, command=next((word for word in words if not word.startswith("-")), "fit"))
     try:
-        with repeating_lost_interrupts(), showing_notices(), spelling_options(spelling):
+        with repeating_lost_interrupts(), showing_notices(), option_style(style):
             make_app()(
                 arguments, prog_name="tallyrec", windows_expand_args=False
             )  # the reader expands patterns

@@ -93,8 +93,9 @@ def _block_edges(users: np.ndarray, n_users: int) -> np.ndarray:
 
 def places_in(pairs: Pairs, rows: EventRows) -> np.ndarray:
     """The place in ``pairs`` to which each row was added."""
-    keys = pairs.pair_users().astype(np.int64) * pairs.n_items + pairs.indices
-    return np.searchsorted(keys, rows.users.astype(np.int64) * pairs.n_items + rows.items)
+    return np.searchsorted(
+        pairs.cells(pairs.n_items), rows.users.astype(np.int64) * pairs.n_items + rows.items
+    )
 
 
 def check_sums(pairs: Pairs, user_ids: np.ndarray, item_ids: np.ndarray, origin: str) -> None:

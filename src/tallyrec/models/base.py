@@ -1,4 +1,4 @@
-"""`Model`, and the methods that fit and update one."""
+"""`Model`: its fit, its updates, and what the fit found."""
 
 import logging
 import os
@@ -12,16 +12,17 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.merging import merged, new_events, with_tables_of
 from tallyrec.data.splits import without_users
+from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike, as_more_of
 from tallyrec.messages import option
 from tallyrec.models.family import ScorerT
-from tallyrec.models.results import ResultMethods
 from tallyrec.models.saving import SavingMethods
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.query.capabilities import with_items
+from tallyrec.query.export import write_factors
 from tallyrec.query.fitted import fitted
 from tallyrec.query.ids import known_indices
 from tallyrec.query.methods import QueryMethods
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class Model(QueryMethods, ResultMethods, SavingMethods[SettingsT, ScorerT]):
+class Model(QueryMethods, SavingMethods[SettingsT, ScorerT]):
     """What every model can do. Make one of its subclasses, such as `FastHNBF`, or `load` a saved one.
 
     Examples
@@ -210,6 +211,68 @@ class Model(QueryMethods, ResultMethods, SavingMethods[SettingsT, ScorerT]):
         else:
             model._fitted = state
         return model
+
+    @property
+    def history(self) -> Table:
+        """One row for each epoch or sweep of the fit."""
+        return fitted(self).trace
+
+    @property
+    def user_ids(self) -> np.ndarray:
+        """The users, in the order of `user_factors`."""
+        return fitted(self).data.users.ids
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        """The items, in the order of `item_factors`."""
+        return fitted(self).data.items.ids
+
+    @property
+    def user_factors(self) -> np.ndarray:
+        """A read-only (users, factors) array. Its inner products with `item_factors` are the scores."""
+        return _read_only(self._factors()[0])
+
+    @property
+    def item_factors(self) -> np.ndarray:
+        """A read-only (items, factors) array."""
+        return _read_only(self._factors()[1])
+
+    def export(self, path: str | os.PathLike[str], *, rank: int | None = None) -> float:
+        """Write ids and factors to Parquet, for a vector index.
+
+        Parameters
+        ----------
+        path
+            A folder, which gets users.parquet and items.parquet, or one .parquet file.
+        rank
+            The number of columns, for a model whose factors have to be compressed, as `EnsemblePF`'s are.
+
+        Returns
+        -------
+        float
+            The share of the exact top 10 that an inner-product index over the factors finds. It is 1 unless
+            they are compressed.
+
+        Examples
+        --------
+        >>> model.export("vectors")
+        1.0
+        """
+        state = fitted(self)
+        with limited_threads(state.n_threads):
+            user_factors, item_factors = state.factors(rank)
+            write_factors(path, state.data, user_factors, item_factors)
+        return state.overlap_with(user_factors, item_factors)
+
+    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
+        with limited_threads(fitted(self).n_threads):
+            return fitted(self).factors()
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 AnyModel = Model[Any, Any]

@@ -17,7 +17,7 @@ from tallyrec.query.ids import known_or_all
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
-from tallyrec.query.rule_arguments import Owners, rules_of
+from tallyrec.query.rule_arguments import rules_of
 from tallyrec.query.rules import Rules, Seen
 from tallyrec.query.top import Lists
 
@@ -38,7 +38,7 @@ def audience(request: Audience, whole_fit: Fitted) -> Result:
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
     n = list_length(request.n, len(items), data.n_users)
-    rules = rules_of(request, data, Owners(owners, items), notes)
+    rules = rules_of(request, data, owners, items, notes)
     lists = best_users(fit, items, n, rules)
     table = ranking(
         data, "item", owners, lists, "user", are_probabilities=fit.scorer.scores_are_probabilities

@@ -28,7 +28,7 @@ from tallyrec.query.ids import known_indices, known_or_all, pair_indices
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
-from tallyrec.query.rule_arguments import Owners, rules_of
+from tallyrec.query.rule_arguments import rules_of
 from tallyrec.query.scorer import UserBatch
 from tallyrec.settings import between, flag
 
@@ -39,7 +39,7 @@ def similar_items(request: SimilarItems, fit: Fitted) -> Result:
     notes = Notes()
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
-    rules = rules_of(request, data, Owners(owners, items), notes)
+    rules = rules_of(request, data, owners, items, notes)
     n = list_length(request.n, len(items), data.n_items)
     lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
     return notes.result(ranking(data, "query", owners, lists))

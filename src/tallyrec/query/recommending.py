@@ -18,7 +18,7 @@ from tallyrec.query.ids import find, id_list, known_indices, refuse_file
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
-from tallyrec.query.rule_arguments import Owners, rules_of
+from tallyrec.query.rule_arguments import rules_of
 from tallyrec.query.rules import Rules, Seen
 from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import Lists
@@ -48,7 +48,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
     ids = id_list(users)
     indices = find(data.users, ids, notes) if request.cold_start else known_users(fit, ids)
     owners = data.users.spelled(ids, indices)
-    rules = rules_of(request, data, Owners(owners, indices), notes)
+    rules = rules_of(request, data, owners, indices, notes)
     if visit is not None:
         fit, indices = with_visit(fit, ids, indices, visit, notes)
     is_cold = indices < 0
@@ -82,7 +82,7 @@ def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
     notes = Notes()
     histories = histories_of(request.history, data, notes)
     indices = np.array([-1]) if histories.is_nameless else data.users.indices(histories.users)
-    rules = rules_of(request, data, Owners(histories.users, indices, are_outsiders=True), notes)
+    rules = rules_of(request, data, histories.users, indices, notes)
     degrees = histories.pairs.user_degrees()
     longest = int(degrees.max(initial=1)) if rules.seen is Seen.ONLY else data.n_items
     n = list_length(request.n, len(degrees), longest)

@@ -19,20 +19,18 @@ from tallyrec.io.types import Frame
 from tallyrec.messages import counted, listed, option, shown
 from tallyrec.query.arguments import Boost, FilterLike
 from tallyrec.query.conditions import caps_of, matching
-from tallyrec.query.declarations import Audience, ItemListRequest, ListRequest, PersonalListRequest
+from tallyrec.query.declarations import (
+    Audience,
+    ItemListRequest,
+    ListRequest,
+    PersonalListRequest,
+    RecommendFor,
+)
 from tallyrec.query.ids import filter_indices, find, id_list, refuse_file
 from tallyrec.query.notes import Notes
 from tallyrec.query.rules import PerList, Rules, Seen
 
 _MAX_BOOST = 1e100  # past any ratio of two float32 scores, so a larger one orders alike
-
-
-class Owners(NamedTuple):
-    """Whose lists are asked for."""
-
-    ids: np.ndarray
-    indices: np.ndarray  # among the model's users or items, or -1
-    are_outsiders: bool = False  # whether they come with histories, so that the model's users get no list
 
 
 class _ListIds(NamedTuple):
@@ -44,22 +42,24 @@ class _ListIds(NamedTuple):
     known_owners: Vocabulary | None  # the model's ids of that kind, unless the owners are outsiders
     entries: Vocabulary
 
-    @classmethod
-    def of(cls, request: ListRequest, data: Dataset, owners: Owners) -> "_ListIds":
-        owner = request.owner or "user"
-        known_owners = data.users if owner == "user" else data.items
-        entries = data.users if request.entry == "user" else data.items
-        return cls(owner, request.entry, owners.ids, None if owners.are_outsiders else known_owners, entries)
-
     def are_owners(self, ids: list[object]) -> np.ndarray:
         """Mark the ids that have a list in this call, or could have one in another."""
         marks = np.zeros(len(ids), bool) if self.known_owners is None else self.known_owners.indices(ids) >= 0
         return marks if marks.all() else marks | (Vocabulary.of(self.owners).indices(ids) >= 0)
 
 
-def rules_of(request: ListRequest, data: Dataset, owners: Owners, notes: Notes) -> Rules:
-    """Check a request's rules, and line them up with its lists."""
-    ids = _ListIds.of(request, data, owners)
+def rules_of(
+    request: ListRequest, data: Dataset, owners: np.ndarray, indices: np.ndarray, notes: Notes
+) -> Rules:
+    """Check a request's rules, and line them up with the lists of ``owners``, at these ``indices`` or -1."""
+    known_owners = data.users if request.owner == "user" else data.items
+    ids = _ListIds(
+        request.owner or "user",
+        request.entry,
+        owners,
+        None if isinstance(request, RecommendFor) else known_owners,
+        data.users if request.entry == "user" else data.items,
+    )
     passes = caps = None
     if isinstance(request, ItemListRequest):
         passes = None if request.where is None else matching(data, request.where, notes)
@@ -77,7 +77,7 @@ def rules_of(request: ListRequest, data: Dataset, owners: Owners, notes: Notes) 
             passes = kept[:-1] if passes is None else passes & kept[:-1]
     boosts = None if request.boost is None else _boosts(request.boost, ids, notes)
     rules = Rules(passes, per_list.get("allow"), per_list.get("deny"), caps, boosts, _seen(request))
-    return rules.without_own_items(data, owners.indices)
+    return rules.without_own_items(data, indices)
 
 
 def _seen(request: ListRequest) -> Seen:

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from tallyrec.errors import DataError
-from tallyrec.messages import spelling_options
+from tallyrec.messages import option_style
 from tallyrec.query.fitted import fitted
 from tallyrec.query.request import Cost, Kind
 from tallyrec.server.encoding import json_pieces
@@ -84,7 +84,7 @@ class Work:
         """The next part of the answer. The first raises any error about the request."""
         chunk = []
         length = 0
-        with spelling_options(_as_field):
+        with option_style(_as_field):
             if self._pieces is None:
                 self._pieces = json_pieces(self._content())
             for piece in self._pieces:

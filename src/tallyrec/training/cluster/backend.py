@@ -12,7 +12,7 @@ from distributed import Client
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import TallyrecError
-from tallyrec.messages import current_spelling
+from tallyrec.messages import current_option_style
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.spool import Spool, concatenated
 from tallyrec.training.backend import Backend, Result, Shared, Tasks, WorkerLostError
@@ -173,7 +173,7 @@ class ClusterSegments(Segments[SegmentT]):
 
     def _call_together(self, call: Call) -> object:
         backend = self.backend
-        return call_together(backend.workers, backend.addresses[0], backend.fit, current_spelling(), call)
+        return call_together(backend.workers, backend.addresses[0], backend.fit, current_option_style(), call)
 
 
 def _of_segment(call: Call) -> Call:

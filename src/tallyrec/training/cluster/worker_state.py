@@ -15,7 +15,7 @@ from distributed import Worker, get_worker
 
 from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
-from tallyrec.messages import OptionSpelling
+from tallyrec.messages import OptionStyle
 from tallyrec.numerics.machine import require_memory
 from tallyrec.numerics.threads import Threads, serial_blas
 from tallyrec.training.backend import Result, WorkerLostError
@@ -93,8 +93,8 @@ class WorkerState:
     def call_segment(self, call: Call) -> object:
         return call(self.segment)
 
-    def _run_relayed(self, worker: Worker, spelling: OptionSpelling, call: Call) -> object:
-        with on_worker(worker, spelling), serial_blas():
+    def _run_relayed(self, worker: Worker, style: OptionStyle, call: Call) -> object:
+        with on_worker(worker, style), serial_blas():
             return call(self)
 
 

@@ -12,7 +12,7 @@ from distributed import Client, Future, KilledWorker, Worker, get_worker, wait
 from distributed.core import PooledRPCCall
 
 from tallyrec.errors import LimitError, SettingsError, TallyrecError
-from tallyrec.messages import OptionSpelling, current_spelling, spelling_options
+from tallyrec.messages import OptionStyle, current_option_style, option_style
 from tallyrec.numerics.machine import memory_limited
 from tallyrec.training.backend import WorkerLostError
 from tallyrec.training.cluster.connecting import CONNECT_SECONDS
@@ -61,7 +61,7 @@ class Workers:
         with _noticing_losses():
             return self.client.submit(
                 _run,
-                current_spelling(),
+                current_option_style(),
                 function,
                 *arguments,
                 pure=False,
@@ -144,9 +144,9 @@ def _check_present(addresses: Sequence[str], known: Iterable[str]) -> None:
 
 
 @contextmanager
-def on_worker(worker: Worker, spelling: OptionSpelling) -> Iterator[None]:
+def on_worker(worker: Worker, style: OptionStyle) -> Iterator[None]:
     """Within the block, errors name options as the client's do, and estimates use the worker's own limit."""
-    with spelling_options(spelling), memory_limited(_usable_memory(worker)):
+    with option_style(style), memory_limited(_usable_memory(worker)):
         yield
 
 
@@ -157,8 +157,8 @@ def _usable_memory(worker: Worker) -> float | None:
     return limit * min(filter(None, shares), default=1.0) if limit else None
 
 
-def _run(spelling: OptionSpelling, function: Callable[..., object], *arguments: object) -> object:
-    with on_worker(get_worker(), spelling):
+def _run(style: OptionStyle, function: Callable[..., object], *arguments: object) -> object:
+    with on_worker(get_worker(), style):
         return function(*arguments)
 
 

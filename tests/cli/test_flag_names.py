@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tallyrec
-from tallyrec.cli.spelling import as_flag
+from tallyrec.cli.flag_names import as_flag
 
 LOG_ONLY = "such options apply to a log only"
 
