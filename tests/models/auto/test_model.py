@@ -243,7 +243,7 @@ def test_any_small_timed_log_gives_probabilities(n_users, n_items, n_days, horiz
 def test_the_report_shows_reliability_and_weights(auto, tmp_path):
     tallyrec.write_report(auto, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert all(text in page for text in ("Reliability", "Learned weights", "trend: next share"))
+    assert all(text in page for text in ("Reliability", "Learned coefficients", "trend: next share"))
 
 
 def test_a_mistyped_year_hardly_changes_a_fit_or_an_update(auto, caplog):

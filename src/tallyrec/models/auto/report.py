@@ -25,7 +25,7 @@ def family_report(scorer: AutoScorer, taste: FamilyReport) -> FamilyReport:
         source = f"These are the {scorer.clock.horizon:g} days up to {time_text(scorer.clock.window_end)}."
     reliability: list[str | Image] = [
         f"{source} Each point is a group of cases with similar probabilities. It should lie on the line. "
-        "The weights were learned from the same cases, so only a backtest shows how they hold up later.",
+        "The coefficients come from the same cases, so only a backtest shows how they hold up later.",
         *_reliability_plots(scorer.coefficients),
     ]
     sections = [
@@ -59,9 +59,9 @@ def _reliability_plots(coefficients: Coefficients) -> list[Image]:
 
 def _coefficients_section(coefficients: Coefficients, has_times: bool) -> Section:
     blocks: list[str | Heading | Table] = [
-        "Features are logarithms, so a weight of 1 doubles the odds when its feature doubles. "
+        "Features are logarithms, so a coefficient of 1 doubles the odds when its feature doubles. "
         "An occasion is a user, an item and a day. Half-lives are in horizons. "
-        "Related features share their weight, and one alone may have either sign."
+        "Related features share their effect, and the coefficient of one alone may have either sign."
     ]
     if has_times:
         blocks += [Heading("An item's share of a user's new items"), _table(coefficients.ranking)]
@@ -69,8 +69,8 @@ def _coefficients_section(coefficients: Coefficients, has_times: bool) -> Sectio
     if has_times:
         blocks += [Heading(_REGRESSIONS[1]), _table(coefficients.repeats)]
         blocks += [Heading(_REGRESSIONS[2]), _table(coefficients.activity)]
-    return Section("Learned weights", blocks)
+    return Section("Learned coefficients", blocks)
 
 
 def _table(values: ByName) -> Table:
-    return Table({"feature": text_array(values), "weight": np.round(list(values.values()), 2) + 0.0})
+    return Table({"feature": text_array(values), "coefficient": np.round(list(values.values()), 2) + 0.0})
