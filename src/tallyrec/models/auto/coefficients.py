@@ -17,10 +17,11 @@ ByName = Mapping[str, float]
 """A number for each of some features. One that is missing counts as zero."""
 
 N_BINS = 12
+LOGISTIC_REGRESSIONS = ("new", "repeats", "activity")
 
 _MAX_COEFFICIENT = 1e4
 _CERTAIN = 30.0  # a logit
-_REGRESSIONS = ("ranking", "cold_start", "new", "repeats", "activity")
+_REGRESSIONS = ("ranking", "cold_start", *LOGISTIC_REGRESSIONS)
 _BY_NAME = ("mixture", *_REGRESSIONS, "user_least", "user_mean", "user_greatest")
 
 
@@ -40,7 +41,7 @@ class Coefficients:
     user_greatest: ByName
     new_per_user: float  # how many new items an active user takes
     knots: np.ndarray  # (2,): the log shares at which the slope of `new` changes
-    reliability: np.ndarray  # (the 3 logistic regressions, N_BINS, 3): cases, their probabilities' sum, hits
+    reliability: np.ndarray  # (LOGISTIC_REGRESSIONS, N_BINS, 3): cases, their probabilities' sum, hits
 
     @classmethod
     def usual(cls, types: SignalTypes) -> Self:

@@ -13,8 +13,8 @@ class Explainer:
     """A part is the probability with the signals up to it, less that with the signals before it."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self._features = features = predictor.features
-        types = features.types
+        features = predictor.features
+        types = predictor.coefficients.signal_types
         up_to = {kind.part or kind.name: types[: number + 1] for number, kind in enumerate(types)}
         self._steps = {
             part: (FeatureNames(joined), Predictor(features, predictor.coefficients.only_of(joined)))
@@ -33,7 +33,7 @@ class Explainer:
         """The item's probability, given only the features in ``names``."""
         if names.scores:
             return float(predictor.probabilities(evidence, with_repeats=bool(names.pairs))[0, item])
-        popularity = self._features.snapshot.popularity
+        popularity = predictor.features.snapshot.popularity
         if names.items:
             log_shares = predictor.cold_start_log_shares()
         else:
@@ -42,7 +42,7 @@ class Explainer:
         unseen[evidence.people.histories.indices] = False
         log_sum = np.logaddexp.reduce(log_shares[unseen]) if unseen.any() else 0.0
         row = np.full((1, WIDTH), log_shares[item] - log_sum, np.float32)
-        return float(predictor.calibrated(row, evidence)[0, 0])
+        return float(predictor.calibrated(row, predictor.user_terms(evidence))[0, 0])
 
 
 def rescaled(by_taste: Explanation, probability: float) -> Explanation:

@@ -55,8 +55,7 @@ class Features:
     def __init__(self, snapshot: Snapshot, signals: Sequence[Signal]) -> None:
         self.snapshot = snapshot
         self.signals = signals
-        self.types = tuple(type(signal) for signal in signals)
-        self.names = FeatureNames(self.types)
+        self.names = FeatureNames(tuple(type(signal) for signal in signals))
 
     @classmethod
     def fit(cls, types: SignalTypes, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:

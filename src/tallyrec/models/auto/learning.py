@@ -8,7 +8,14 @@ import numpy as np
 from scipy.special import expit
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.auto.coefficients import N_BINS, ByName, Coefficients, named, vector
+from tallyrec.models.auto.coefficients import (
+    LOGISTIC_REGRESSIONS,
+    N_BINS,
+    ByName,
+    Coefficients,
+    named,
+    vector,
+)
 from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
 from tallyrec.models.auto.predictor import Predictor, share_segments
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
@@ -117,9 +124,7 @@ class _Learner:
         users = self._some(np.arange(self._snapshot.pairs.n_users), _MAX_ACTIVITY_USERS)
         features = Predictor(self._features, coefficients).centred(self._user_features[users])
         cells = _Cells(users, features, self._window.active[users], np.ones(len(users)))
-        learned = _logistic(cells, _logistic_prior(coefficients.activity, self._names.activity))
-        coefficients = replace(coefficients, activity=named(self._names.activity, learned))
-        return _with_reliability(coefficients, 2, cells, learned)
+        return self._with_logistic(coefficients, "activity", cells)
 
     def with_calibration(self, coefficients: Coefficients) -> Coefficients:
         """The probabilities of an active user's new items and repeats, given their shares."""
@@ -140,17 +145,22 @@ class _Learner:
 
         new, own = self._sampled(sample, stream=2)
         if self._window.clock is not None:
-            learned = _logistic(own, _logistic_prior(coefficients.repeats, self._names.repeats))
-            coefficients = replace(coefficients, repeats=named(self._names.repeats, learned))
-            coefficients = _with_reliability(coefficients, 1, own, learned)
+            coefficients = self._with_logistic(coefficients, "repeats", own)
         if len(new.users) == 0:  # everyone has everything
             return coefficients
         knots = self._knots(new)
         user_features = predictor.centred(self._user_features[new.users])
         new = new._replace(features=np.column_stack([share_segments(new.features, knots), user_features]))
-        learned = _rising_logistic(new, _logistic_prior(coefficients.new, self._names.new))
-        coefficients = replace(coefficients, knots=knots, new=named(self._names.new, learned))
-        return _with_reliability(coefficients, 0, new, learned)
+        return self._with_logistic(replace(coefficients, knots=knots), "new", new)
+
+    def _with_logistic(self, coefficients: Coefficients, regression: str, cells: _Cells) -> Coefficients:
+        """One of the `LOGISTIC_REGRESSIONS`, and its reliability."""
+        names = getattr(self._names, regression)
+        learned = _logistic(cells, getattr(coefficients, regression), names)
+        reliability = coefficients.reliability.copy()
+        reliability[LOGISTIC_REGRESSIONS.index(regression)] = _reliability(cells, learned)
+        changes = {regression: named(names, learned)}
+        return replace(coefficients, reliability=reliability, **changes)  # type: ignore[arg-type]
 
     def _knots(self, cells: _Cells) -> np.ndarray:
         order = np.argsort(-cells.features)
@@ -199,38 +209,25 @@ def _prior(means: ByName, names: list[str], precision: float) -> Prior:
     return Prior(vector(means, names), np.full(len(names), precision))
 
 
-def _logistic_prior(means: ByName, names: list[str]) -> Prior:
-    """The last name is the intercept, whose prior `fit_logistic` sets."""
-    return _prior(means, names[:-1], _LOGISTIC_PRECISION)
-
-
-def _logistic(cells: _Cells, prior: Prior) -> np.ndarray:
-    return fit_logistic(cells.features, cells.taken, cells.sample_weights, prior)
-
-
-def _rising_logistic(cells: _Cells, prior: Prior) -> np.ndarray:
-    """A logistic regression in which the slope of each segment of the share is at least `_MIN_SLOPE`."""
-    slopes = slice(len(SHARE_SEGMENTS))
+def _logistic(cells: _Cells, means: ByName, names: list[str]) -> np.ndarray:
+    """A logistic regression in which the slope of any segment of the share is at least `_MIN_SLOPE`."""
+    slopes = names[:-1]  # `fit_logistic` sets the prior of the intercept
+    prior = _prior(means, slopes, _LOGISTIC_PRECISION)
     while True:
-        coefficients = _logistic(cells, prior)
-        too_flat = np.flatnonzero((coefficients[slopes] < _MIN_SLOPE) & (prior.precisions[slopes] < _FIXED))
-        if len(too_flat) == 0:
-            return coefficients
-        prior = Prior(prior.means.copy(), prior.precisions.copy())
+        learned = fit_logistic(cells.features, cells.taken, cells.sample_weights, prior)
+        too_flat = np.isin(slopes, SHARE_SEGMENTS) & (learned[:-1] < _MIN_SLOPE) & (prior.precisions < _FIXED)
+        if not too_flat.any():
+            return learned
         prior.means[too_flat] = _MIN_SLOPE
         prior.precisions[too_flat] = _FIXED
 
 
-def _with_reliability(
-    coefficients: Coefficients, row: int, cells: _Cells, learned: np.ndarray
-) -> Coefficients:
-    """Record one regression's cases, expected hits and hits, in bins that each expect equally many."""
+def _reliability(cells: _Cells, learned: np.ndarray) -> np.ndarray:
+    """(N_BINS, 3): a regression's cases, expected hits and hits, in bins that each expect equally many."""
     probabilities = expit(cells.features @ learned[:-1] + learned[-1])
     order = np.argsort(probabilities)
     expected = cells.sample_weights * probabilities
     running = np.cumsum(expected[order])
     bins = np.minimum(N_BINS * running / max(running[-1], 1e-300), N_BINS - 1).astype(int)
     columns = (cells.sample_weights, expected, cells.sample_weights * cells.taken)
-    reliability = coefficients.reliability.copy()
-    reliability[row] = np.column_stack([np.bincount(bins, column[order], N_BINS) for column in columns])
-    return replace(coefficients, reliability=reliability)
+    return np.column_stack([np.bincount(bins, column[order], N_BINS) for column in columns])

@@ -1,6 +1,6 @@
 """Who took what and how long ago. An *occasion* is a user, an item and a day, however many rows they have."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _TICKS = 1024  # in a horizon, so that ages end at 1024 horizons
 _BLOCK_EVENTS = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class Occasions:
+class Occasions(NamedTuple):
     """A row for each user, sorted by item and then by age."""
 
     indptr: np.ndarray  # int64, (users + 1,)
@@ -53,12 +52,8 @@ class Occasions:
 
     def take(self, users: np.ndarray) -> "Occasions":
         """The given rows, in the given order."""
-        rows = Pairs(self.indptr, self.items, self.ages, 0).take(users)
-        return Occasions(rows.indptr, rows.indices, rows.values)
-
-    def compressed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The three arrays, as kernels take them."""
-        return self.indptr, self.items, self.ages
+        rows = Pairs(*self, 0).take(users)
+        return Occasions(*rows.compressed())
 
     def decayed(self, pairs: Pairs, half_life: float, from_latest: bool = False) -> Pairs:
         """The ``pairs`` with log(1 + their decayed number of occasions) as values.
@@ -66,7 +61,7 @@ class Occasions:
         With ``from_latest``, the decay counts from each user's latest occasion and not from now.
         """
         counts = np.empty(pairs.n_pairs, np.float32)
-        kernels.decayed_counts(*self.compressed(), half_life, from_latest, counts)
+        kernels.decayed_counts(*self, half_life, from_latest, counts)
         return pairs.with_values(np.log1p(counts, out=counts))
 
 
@@ -87,8 +82,7 @@ def _sorted_keys(events: Events, shape: tuple[int, int], now: float, horizon: fl
         users = events.users[first:stop]
         ticks = (clocks[users] - events.times[first:stop]) * (_TICKS / (horizon * DAY))
         cells = users.astype(np.uint64) * np.uint64(shape[1]) + events.items[first:stop].astype(np.uint64)
-        keys[first:stop] = cells << np.uint64(_AGE_BITS) | np.minimum(ticks, 2**_AGE_BITS - 1).astype(
-            np.uint64
-        )
+        ages = np.minimum(ticks, 2**_AGE_BITS - 1).astype(np.uint64)
+        keys[first:stop] = cells << np.uint64(_AGE_BITS) | ages
     keys.sort()
     return keys

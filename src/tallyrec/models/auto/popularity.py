@@ -23,7 +23,7 @@ class Popularity:
 
     def __init__(self, occasions: Occasions, featured: np.ndarray) -> None:
         counts = np.zeros((len(featured), kernels.N_ITEM_COUNTS))
-        kernels.count_by_item(*occasions.compressed(), counts)
+        kernels.count_by_item(*occasions, counts)
         self.is_old = (counts[:, kernels.DEGREE] > 0) | ~featured
         self.counts = counts[self.is_old]
         self.n_old = len(self.counts)

@@ -11,7 +11,7 @@ from scipy.special import expit
 from tallyrec.models.auto.coefficients import Coefficients, vector
 from tallyrec.models.auto.features import INTERCEPT, SHARE_SEGMENTS, Evidence, Features, product_name
 from tallyrec.models.auto.kernels import shares as kernels
-from tallyrec.numerics.layout import round_up
+from tallyrec.numerics.layout import padded
 
 _NO_ITEM = -1e30  # the score of padding
 
@@ -32,7 +32,7 @@ class Predictor:
         ranges = coefficients.user_least, coefficients.user_mean, coefficients.user_greatest
         self._user_ranges = np.array([vector(each, names.users) for each in ranges])
 
-        # Whatever depends on the user alone is one linear map of their features: see `_user_terms`.
+        # Whatever depends on the user alone is one linear map of their features: see `user_terms`.
         slopes = [
             vector(coefficients.ranking, [product_name(feature, user) for user in names.users])
             for feature in names.sloped
@@ -45,24 +45,25 @@ class Predictor:
 
     def probabilities(self, evidence: Evidence, with_repeats: bool) -> np.ndarray:
         """(people, padded items). Without ``with_repeats``, people's own items are scored as if new."""
-        terms = self._user_terms(evidence)
+        terms = self.user_terms(evidence)
         rows = self._log_shares(evidence, terms)
         if not with_repeats:
-            return self._calibrated(rows, terms)
+            return self.calibrated(rows, terms)
         histories = evidence.people.histories
         owners = histories.pair_users()
         logits = _dot(self.repeat_features(evidence, rows), self._repeats[:-1]) + self._repeats[-1]
-        rows = self._calibrated(rows, terms)
+        rows = self.calibrated(rows, terms)
         rows[owners, histories.indices] = terms[-1][owners] * expit(np.maximum(logits, -60))
         return rows
 
     def log_shares(self, evidence: Evidence) -> np.ndarray:
         """(people, padded items): each item's share of a person's next new items."""
-        return self._log_shares(evidence, self._user_terms(evidence))
+        return self._log_shares(evidence, self.user_terms(evidence))
 
-    def calibrated(self, log_shares: np.ndarray, evidence: Evidence) -> np.ndarray:
-        """Turn rows of log shares into the probabilities of new items, in place."""
-        return self._calibrated(log_shares, self._user_terms(evidence))
+    def calibrated(self, log_shares: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """Turn rows of log shares into the probabilities of new items, in place, by their `user_terms`."""
+        kernels.calibrate(log_shares, self._knots, self._share_slopes, terms[-2], terms[-1])
+        return log_shares
 
     def cold_start_log_shares(self) -> np.ndarray:
         """(items,): the shares for someone of unknown taste."""
@@ -100,7 +101,7 @@ class Predictor:
             ]
         )
 
-    def _user_terms(self, evidence: Evidence) -> np.ndarray:
+    def user_terms(self, evidence: Evidence) -> np.ndarray:
         """(terms, people): the ranking's slopes, the offset of new items, and the chance of being active."""
         terms = np.empty((len(self._user_map), len(evidence.user_features)), np.float32)
         kernels.user_terms(
@@ -120,10 +121,6 @@ class Predictor:
         totals = (positive * self._is_old).sum(axis=1) + np.float32(1e-30)
         return np.asarray(positive[people, items] / totals[people])
 
-    def _calibrated(self, rows: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        kernels.calibrate(rows, self._knots, self._share_slopes, terms[-2], terms[-1])
-        return rows
-
 
 def share_segments(log_shares: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """(cells, 3): the pieces of each log share that the three slopes of the calibration multiply."""
@@ -138,23 +135,16 @@ def _scalings(features: Features) -> kernels.Scalings:
     return kernels.Scalings(
         np.array([each.total for each in scalings], np.float32),
         np.array([each.floor for each in scalings], np.float32),
-        _padded(np.array([np.broadcast_to(each.item_scales, n_items) for each in scalings])),
+        padded(np.array([np.broadcast_to(each.item_scales, n_items) for each in scalings])),
     )
 
 
 def _item_terms(features: Features, item_coefficients: np.ndarray) -> kernels.ItemTerms:
-    return kernels.ItemTerms(
-        is_old=_padded(features.snapshot.popularity.is_old),
-        base=_padded(_dot(features.of_items, item_coefficients), _NO_ITEM),
-        sloped=_padded(features.of_items.T[features.names.interacting_items]),
-    )
-
-
-def _padded(rows: np.ndarray, padding: float = 0) -> np.ndarray:
-    """A float32 copy whose last axis is rounded up to whole vectors."""
-    padded = np.full((*rows.shape[:-1], round_up(rows.shape[-1])), padding, np.float32)
-    padded[..., : rows.shape[-1]] = rows
-    return padded
+    n_items = features.snapshot.pairs.n_items
+    (is_old,) = padded(features.snapshot.popularity.is_old[None])
+    base = np.full_like(is_old, _NO_ITEM)
+    base[:n_items] = _dot(features.of_items, item_coefficients)
+    return kernels.ItemTerms(is_old, base, padded(features.of_items.T[features.names.interacting_items]))
 
 
 def _dot(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

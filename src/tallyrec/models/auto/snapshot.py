@@ -1,7 +1,7 @@
 """What every signal may read: the log at one moment, and the people who are being scored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -86,7 +86,7 @@ class Snapshot:
             occasions = Occasions.at_once(batch.histories)
         else:
             occasions = Occasions.of(batch.events, batch.histories.shape, self.clock.now, self.clock.horizon)
-            occasions = replace(occasions, ages=np.minimum(occasions.ages, self._oldest_age))
+            occasions = occasions._replace(ages=np.minimum(occasions.ages, self._oldest_age))
         return People(batch.histories, occasions, None, batch.nodes)
 
     @cached_property

@@ -6,11 +6,11 @@ from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
-from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
+from tallyrec.training.trainer import PreviousFit, Record, Trainer
 
 
 class TasteFit:
-    """Holds a family's trainer, and once that has finished only its scorer."""
+    """Holds a family's trainer, and once that has finished only its scorer. The trainer is then None."""
 
     scorer: Scorer
 
@@ -25,60 +25,47 @@ class TasteFit:
         self.backend = backend
         self._n_records = 0
         self.max_records = max_records  # set if the fit is stopped early
-        self._trainer: Trainer[Scorer] | None = model._trainer(model._settings_for_fit(), backend, previous)
-
-    @property
-    def finished(self) -> bool:
-        return self._trainer is None
-
-    @property
-    def atomic_steps(self) -> bool:
-        """As `Trainer.atomic_steps`."""
-        return self._trainer is None or self._trainer.atomic_steps
+        self.trainer: Trainer[Scorer] | None = model._trainer(model._settings_for_fit(), backend, previous)
 
     def advance(self) -> Record | None:
         """One step, as `Trainer.advance`."""
-        assert self._trainer is not None
-        if self._trainer.finished:
-            self.scorer = self._trainer.result()
-            self._trainer = None
+        assert self.trainer is not None
+        if self.trainer.finished:
+            self.scorer = self.trainer.result()
+            self.trainer = None
             return None
-        record = self._trainer.advance()
+        record = self.trainer.advance()
         if record is not None:
             self._n_records += 1
             if self._n_records == self.max_records:
-                self._trainer.stop_early()
+                self.trainer.stop_early()
         return record
 
     def stop_early(self) -> None:
-        assert self._trainer is not None
+        assert self.trainer is not None
         self.max_records = self.max_records or self._n_records
-        self._trainer.stop_early()
-
-    def progress(self) -> Progress:
-        assert self._trainer is not None
-        return self._trainer.progress()
+        self.trainer.stop_early()
 
     def state(self) -> State:
-        name = "scorer" if self._trainer is None else "trainer"
-        inner = (self._trainer or self.scorer).state()
+        name = "scorer" if self.trainer is None else "trainer"
+        inner = (self.trainer or self.scorer).state()
         header = {
-            "finished": self._trainer is None or self._trainer.finished,
+            "finished": self.trainer is None or self.trainer.finished,
             "n_records": self._n_records,
             "max_records": self.max_records or 0,
         }
         return State(header, {}).with_child(name, inner)
 
     def resume(self, state: State) -> None:
-        assert self._trainer is not None
+        assert self.trainer is not None
         self._n_records = state.entry("n_records", int)
         self.max_records = state.entry("max_records", int) or None
         if "scorer" in state.header:
-            self._trainer = None
+            self.trainer = None
             self.scorer = self.backend.run(_restored, self._model, state.child("scorer"))
         else:
-            self._trainer.resume(state.child("trainer"))
-            self._trainer.finished = state.entry("finished", bool)
+            self.trainer.resume(state.child("trainer"))
+            self.trainer.finished = state.entry("finished", bool)
 
 
 def _restored(data: Dataset, threads: Threads, model: AnyModel, state: State) -> Scorer:

@@ -15,7 +15,7 @@ from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.taste_fit import TasteFit
-from tallyrec.models.auto.windows import Window, random_window, timed_window
+from tallyrec.models.auto.windows import cut_window
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
@@ -54,10 +54,11 @@ class AutoTrainer(Trainer[AutoScorer]):
         return running is None or running.atomic_steps
 
     def advance(self) -> Record | None:
-        if running := self._running():
-            record = running.advance()
-            return record if running is self._whole else None
-        if self._coefficients is None and self._past is None:
+        if self._whole.trainer:
+            return self._whole.advance()
+        if self._past and self._past.trainer:
+            self._past.advance()
+        elif self._coefficients is None and self._past is None:
             self._begin_past()
         elif self._coefficients is None:
             self._learn()
@@ -73,9 +74,8 @@ class AutoTrainer(Trainer[AutoScorer]):
         if running is None:
             return Progress("Trend and habit", 0, 1)
         stage, done, total = running.progress()
-        return Progress(
-            f"Taste {'now' if running is self._whole else 'in the past'}: {stage.lower()}", done, total
-        )
+        when = "now" if self._whole.trainer else "in the past"
+        return Progress(f"Taste {when}: {stage.lower()}", done, total)
 
     def result(self) -> AutoScorer:
         assert self._coefficients is not None
@@ -96,8 +96,9 @@ class AutoTrainer(Trainer[AutoScorer]):
             assert self._past is not None
             self._past.resume(state.child("past"))
 
-    def _running(self) -> TasteFit | None:
-        return next((fit for fit in (self._whole, self._past) if fit and not fit.finished), None)
+    def _running(self) -> Trainer[Scorer] | None:
+        """The trainer of the taste fit that is under way."""
+        return self._whole.trainer or (self._past.trainer if self._past else None)
 
     def _begin_past(self) -> None:
         """Cut the log, and start a taste fit on its past that stops where the first one did."""
@@ -135,15 +136,9 @@ def _starting_point(
     return new_clock(data, previous.clock.horizon), None
 
 
-def _window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Window | None:
-    return (
-        random_window(data, settings.seed) if clock is None else timed_window(data, clock, settings.half_life)
-    )
-
-
 def _past(data: Dataset, threads: Threads, clock: Clock | None, settings: AutoSettings) -> Dataset | None:
     """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
-    window = _window(replace(data, item_table=SideTable()), clock, settings)
+    window = cut_window(replace(data, item_table=SideTable()), clock, settings)
     return None if window is None else without_events(window.past)
 
 
@@ -156,7 +151,7 @@ def _learned(
     usual: Coefficients,
 ) -> Coefficients:
     """The window is cut a second time here, so that its events take no memory while ``taste`` is fitted."""
-    window = _window(data, clock, settings)
+    window = cut_window(data, clock, settings)
     assert window is not None
     return learn(usual, window, taste, settings.seed, threads)
 

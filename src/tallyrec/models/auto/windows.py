@@ -11,6 +11,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import DAY, weighted
 from tallyrec.data.splits import select_events, split_at_random
 from tallyrec.models.auto.clock import Clock
+from tallyrec.models.auto.settings import AutoSettings
 
 _HELD_OUT_SHARE = 0.2
 
@@ -24,23 +25,24 @@ class Window(NamedTuple):
     active: np.ndarray  # bool, (users,): who had any event in the window
 
 
-def timed_window(data: Dataset, clock: Clock, half_life: float | None) -> Window:
-    """The horizon up to the end of the clock's window."""
+def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Window | None:
+    """The horizon up to the end of the clock's window, or without a clock pairs that are held out at random.
+
+    None if there is only one pair to split.
+    """
+    if clock is None:
+        if n_edges(data) < 2:
+            return None
+        past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, settings.seed)
+        return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool))
     assert data.events is not None
     in_past = data.events.times <= clock.window_end - clock.horizon * DAY
     past = select_events(data, in_past)
     now = latest_time(past)
     assert now is not None
     later = select_events(data, ~in_past & (data.events.times <= clock.window_end))
-    return Window(weighted(past, half_life, now), Clock(clock.horizon, now, now), *_lined_up(later, past))
-
-
-def random_window(data: Dataset, seed: int) -> Window | None:
-    """Pairs held out at random, for a log that has no window in time. None if there is only one to split."""
-    if n_edges(data) < 2:
-        return None
-    past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, seed)
-    return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool))
+    faded = weighted(past, settings.half_life, now)
+    return Window(faded, Clock(clock.horizon, now, now), *_lined_up(later, past))
 
 
 def _lined_up(later: Dataset, past: Dataset) -> tuple[Pairs, np.ndarray]:

@@ -23,5 +23,5 @@ class Activity(Signal):
 
     def user_features(self, people: People) -> np.ndarray:
         features = np.empty((people.histories.n_users, len(self.USER_FEATURES)), np.float32)
-        describe_users(*people.occasions.compressed(), features)
+        describe_users(*people.occasions, features)
         return features

@@ -23,5 +23,5 @@ class Habit(Signal):
 
     def pair_features(self, people: People) -> np.ndarray:
         features = np.empty((people.histories.n_pairs, len(self.PAIR_FEATURES)), np.float32)
-        describe_pairs(*people.occasions.compressed(), features)
+        describe_pairs(*people.occasions, features)
         return features
