@@ -11,7 +11,7 @@ from support.samples import pairs_of, random_counts
 
 from tallyrec.models.ensemble import blending, members, stack
 from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, Sampler, run_chain
-from tallyrec.models.ensemble.kernels.chains import MIN_LOADING
+from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, N_PASSES
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
 from tallyrec.models.links import ItemLinks
@@ -74,7 +74,7 @@ def dense_chain_scores(chain, weights):
     beta = (counts + chain.smoothing[:, None]) * chain.inverse_totals
     a = chain.user_prior / counts.shape[1]
     loadings = np.zeros((len(weights), counts.shape[1]))
-    for _ in range(members.N_PASSES):
+    for _ in range(N_PASSES):
         theta = a + loadings
         loadings = theta * ((weights / (theta @ beta.T + 1e-30)) @ (counts * chain.inverse_totals))
     return (a + loadings * (loadings >= MIN_LOADING)) @ (counts * chain.inverse_totals).T

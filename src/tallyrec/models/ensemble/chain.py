@@ -4,8 +4,6 @@ Chains have nothing in common but the pairs, so each can run on any thread or wo
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,29 +16,16 @@ from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.numerics.threads import balanced_spans, stop_if_abandoned
 
 _BLOCK_PAIRS = 2**19  # in one kernel call, which Ctrl-C cannot interrupt
-_MIN_SAMPLES = 2  # a label sampled only once for an item is noise, and such labels are most of the entries
 
 
-class ItemOrder(NamedTuple):
-    """The way to go through the pairs item by item."""
-
-    indptr: np.ndarray  # (items + 1,): each item's offset into the positions
-    positions: np.ndarray  # (pairs,): where each pair stands in the order by user
-
-
-@dataclass(frozen=True, eq=False)
 class IndexedPairs:
-    """The pairs that a chain labels, with an index of them by item."""
+    """The pairs that a chain labels, with an index of them by item, which the chains of one process share."""
 
-    pairs: Pairs
-
-    @cached_property
-    def by_item(self) -> ItemOrder:
-        """The index by item, which the chains of one process share."""
-        indptr = np.append(0, np.cumsum(self.pairs.item_degrees()))
-        positions = np.arange(self.pairs.n_pairs)
-        matrix = csr_array((positions, self.pairs.indices, self.pairs.indptr), self.pairs.shape)
-        return ItemOrder(indptr, matrix.tocsc().data)
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+        self.degrees = pairs.item_degrees()
+        places = csr_array((np.arange(pairs.n_pairs), pairs.indices, pairs.indptr), pairs.shape)
+        self.positions = places.tocsc().data  # item by item, where each pair stands in the order by user
 
 
 class WarmStart(NamedTuple):
@@ -76,7 +61,7 @@ class Sampler:
         """Start from ``labels`` (pairs,), which each sweep then changes in place."""
         self.pairs = indexed.pairs
         self.labels = labels
-        degrees = np.diff(indexed.by_item.indptr)
+        degrees = indexed.degrees
         weights = np.array([user_prior, item_prior, item_prior * np.count_nonzero(degrees)], np.float32)
         self.prior = kernels.Prior(*(weights / np.float32(n_factors)))
         self.totals = np.bincount(labels, minlength=n_factors) + float(self.prior.all_items)
@@ -118,19 +103,16 @@ def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
     """Run a chain to its end, and average its samples."""
     samples = _draw_samples(indexed, task)
     n_factors = task.plan.chain_factors(task.size)
-    degrees = np.diff(indexed.by_item.indptr)
-    max_entries = int(np.minimum(degrees * N_SAMPLES // _MIN_SAMPLES, n_factors).sum())
+    indptr, positions = np.append(0, np.cumsum(indexed.degrees)), indexed.positions
+    max_entries = int(np.minimum(indexed.degrees * N_SAMPLES // kernels.MIN_SAMPLES, n_factors).sum())
     lengths = np.empty(indexed.pairs.n_items, np.uint16)
     factors = np.empty(max_entries, np.uint16)
     shares = np.empty(max_entries, np.float32)
     scratch = np.zeros((2, n_factors + 1), np.int64)
-    indptr, positions = indexed.by_item
     n_entries = 0
     for first, stop in balanced_spans(indptr, 1 + len(positions) // _BLOCK_PAIRS):
         unfilled = (lengths[first:stop], factors[n_entries:], shares[n_entries:])
-        n_entries += kernels.tally(
-            indptr[first : stop + 1], positions, samples, _MIN_SAMPLES, *unfilled, scratch
-        )
+        n_entries += kernels.tally(indptr[first : stop + 1], positions, samples, *unfilled, scratch)
         stop_if_abandoned()
     return ChainShares(task.size, lengths, factors[:n_entries].copy(), shares[:n_entries].astype(np.float16))
 

@@ -54,7 +54,7 @@ class TokenSpace:
         by_token = self.vectors.take(popular_first).transposed()
         places = np.arange(by_token.n_pairs) - np.repeat(by_token.indptr[:-1], by_token.user_degrees())
         by_token = by_token.where(places < _MAX_TOKEN_ITEMS)
-        self._by_item = self.vectors.indptr, self.vectors.indices, self.vectors.values
+        self._by_item = self.vectors.compressed()
         self._by_token = by_token.indptr, popular_first[by_token.indices], by_token.values
 
     def neighbours(self, items: np.ndarray, threads: Threads) -> ContentNeighbours:

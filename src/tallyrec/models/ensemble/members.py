@@ -11,7 +11,6 @@ from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 
-N_PASSES = 2  # further passes of fold-in magnify the differences between chains
 LINKS_PENALTY = 0.3  # the popularity penalty at which the links' scores stay as they are
 
 
@@ -30,9 +29,7 @@ class ChainMember:
     """
 
     def __init__(self, plan: Plan, chain: ChainShares, degrees: np.ndarray) -> None:
-        self.size = chain.size
         self.n_factors = plan.chain_factors(chain.size)
-        self.n_entries = len(chain.factors)
         self.user_prior = plan.user_prior
         shrinkage = degrees / (degrees + plan.item_prior)
         self.shares = chain
@@ -66,9 +63,8 @@ class ChainMember:
 
     def _rows(self, items: np.ndarray) -> csr_array:
         """These items' rows of the counts, at no cost for the entries of the others."""
-        rows = Pairs(self.shares.indptr(), self.shares.factors, self.shares.shares, self.n_factors).take(
-            items
-        )
+        chain = self.shares
+        rows = Pairs(chain.indptr(), chain.factors, chain.shares, self.n_factors).take(items)
         return rows.with_values(self._item_totals[items][rows.pair_users()] * rows.values).to_scipy()
 
 

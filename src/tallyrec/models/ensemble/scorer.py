@@ -1,7 +1,6 @@
 """A fitted ensemble. It keeps only the items' side, and folds every user in when asked."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -92,10 +91,10 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
         # These two have a row for each size of chain, and then one for all together.
         self._chain_weights = np.zeros((N_SIZES + 1, len(sizes)), np.float32)
         self._prior_scores = np.zeros((N_SIZES + 1, pairs.n_items), np.float32)
-        for number, chain in enumerate(self.chains):
-            weight = blend.weights[chain.size] / sizes.count(chain.size)
-            self._chain_weights[[chain.size, _ALL_SIZES], number] = weight
-            self._prior_scores[[chain.size, _ALL_SIZES]] += weight * plan.user_prior * chain.prior_scores()
+        for number, (chain, size) in enumerate(zip(self.chains, sizes, strict=True)):
+            weight = blend.weights[size] / sizes.count(size)
+            self._chain_weights[[size, _ALL_SIZES], number] = weight
+            self._prior_scores[[size, _ALL_SIZES]] += weight * plan.user_prior * chain.prior_scores()
 
     @classmethod
     def restore(cls, state: State, data: Dataset) -> Self:
@@ -131,21 +130,16 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
     @property
     def ranks_quickly(self) -> bool:
         """Judged by the chains' entries that a list may read."""
-        n_entries = sum(chain.n_entries for chain in self.chains)
+        n_entries = sum(len(chain.factors) for chain in self.shares)
         return n_entries <= _MAX_QUICK_ENTRIES and self.pairs.n_items <= _MAX_QUICK_ITEMS
-
-    def with_content(self, data: Dataset, threads: Threads) -> Self:
-        """This scorer, able to score the items of its training ``data`` that have only features."""
-        scorer = copy(self)
-        scorer.content = ContentMember.fit(data, self.warm_scores, threads)
-        return scorer
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         shares = [chain.with_items(item_rows) for chain in self.shares]
         links = self.links.with_items(item_rows)
+        scorer = type(self)(self.plan, shares, self.blend, links, data.pairs, pairs_with_own_items(data))
         with Threads(allowed_threads()) as threads:
-            scorer = type(self)(self.plan, shares, self.blend, links, data.pairs, pairs_with_own_items(data))
-            return scorer.with_content(data, threads)
+            scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
+        return scorer
 
     def all_scores(self, histories: Pairs) -> np.ndarray:
         """(histories, items)."""
@@ -207,7 +201,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
 
     def item_loadings(self) -> csr_array:
         """The counts of the first chains, side by side."""
-        chains = self._chains_for_loadings(self.chains[-1].n_entries)
+        chains = self._chains_for_loadings(len(self.shares[-1].factors))
         return csr_array(hstack([chain.counts() for chain in chains], "csr"))
 
     def compared_items(self, degrees: np.ndarray) -> tuple[csr_array, np.ndarray]:

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.kernels import chains as kernels
-from tallyrec.models.ensemble.members import N_PASSES, ChainMember
+from tallyrec.models.ensemble.members import ChainMember
 from tallyrec.numerics.layout import round_up
 
 # A row that is this full is quicker to read whole, with vector instructions, than entry by entry.
@@ -60,7 +60,6 @@ class ChainStack:
             self._inverse_totals,
             self._priors,
             weights,
-            N_PASSES,
             scores,
             scratch,
             np.empty(n_factors, np.int32),

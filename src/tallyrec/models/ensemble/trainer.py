@@ -10,6 +10,7 @@ from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble import blending
 from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, WarmStart, run_chain
+from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.plan import N_SIZES, SIZE_RATIOS, Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
@@ -39,15 +40,14 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
     def _begin(self, plan: Plan) -> None:
         self.plan = plan
         if previous := self.previous:
-            self.is_tuning = False
             self.blend = previous.scorer.blend
             sizes = [chain.size for chain in previous.scorer.shares]
         else:
-            self.is_tuning = self.backend.run(_can_validate, plan)
             self.blend = blending.default_blend(plan)
             sizes = []
         self._chains: Tasks[IndexedPairs] | None = None  # while chains run
-        n_scheduled = N_SIZES * max(1, plan.n_chains // (3 * N_SIZES)) if self.is_tuning else plan.n_chains
+        will_tune = previous is None and self.backend.run(_can_validate, plan)
+        n_scheduled = N_SIZES * max(1, plan.n_chains // (3 * N_SIZES)) if will_tune else plan.n_chains
         self.sizes = _extend_sizes(sizes, n_scheduled, self.blend)  # of the chains scheduled so far
         self.shares: list[ChainShares] = []  # of the chains that have run
         self.n_reported = 0
@@ -92,7 +92,8 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         if len(sizes) > len(self.sizes):  # the blend had been chosen
             blend = state.child("blend")
             weights = tuple(blend.entry("weights", list))
-            self._end_tuning(Blend(weights, blend.number("penalty"), blend.number("user_knn_weight")), sizes)
+            self.blend = Blend(weights, blend.number("penalty"), blend.number("user_knn_weight"))
+            self.sizes = sizes
 
     def _run_batch(self) -> None:
         """Run as many of the next chains as the backend can at once."""
@@ -100,7 +101,8 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         stop = min(first + self.backend.n_slots, len(self.sizes))
         tasks = [self._task(number) for number in range(first, stop)]
         if self._chains is None:
-            self._chains = self.backend.tasks(partial(_indexed_pairs, self.plan, self.is_tuning))
+            is_tuning = len(self.sizes) < self.plan.n_chains
+            self._chains = self.backend.tasks(partial(_indexed_pairs, self.plan, is_tuning))
         self.shares += self._chains.map(run_chain, tasks)
 
     def _task(self, number: int) -> ChainTask:
@@ -112,14 +114,9 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
     def _choose_blend(self) -> None:
         """Tune the blend on the tuning chains, and schedule the other chains by its weights."""
         self._chains = None
-        blend = self.backend.run(_best_blend, self.plan, self.shares)
-        self._end_tuning(blend, _extend_sizes(self.sizes, self.plan.n_chains, blend))
-
-    def _end_tuning(self, blend: Blend, sizes: list[int]) -> None:
-        """From here on, chains see the validation pairs too."""
-        self.is_tuning = False
-        self.blend = blend
-        self.sizes = sizes  # last, so that a checkpoint after Ctrl-C never has these without their blend
+        self.blend = self.backend.run(_best_blend, self.plan, self.shares)
+        # Last, so that a checkpoint after Ctrl-C never has these without their blend.
+        self.sizes = _extend_sizes(self.sizes, self.plan.n_chains, self.blend)
 
 
 def _can_validate(data: Dataset, threads: Threads, plan: Plan) -> bool:
@@ -148,7 +145,8 @@ def _scorer(
     pairs = pairs_with_own_items(data)
     links = blending.fit_links(plan, pairs, threads, thorough=True)
     scorer = EnsembleScorer(plan, shares, blend, links, data.pairs, pairs)
-    return scorer.with_content(data, threads)
+    scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
+    return scorer
 
 
 def _extend_sizes(sizes: Sequence[int], n_chains: int, blend: Blend) -> list[int]:

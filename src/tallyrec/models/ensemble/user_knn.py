@@ -57,11 +57,9 @@ class UserKnnMember:
             history.indices, history.values, *matrices, overlaps, users, similarities
         )
         similarities = similarities[:count]
-        bar = (
-            np.partition(similarities, -N_NEAREST_USERS - 1)[-N_NEAREST_USERS - 1]
-            if count > N_NEAREST_USERS
-            else 0
-        )
+        bar = 0
+        if count > N_NEAREST_USERS:
+            bar = np.partition(similarities, -N_NEAREST_USERS - 1)[-N_NEAREST_USERS - 1]
         nearest = np.flatnonzero(similarities > bar)
         return users[nearest], similarities[nearest]
 

@@ -14,6 +14,7 @@ from tallyrec.numerics.primitives.lanes import WIDTH, load, prefetch, splat, sto
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, indices, values
 
+N_PASSES = 2  # further passes of fold-in magnify the differences between chains
 MIN_LOADING = 0.02  # in pairs; a factor with less of a history is passed over
 
 _AHEAD = 2  # rows between a prefetch and its use
@@ -76,7 +77,6 @@ def _fold_in(
     smoothing: np.ndarray,
     inverse_totals: np.ndarray,
     prior: np.float32,
-    n_passes: int,
     theta: np.ndarray,
     loadings: np.ndarray,
 ) -> None:
@@ -87,7 +87,7 @@ def _fold_in(
     """
     for k in range(0, len(theta), WIDTH):
         store(loadings, k, splat(0.0))
-    for n_done in range(n_passes):
+    for n_done in range(N_PASSES):
         wide = splat(0.0)
         for k in range(0, len(theta), WIDTH):
             store(theta, k, (prior + load(loadings, k)) * load(inverse_totals, k))
@@ -115,7 +115,6 @@ def add_chains(
     inverse_totals: np.ndarray,
     priors: np.ndarray,
     chain_weights: np.ndarray,
-    n_passes: int,
     scores: np.ndarray,
     scratch: np.ndarray,
     active: np.ndarray,
@@ -140,17 +139,7 @@ def add_chains(
         for u in range(len(scores)):
             own_items = items[indptr[u] : indptr[u + 1]]
             own_weights = weights[indptr[u] : indptr[u + 1]]
-            _fold_in(
-                own_items,
-                own_weights,
-                rows,
-                smoothing[chain],
-                inverses,
-                priors[chain],
-                n_passes,
-                theta,
-                loadings,
-            )
+            _fold_in(own_items, own_weights, rows, smoothing[chain], inverses, priors[chain], theta, loadings)
             n_active = 0
             for k in range(stop - first):
                 active[_at(n_active)] = k  # written every time and kept if large, which avoids a branch

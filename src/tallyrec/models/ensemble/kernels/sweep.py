@@ -19,6 +19,8 @@ from tallyrec.numerics.primitives.hashing import mix, unit
 from tallyrec.numerics.primitives.jit import inlined, kernel
 from tallyrec.numerics.primitives.lanes import WIDTH, prefetch
 
+MIN_SAMPLES = 2  # a label sampled only once for an item is noise, and such labels are most of the entries
+
 _PREFETCH_PAIRS = 4  # between asking for a list and using it
 _at = np.uint64  # an unsigned index, which saves Numba's test for a negative one
 _ZERO = np.float32(0)
@@ -189,13 +191,12 @@ def tally(
     item_indptr: np.ndarray,
     item_pairs: np.ndarray,
     samples: np.ndarray,
-    min_samples: int,
     lengths: np.ndarray,
     factors: np.ndarray,
     shares: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """List each factor's share of each item's sampled labels, where it has at least ``min_samples`` of them.
+    """List each factor's share of each item's sampled labels, where it has at least MIN_SAMPLES of them.
 
     ``samples`` is (pairs, draws). ``item_indptr`` (items + 1,) and ``item_pairs`` (pairs,) give each item's
     rows of it. ``scratch`` (2, K + 1) must be zero. Fills ``lengths`` (items,) and the first entries of
@@ -215,7 +216,7 @@ def tally(
                 tallies[k] += 1
         first_entry = n_entries
         for k in distinct[:n_distinct]:
-            if tallies[k] >= min_samples:
+            if tallies[k] >= MIN_SAMPLES:
                 factors[n_entries] = k
                 shares[n_entries] = tallies[k] / (samples.shape[1] * (stop - first))
                 n_entries += 1
