@@ -36,7 +36,7 @@ def test_trend_and_habit_agree_with_their_definitions(random_rows, scope, n):
     ages = days.max() - days
     trends = (0.5 ** (ages / 2)).groupby("item").sum()
     habits = (0.5 ** (ages / 5)).groupby(["user", "item"]).sum()
-    daily = DailyEvents.of(timed(random_rows))
+    daily = DailyEvents(timed(random_rows))
     trend = Trend(daily, 2)
     for ranker, own in [(trend, {}), (Habit(daily, 5, trend), habits)]:
         for user, found in enumerate(lists_of(ranker, np.arange(12), n, scope)):

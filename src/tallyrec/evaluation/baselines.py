@@ -39,19 +39,17 @@ class TimeBaselines:
         self.horizon = horizon
         self._log_level = log_level  # of the half-lives that are chosen
         self._k = k
-        self._train = train
-        self._daily = DailyEvents.of(train)
+        self._daily = DailyEvents(train)
         times = timed_events(train).times
         early = times <= times.max() - min(horizon * DAY, np.ptp(times) / 2)
-        self._earlier = select_events(train, early)
-        self._earlier_daily = DailyEvents.of(self._earlier)
-        hold_outs = {} if early.all() else line_up_targets(self._earlier, select_events(train, ~early))
+        self._earlier = DailyEvents(select_events(train, early))
+        hold_outs = {} if early.all() else line_up_targets(self._earlier.data, select_events(train, ~early))
         self._validation = {target: _sampled(hold_out) for target, hold_out in hold_outs.items()}
         self._als_scores: dict[str, dict[Target, float]] = {}  # by the model's settings
 
     def rankers(self, target: Target) -> dict[str, Ranker]:
         """The `TIME_BASELINES` by name, each tuned for the target. On new items, habit is trend."""
-        earlier = self._earlier_daily
+        earlier = self._earlier
         trend_days = self._best(_TREND_GRID, target, lambda days: self._ndcg(Trend(earlier, days), target))
         trend = Trend(self._daily, trend_days)
         habit: Ranker = trend
@@ -64,7 +62,7 @@ class TimeBaselines:
             habit = Habit(self._daily, habit_days, trend)
             chosen = f"trend {trend_days:.3g}, habit {habit_days:.3g}"
         self._log_choice(target, chosen)
-        return dict(zip(TIME_BASELINES, (Popularity(self._train), trend, habit), strict=True))
+        return dict(zip(TIME_BASELINES, (Popularity(self._daily.data), trend, habit), strict=True))
 
     def als_half_life(self, als: ALS, target: Target) -> float:
         """The half-life for ALS. Its trial fits serve every target."""
@@ -72,7 +70,7 @@ class TimeBaselines:
         def ndcg(days: float) -> float:
             trial = replace(als, half_life=days)
             if repr(trial) not in self._als_scores:
-                trial.fit(self._earlier)
+                trial.fit(self._earlier.data)
                 self._als_scores[repr(trial)] = {each: self._ndcg(trial, each) for each in self._validation}
             return self._als_scores[repr(trial)][target]
 

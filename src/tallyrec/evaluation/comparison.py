@@ -24,7 +24,7 @@ from tallyrec.evaluation.estimators import (
 from tallyrec.evaluation.holdout import HoldOut, line_up
 from tallyrec.evaluation.new_items import NEW_ITEM_BASELINES
 from tallyrec.evaluation.rankers import POPULARITY
-from tallyrec.evaluation.search import Search, describe_settings
+from tallyrec.evaluation.search import best_changes, describe_settings
 from tallyrec.evaluation.splitting import Moment, days_ahead, split
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike, as_interactions
@@ -121,11 +121,11 @@ def compare(
     logger.info("%s", hold_out.describe())
     timed = TimeBaselines(train, horizon or days_ahead(train, held_out), k) if by == "time" else None
     days = timed.horizon if timed else None
-    tuning = None
+    validation = None
     if n_trials:
         inner_horizon = None if at is None and horizon is None else days
-        inner_train, validation = split(train, test, seed, by, horizon=inner_horizon, repeats=repeats)
-        tuning = Search(line_up(inner_train, validation, repeats=repeats, seed=seed), k, n_trials)
+        inner_train, inner_test = split(train, test, seed, by, horizon=inner_horizon, repeats=repeats)
+        validation = line_up(inner_train, inner_test, repeats=repeats, seed=seed)
 
     results = [
         _Result(free_label(name, estimators), judge(ranker, hold_out, [k]))
@@ -135,7 +135,7 @@ def compare(
         model = with_defaults(given, half_life=half_life, horizon=days)
         if timed and isinstance(model, ALS) and model.half_life is None:
             model = with_settings(model, {"half_life": timed.als_half_life(model, hold_out.target)})
-        changes = tuning.best_changes(model) if tuning else {}
+        changes = best_changes(model, validation, k, n_trials) if validation else {}
         warm_up(model)
         started = time.perf_counter()
         fitted_model = with_settings(model, changes).fit(train, progress=progress)
@@ -143,7 +143,7 @@ def compare(
         logger.info("Fitted %s in %.1f s.", label, seconds)
         accuracy = judge(fitted_model, hold_out, [k])
         results.append(_Result(label, accuracy, seconds, describe_settings(changes)))
-    return _results_table(results, k, seed, searched=tuning is not None)
+    return _results_table(results, k, seed, searched=n_trials > 0)
 
 
 def _listing_new_items(estimators: dict[str, Estimator], hold_out: HoldOut) -> dict[str, Estimator]:

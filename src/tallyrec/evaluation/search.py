@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from tallyrec.evaluation.accuracy import judge
@@ -16,37 +15,30 @@ SettingValues: TypeAlias = dict[str, object]
 _UNTRIED = -1.0  # the score of settings past the budget, which is below any nDCG
 
 
-@dataclass(frozen=True, eq=False)
-class Search:
-    """Coordinate ascent on nDCG@k, over the grid of values that each model declares."""
+def best_changes(model: Estimator, validation: HoldOut, k: int, n_trials: int) -> SettingValues:
+    """The settings in which the best of ``n_trials`` further fits differs from ``model``.
 
-    validation: HoldOut
-    k: int
-    n_trials: int  # fits of each model, besides that with its own settings
+    This is coordinate ascent on nDCG@k, over the grid of values that the model declares.
+    """
+    scores: dict[str, float] = {}
 
-    def best_changes(self, model: Estimator) -> SettingValues:
-        """The settings in which the best trial differs from ``model``."""
-        scores: dict[str, float] = {}
+    def score(settings: SettingValues) -> float:
+        key = describe_settings(settings)
+        if key not in scores and len(scores) <= n_trials:
+            trial = with_settings(model, settings).fit(validation.train)
+            scores[key] = judge(trial, validation, [k]).overall[f"ndcg@{k}"]
+            logger.info("%s with %s: validation nDCG %.4f.", type(model).__name__, key, scores[key])
+        return scores.get(key, _UNTRIED)
 
-        def score(settings: SettingValues) -> float:
-            key = describe_settings(settings)
-            if key not in scores and len(scores) <= self.n_trials:
-                scores[key] = self._ndcg(with_settings(model, settings))
-                logger.info("%s with %s: validation nDCG %.4f.", type(model).__name__, key, scores[key])
-            return scores.get(key, _UNTRIED)
-
-        own = model.get_params()
-        best = {name: own[name] for name in model._search_space}
-        score(best)
-        previous = None
-        while best != previous:
-            previous = best
-            for name, grid in model._search_space.items():
-                best = _climb(best, name, grid, score)
-        return {name: value for name, value in best.items() if value != own[name]}
-
-    def _ndcg(self, model: Estimator) -> float:
-        return judge(model.fit(self.validation.train), self.validation, [self.k]).overall[f"ndcg@{self.k}"]
+    own = model.get_params()
+    best = {name: own[name] for name in model._search_space}
+    score(best)
+    previous = None
+    while best != previous:
+        previous = best
+        for name, grid in model._search_space.items():
+            best = _climb(best, name, grid, score)
+    return {name: value for name, value in best.items() if value != own[name]}
 
 
 def describe_settings(settings: Mapping[str, object]) -> str:

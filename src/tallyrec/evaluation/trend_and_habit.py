@@ -1,7 +1,5 @@
 """Two rankers that need no fit: what everyone took lately, and what the user took lately."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
@@ -14,28 +12,23 @@ from tallyrec.query.scorer import UserBatch
 from tallyrec.query.top import Lists, top_of_pairs
 
 
-@dataclass(frozen=True, eq=False)
 class DailyEvents:
     """A log with each user, item and day counted once, at its latest event, whatever its rows and values."""
 
-    data: Dataset
-    places: np.ndarray  # of each daily event's pair in ``data.pairs``
-    ages: np.ndarray  # days before the end of the log
-
-    @classmethod
-    def of(cls, data: Dataset) -> "DailyEvents":
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
         events = timed_events(data)
         cells = events.users.astype(np.int64) * data.n_items + events.items
         order = lexsort((events.times, cells))
         cells = cells[order]
         times = events.times[order]
         is_last = np.append((np.diff(cells) != 0) | (np.diff(times // DAY) != 0), True)
-        places = np.searchsorted(data.pairs.cells(data.n_items), cells[is_last])
-        return cls(data, places, (times.max() - times[is_last]) / DAY)
+        self._places = np.searchsorted(data.pairs.cells(data.n_items), cells[is_last])  # in the pairs
+        self._ages = (times.max() - times[is_last]) / DAY  # before the end of the log
 
     def decayed_counts(self, half_life: float) -> np.ndarray:
         """Each pair's days, counted half as much for every ``half_life`` days of age."""
-        return np.bincount(self.places, np.exp2(-self.ages / half_life), self.data.n_pairs)
+        return np.bincount(self._places, np.exp2(-self._ages / half_life), self.data.n_pairs)
 
 
 class Trend(FixedOrder):

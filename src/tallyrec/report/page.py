@@ -39,21 +39,6 @@ class _Example(NamedTuple):
     recommendations: list[_Recommendation]
 
 
-class _ReplicaCheck(NamedTuple):
-    """The check against data that the model draws."""
-
-    n_users: int
-    is_scaled: bool  # whether the model's rates were scaled to give the observed number of pairs
-    image: Image
-
-
-class _ThresholdCheck(NamedTuple):
-    """The check that takes each high score as a pair."""
-
-    ratio: float  # of such cells to the observed pairs
-    image: Image
-
-
 def render_page(model: AnyModel) -> str:
     """The report as HTML: the sections that every model has, and then its family's own."""
     state = fitted(model)
@@ -75,21 +60,23 @@ def render_page(model: AnyModel) -> str:
     )
 
 
-def _replica_check(state: Fitted) -> _ReplicaCheck | None:
+def _replica_check(state: Fitted) -> dict[str, object] | None:
+    """The check against data that the model draws, whose rates may be scaled to the number of pairs."""
     rates = HasPairRates.of(state.scorer)
     if rates is None:
         return None
     check, n_users = replicated_degrees(state)
     image = degree_checks(check, "Observed and replicated item popularity and user activity")
-    return _ReplicaCheck(n_users, rates.rates_are_relative, image)
+    return {"n_users": n_users, "is_scaled": rates.rates_are_relative, "image": image}
 
 
-def _threshold_check(state: Fitted, threshold: float | None) -> _ThresholdCheck | None:
+def _threshold_check(state: Fitted, threshold: float | None) -> dict[str, object] | None:
+    """The check that takes each high score as a pair, with the ratio of those to the observed pairs."""
     if threshold is None:
         return None
     check, ratio = thresholded_degrees(state, threshold)
     description = "Observed item popularity and user activity, and those of the high scores"
-    return _ThresholdCheck(ratio, degree_checks(check, description, f"Scores above {threshold:g}"))
+    return {"ratio": ratio, "image": degree_checks(check, description, f"Scores above {threshold:g}")}
 
 
 def _template() -> jinja2.Template:
