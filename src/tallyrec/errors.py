@@ -1,6 +1,6 @@
 """The errors that tallyrec raises on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -18,6 +18,14 @@ class TallyrecError(Exception):
 
 class DataError(TallyrecError, ValueError):
     """The data cannot be read or used as it stands."""
+
+
+class OptionNeededError(DataError):
+    """Its remedy advises the keywords in ``options``. A caller that lacks them can give another remedy."""
+
+    def __init__(self, finding: str = "", remedy: str = "", options: Iterable[str] = ()) -> None:
+        super().__init__(finding, remedy)
+        self.options = frozenset(options)
 
 
 class SettingsError(TallyrecError, ValueError):

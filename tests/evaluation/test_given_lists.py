@@ -121,3 +121,12 @@ def test_arguments_that_do_not_apply_are_refused():
         evaluate(tallyrec.HPF(n_factors=1).fit(TRAIN), rows(ana="b"), train=TRAIN)
     with pytest.raises(DataError, match="No test user is in the training data"):
         evaluate(rows(zed="a"), rows(zed="ab"), train=TRAIN)
+
+
+def test_a_test_log_is_read_with_the_event_weights_of_the_training_data():
+    weights = {"buy": 1, "view": 0}
+    past = tallyrec.Table({"user": ["ana", "bo", "bo"], "item": ["tea", "pot", "cups"], "event": ["buy"] * 3})
+    train = tallyrec.Interactions.from_frame(past, weights=weights)
+    test = tallyrec.Table({"user": ["ana", "ana"], "item": ["pot", "cups"], "event": ["view", "buy"]})
+    lists = tallyrec.Table({"user": ["ana"], "item": ["pot"]})
+    assert tallyrec.evaluate(lists, test, k=1, train=train)["precision@1"] == 0

@@ -146,7 +146,7 @@ def test_later_rows_replace_only_their_own_cells():
 def test_an_item_without_a_row_has_blank_cells_and_no_tokens():
     table = LOG.with_item_features(FRAME).item_table
     assert table.feature_columns()["brand"].cells.tolist() == ["", "Acme", "Acme"]  # jam, pot, tea
-    tokens = table.tokens()
+    tokens = table.tokens
     assert tokens.user_degrees()[0] == 0
     labels = tokenized(table.feature_columns(), 3).labels
     words = {labels[token][1] for token in tokens.block(2, 3).indices}

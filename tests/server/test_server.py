@@ -13,6 +13,7 @@ from support.processes import serving, wait_until
 from support.samples import labelled, tastes
 
 import tallyrec
+from tallyrec.server.guard import Guard
 from tallyrec.server.routes import App
 from tallyrec.server.watch import Served
 
@@ -61,7 +62,7 @@ def test_audiences_and_only_seen_answer_as_the_library_does(client, model):
 
 
 def test_times_probabilities_and_parts_travel_over_http(timed):
-    transport = httpx.ASGITransport(App(SimpleNamespace(served=Served(timed, "", None, 0)), False))
+    transport = httpx.ASGITransport(Guard(App(SimpleNamespace(served=Served(timed, "", None, 0)), False), ""))
 
     def ask(route, json=None):
         """No server process can load this family, so the app answers in this one."""

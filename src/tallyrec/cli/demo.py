@@ -125,7 +125,6 @@ def _typical_listener(log: "tallyrec.Interactions") -> int:
 
 def _ndcg_by_target(pooled: "list[Pooled]") -> "tallyrec.Table":
     """A row for each ranker, best first on the first target, and a column for each target."""
-
     blocks = [each.columns() for each in pooled]
     labels = blocks[0]["model"]
     columns = {"model": labels}
@@ -137,7 +136,6 @@ def _ndcg_by_target(pooled: "list[Pooled]") -> "tallyrec.Table":
 
 def _most_played(log: "tallyrec.Interactions", listener: int) -> "tallyrec.Table":
     """The bands that the user with this id played most."""
-
     assert log.names is not None
     history = log.pairs.take(log.users.indices([listener]))
     top = (-history.values).argsort(kind="stable")[:_N_SHOWN]

@@ -188,7 +188,6 @@ def _sets_up_a_model(options: ModelOptions) -> bool:
 
 def _load_fitted(file: str, test_log: str | None, options: ModelOptions) -> "AnyModel":
     """Open a saved model, refusing the options that only make sense for a fresh fit."""
-
     if test_log is None:
         raise SettingsError(
             f"{file} is a fitted model, so it needs data that it has not seen: add --test FILE. "

@@ -11,6 +11,8 @@ from tallyrec.cli.options import ModelFile, models_that_are
 from tallyrec.cli.output import Output
 from tallyrec.errors import SettingsError
 
+_Forecast = tuple["tallyrec.Table", list[str]]
+
 
 @runtime_checkable
 class Forecasting(Protocol):
@@ -19,14 +21,10 @@ class Forecasting(Protocol):
     def predictive_degrees(self, *, seed: int) -> "tallyrec.Table":
         """How many users and items have each range of degrees, observed and predicted."""
 
-    def _forecast(
-        self, horizons: Sequence[int], seed: int, method: str
-    ) -> tuple["tallyrec.Table", list[str]]:
+    def _forecast(self, horizons: Sequence[int], seed: int, method: str) -> _Forecast:
         """The new items that each number of further users will bring, and lines of caution about them."""
 
-    def _forecast_users(
-        self, horizons: Sequence[int], seed: int, method: str
-    ) -> tuple["tallyrec.Table", list[str]]:
+    def _forecast_users(self, horizons: Sequence[int], seed: int, method: str) -> _Forecast:
         """The same for the new users that each number of further items will bring."""
 
 

@@ -90,7 +90,6 @@ class SideFiles:
 
     def candidates(self, path: Path) -> "tallyrec.Interactions":
         """The users and items of a table, with item names turned into ids."""
-
         with side_file("Give the file the header user,item."):
             log = tallyrec.read(path, value="none", time="none", event="none", encoding=self.encoding)
         return _with_item_ids(log, self.data)

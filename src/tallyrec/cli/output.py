@@ -152,7 +152,7 @@ def _write_parquet(blocks: Iterable["tallyrec.Table"], path: Path) -> None:
     """DuckDB streams from a file but not from a generator, so the rows pass through JSON Lines."""
     import duckdb
 
-    from tallyrec.numerics.thread_limit import allowed_threads
+    from tallyrec.io.sources.engine import connected
 
     blocks = iter(blocks)
     first = next(blocks)
@@ -162,13 +162,7 @@ def _write_parquet(blocks: Iterable["tallyrec.Table"], path: Path) -> None:
         with staged.open("w", encoding="utf-8", newline="") as stream:
             _write_json_lines(itertools.chain([first], blocks), stream)
         try:
-            with duckdb.connect(
-                config={
-                    "autoinstall_known_extensions": False,
-                    "temp_directory": folder,
-                    "threads": allowed_threads(),
-                }
-            ) as database:
+            with connected(str(path)) as database:
                 rows = database.read_json(str(staged), columns=types, format="newline_delimited")
                 rows.write_parquet(str(path.absolute()), use_tmp_file=False)
         except duckdb.IOException as error:

@@ -63,7 +63,6 @@ def serve(
     ] = None,
 ) -> None:
     """Answer HTTP requests from a model, and follow its file."""
-
     tallyrec.serve(
         model_file, host=host, port=port, n_threads=threads, workers=workers, access_log=access_log
     )

@@ -13,7 +13,7 @@ from typer.models import OptionInfo
 
 import tallyrec
 from tallyrec.cli.options import flag_for
-from tallyrec.errors import DataError, SettingsError
+from tallyrec.errors import DataError, OptionNeededError, SettingsError
 from tallyrec.messages import shown
 
 if TYPE_CHECKING:
@@ -105,7 +105,6 @@ class ReadOptions:
 
     def scan(self, file: str, names: Path | None = None) -> "tallyrec.Scan | tallyrec.Interactions":
         """A scan for a cluster's workers to read. Standard input and data sets are read here instead."""
-
         if file == "-" or _is_dataset(file):
             return self.read(file, names)
         return tallyrec.scan(file, names=self._item_names(names), **self._keywords())
@@ -204,8 +203,6 @@ def side_file(remedy: str, *keywords: str) -> Iterator[None]:
     Of the reader's options, only ``encoding`` and these ``keywords`` reach such a file. An error that
     advises nothing but other options gets the ``remedy`` added.
     """
-    from tallyrec.io.errors import OptionNeededError
-
     try:
         yield
     except OptionNeededError as error:

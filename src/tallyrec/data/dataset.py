@@ -15,7 +15,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.renumbering import Renumbering, moved_pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.source import Source
-from tallyrec.data.summary import Summary, iso_time, summary_of_counts
+from tallyrec.data.summary import iso_time, summary_of_counts
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted
@@ -109,7 +109,7 @@ class Dataset:
         """
         return self.pairs.to_scipy()
 
-    def summary(self) -> Summary:
+    def summary(self) -> dict[str, object]:
         """Size, shape and origin, as a dict that is ready for JSON.
 
         ``overdispersion`` is the variance of the pairs' counts over their mean; Poisson counts stay below 1.

@@ -9,7 +9,7 @@ from tallyrec.data.column_index import ColumnIndex
 from tallyrec.data.features import FeatureColumn, Features
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.renumbering import Renumbering
-from tallyrec.data.tokens import Tokens, tokenized
+from tallyrec.data.tokens import tokenized
 from tallyrec.data.vocabulary import Vocabulary
 
 
@@ -79,14 +79,12 @@ class SideTable:
             self._indexes[name] = ColumnIndex.of(self.features.columns[name].take(self.feature_rows))
         return self._indexes[name]
 
+    @cached_property
     def tokens(self) -> Pairs | None:
         """Ids by tokens, numbered afresh for each table and with values of 1. None if no id has a feature."""
-        return None if self._tokens is None else self._tokens.pairs
+        tokens = tokenized(self.feature_columns(), len(self.feature_rows))
+        return None if tokens is None else tokens.pairs
 
     @cached_property
     def _indexes(self) -> dict[str, ColumnIndex]:
         return {}
-
-    @cached_property
-    def _tokens(self) -> Tokens | None:
-        return tokenized(self.feature_columns(), len(self.feature_rows))

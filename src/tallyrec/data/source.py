@@ -2,22 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict
 
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.messages import counted, listed, shown
-
-
-class SourceSummary(TypedDict, total=False):
-    """A `Source` as plain values."""
-
-    read: str
-    columns: dict[str, str]
-    rows: int
-    used: int
-    merged: int
-    dropped: int
-    dropped_by_reason: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -65,8 +52,8 @@ class Source:
         )
         return f"{text} ({describe_dropped(self.dropped)})" if self.dropped else text
 
-    def summary(self) -> SourceSummary:
-        """The same facts, ready for JSON."""
+    def summary(self) -> dict[str, object]:
+        """The same, ready for JSON."""
         return {
             "read": self.describe(),
             "columns": dict(self.columns),

@@ -1,37 +1,13 @@
 """A data set's figures as plain values."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Required
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.source import SourceSummary
 
 
-class Summary(SourceSummary, total=False):
-    """What `Interactions.summary` returns."""
-
-    users: Required[int]
-    items: Required[int]
-    pairs: Required[int]
-    total: Required[float]
-    density: Required[float]
-    overdispersion: Required[float]
-    mean_count: Required[float]
-    median_count: Required[float]
-    max_count: Required[float]
-    edges: int
-    contexts: int
-    triples: int
-    named_items: int
-    featured_items: int
-    item_features: dict[str, str]
-    first_time: str
-    last_time: str
-
-
-def summary_of_counts(pairs: Pairs) -> Summary:
+def summary_of_counts(pairs: Pairs) -> dict[str, object]:
     """The figures that every data set has."""
     values = pairs.values if pairs.n_pairs else np.zeros(1, np.float32)
     total = float(values.sum(dtype=np.float64))

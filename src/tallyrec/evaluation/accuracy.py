@@ -8,7 +8,6 @@ from typing import cast
 
 import numpy as np
 
-from tallyrec.data.dataset import later_reading
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import SettingsError
 from tallyrec.evaluation.given_lists import GivenLists, whole_test_set
@@ -100,8 +99,7 @@ def evaluate(
         entries = read_ranked_lists(cast(TableLike, model))
         if train is not None:
             data = as_interactions(train)
-            test = as_more_of(data, test) if later_reading(data).edges else as_interactions(test)
-            hold_out = line_up(data, test, drop_seen=drop_seen, repeats=repeats, seed=seed)
+            hold_out = line_up(data, as_more_of(data, test), drop_seen=drop_seen, repeats=repeats, seed=seed)
         elif drop_seen:
             raise SettingsError(
                 f"{option('drop_seen', True)} needs {option('train')}, to know what was seen."

@@ -93,7 +93,7 @@ def _known(data: Dataset, items: Vocabulary) -> np.ndarray:
 
 def _tf_idf(data: Dataset) -> csr_array:
     """Items by tokens, with each token weighted by its rarity, in rows of length 1."""
-    tokens = data.item_table.tokens() or Pairs.empty(data.n_items, 1)
+    tokens = data.item_table.tokens or Pairs.empty(data.n_items, 1)
     rarity = np.log(data.n_items / np.maximum(tokens.item_degrees(), 1)).astype(np.float32)
     vectors = tokens.with_values(rarity[tokens.indices]).to_scipy()
     lengths = np.sqrt(vectors.power(2).sum(axis=1))

@@ -14,9 +14,8 @@ from typing import SupportsFloat, cast
 import numpy as np
 
 from tallyrec.data.vocabulary import id_text
-from tallyrec.errors import DataError
+from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import nested_cells_error
-from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.roles import ROLES
 from tallyrec.messages import option
 

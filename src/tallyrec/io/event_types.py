@@ -7,9 +7,8 @@ import numpy as np
 
 from tallyrec.data.event_weights import EventWeights, type_key
 from tallyrec.data.vocabulary import id_text
-from tallyrec.errors import SettingsError
+from tallyrec.errors import OptionNeededError, SettingsError
 from tallyrec.io.categorical import Categorical
-from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import ColumnChoice, WeightsLike
 from tallyrec.io.rows import Locate, Rows
 from tallyrec.messages import listed, option

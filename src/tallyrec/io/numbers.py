@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallyrec.io.errors import OptionNeededError
+from tallyrec.errors import OptionNeededError
 from tallyrec.messages import option, shown
 
 _SPACERS = " _\u00a0\u202f\u2009'\u2019"

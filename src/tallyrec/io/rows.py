@@ -15,8 +15,7 @@ from tallyrec.data.events import MAX_VALUE, Events, check_sums, occurring, renum
 from tallyrec.data.graph import as_graph
 from tallyrec.data.source import Source, describe_dropped
 from tallyrec.data.vocabulary import Vocabulary, id_text
-from tallyrec.errors import DataError
-from tallyrec.io.errors import OptionNeededError
+from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
 from tallyrec.io.times import EARLIEST_EPOCH
 from tallyrec.messages import counted, option, shown

@@ -11,8 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, cast
 
-from tallyrec.errors import DataError, SettingsError
-from tallyrec.io.errors import OptionNeededError
+from tallyrec.errors import DataError, OptionNeededError, SettingsError
 from tallyrec.io.options import Layout
 from tallyrec.messages import option, shown
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tallyrec.io.errors import OptionNeededError
+from tallyrec.errors import OptionNeededError
 from tallyrec.io.numbers import parse_number
 from tallyrec.messages import option, shown
 

@@ -36,9 +36,8 @@ def restored(
 ) -> AnyModel:
     """The model that was read from ``path``, with any ``n_threads`` in place of its own setting."""
     if n_threads is not None:
-        saved = saved._replace(
-            settings={**saved.settings, "n_threads": thread_number("n_threads", n_threads)}
-        )
+        n_threads = thread_number("n_threads", n_threads)
+        saved = saved._replace(settings={**saved.settings, "n_threads": n_threads})
     if saved.name not in MODELS:
         raise ModelFileError(
             f"{path} holds a model {saved.name!r} that this release lacks: upgrade tallyrec."

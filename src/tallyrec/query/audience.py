@@ -10,10 +10,9 @@ import numpy as np
 from tallyrec.data.pairs import Pairs
 from tallyrec.numerics import top
 from tallyrec.numerics.threads import Threads, serial_blas, spans
-from tallyrec.query.contexts import in_context
 from tallyrec.query.declarations import Audience
 from tallyrec.query.fitted import Fitted
-from tallyrec.query.ids import known_or_all
+from tallyrec.query.ids import in_context, known_or_all
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result

@@ -1,17 +1,21 @@
-"""From the caller's ids to a model's indices."""
+"""From the caller's ids to a model's indices, and from a context's id to the fit that answers within it."""
 
 import os
 import re
 from collections.abc import Collection, Iterable, Sized
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Ids, Vocabulary, id_text
-from tallyrec.errors import DataError, LimitError, UnknownIdError
+from tallyrec.data.vocabulary import Id, Ids, Vocabulary, id_text
+from tallyrec.errors import DataError, LimitError, SettingsError, UnknownIdError
+from tallyrec.families import offering
 from tallyrec.messages import listed, option, shown
+from tallyrec.query.capabilities import HasContexts
+from tallyrec.query.fitted import Fitted
 from tallyrec.query.notes import Notes
 
 MAX_ID_LENGTH = 1000  # characters, unless the model itself holds longer ids
@@ -53,13 +57,12 @@ def known_indices(vocabulary: Vocabulary, ids: Ids, kind: str, remedy: str = "")
     if isinstance(ids, os.PathLike):
         remedy = _IDS_NOT_FILE
     ids = id_list(ids)
-    notes = Notes()
-    indices = find(vocabulary, ids, notes)
-    unknown = np.flatnonzero(indices < 0)
+    indices = _looked_up(vocabulary, ids)
+    unknown = ids[indices < 0]
     if len(unknown):
-        named = listed([id_text(ids[place]) for place in unknown[:3]])
         others = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
-        raise UnknownIdError(" ".join([f"The model has no {kind} {named}{others}.", *notes.notices]), remedy)
+        finding = f"The model has no {kind} {listed(list(map(id_text, unknown[:3])))}{others}."
+        raise UnknownIdError(f"{finding} {vocabulary.spelling_notice(unknown) or ''}".strip(), remedy)
     return indices
 
 
@@ -69,15 +72,22 @@ def known_or_all(vocabulary: Vocabulary, ids: Ids | None, kind: str) -> np.ndarr
 
 
 def find(vocabulary: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
-    """The index of each id of an `id_list`, or -1. As a list, Python integers take the quick way."""
-    values = ids.tolist() if ids.dtype.kind in "OSUT" else None
-    for value in values or ():
-        if isinstance(value, str | bytes) and len(value) > MAX_ID_LENGTH:
-            _refuse_long(vocabulary, value)
-    indices = vocabulary.indices(ids if values is None else values)
-    if indices.min(initial=0) < 0 and (notice := vocabulary.spelling_notice(ids[indices < 0])):
+    """The index of each id of an `id_list`, or -1."""
+    indices = _looked_up(vocabulary, ids)
+    if notice := vocabulary.spelling_notice(ids[indices < 0]):
         notes.notices.append(notice)
     return indices
+
+
+def _looked_up(vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
+    """As a list, Python integers take the quick way."""
+    if ids.dtype.kind not in "OSUT":
+        return vocabulary.indices(ids)
+    values = ids.tolist()
+    for value in values:
+        if isinstance(value, str | bytes) and len(value) > MAX_ID_LENGTH:
+            _refuse_long(vocabulary, value)
+    return vocabulary.indices(values)
 
 
 def _refuse_long(vocabulary: Vocabulary, id_: str | bytes) -> None:
@@ -126,3 +136,20 @@ def filter_indices(vocabulary: Vocabulary, ids: np.ndarray, keyword: str, notes:
 
 def _are_known(vocabulary: Vocabulary, ids: list[str]) -> bool:
     return len(ids) > 1 and all(map(vocabulary.has, ids[:3]))
+
+
+def in_context(fit: Fitted, context: Id | None) -> Fitted:
+    """The same fit with the scores of one context. None leaves them summed over all."""
+    if context is None:
+        return fit
+    contexts = fit.data.contexts
+    if contexts is None:
+        raise SettingsError(
+            f"This model has no contexts. Leave out {option('context')}, or fit {offering('context')} "
+            "to a log that was read with a column of contexts."
+        )
+    if isinstance(context, Iterable) and not isinstance(context, str | bytes):
+        raise SettingsError(f"{option('context')} takes one id. Ask for each context in a call of its own.")
+    remedy = "Leave it out for the sum over all contexts."
+    (index,) = known_indices(contexts.vocabulary, [context], "context", remedy)
+    return replace(fit, scorer=HasContexts.required(fit.scorer).in_context(int(index)))

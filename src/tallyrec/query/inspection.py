@@ -12,7 +12,6 @@ from tallyrec.errors import DataError, SettingsError
 from tallyrec.families import offering
 from tallyrec.messages import option
 from tallyrec.query.capabilities import HasIntervals, HasProbabilities
-from tallyrec.query.contexts import in_context
 from tallyrec.query.declarations import (
     Explain,
     Predict,
@@ -24,7 +23,7 @@ from tallyrec.query.declarations import (
 from tallyrec.query.explanations import explanation_table
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import histories_of
-from tallyrec.query.ids import known_indices, known_or_all, pair_indices
+from tallyrec.query.ids import in_context, known_indices, known_or_all, pair_indices
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result

@@ -10,11 +10,10 @@ from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import SettingsError
 from tallyrec.messages import option
-from tallyrec.query.contexts import in_context
 from tallyrec.query.declarations import PredictInterval, Recommend, RecommendFor
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import candidates_of, histories_of
-from tallyrec.query.ids import find, id_list, known_indices, refuse_file
+from tallyrec.query.ids import find, id_list, in_context, known_indices, refuse_file
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result

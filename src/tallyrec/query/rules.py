@@ -103,8 +103,6 @@ class Rules(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Rules":
         """The rules of some of the lists."""
-        if not self.differ_by_list:
-            return self
         return self._replace(
             allowed_per_list=self.allowed_per_list and self.allowed_per_list.take(rows),
             denied_per_list=self.denied_per_list and self.denied_per_list.take(rows),

@@ -18,6 +18,7 @@ from tallyrec.messages import option_style
 from tallyrec.query.fitted import fitted
 from tallyrec.query.request import Cost, Kind
 from tallyrec.server.encoding import json_pieces
+from tallyrec.server.guard import BODY
 from tallyrec.server.limits import MAX_LIST_LENGTH, SMALL_BODY_BYTES, parsed_json
 from tallyrec.server.monitoring import OUTCOME, Outcome
 from tallyrec.server.queries import JsonObject, QueryRoute
@@ -47,12 +48,12 @@ class InvalidFieldsError(DataError):
 class Work:
     """One request's parsing, query and JSON. Each is done when it is first needed, in whichever thread."""
 
-    def __init__(self, served: Served, route: QueryRoute, request: Request, body: bytes) -> None:
+    def __init__(self, served: Served, route: QueryRoute, request: Request) -> None:
         self.is_done = False
         self._served = served
         self._route = route
         self._request = request
-        self._body = body
+        self._body: bytes = request.scope.get(BODY, b"")
         self._outcome: Outcome = request.scope.get(OUTCOME) or Outcome()
         self._outcome.fingerprint = served.fingerprint
         self._asked: Shape | None = None

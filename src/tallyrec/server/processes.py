@@ -22,9 +22,8 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 
 from tallyrec.errors import TallyrecError
-from tallyrec.server.guard import Guard
+from tallyrec.server.guard import BoundedProtocol, Guard
 from tallyrec.server.monitoring import Metrics, Monitor, access_log_handler
-from tallyrec.server.protocol import BoundedProtocol
 from tallyrec.server.routes import App
 from tallyrec.server.watch import WatchedModel
 

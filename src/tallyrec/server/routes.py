@@ -59,8 +59,7 @@ class App:
 
     def _endpoint(self, route: QueryRoute) -> Endpoint:
         async def endpoint(request: Request) -> Response:
-            body = await request.body() if route.method == "POST" else b""
-            return await self._dispatcher.respond(Work(self._watched.served, route, request, body))
+            return await self._dispatcher.respond(Work(self._watched.served, route, request))
 
         return endpoint
 

@@ -3,20 +3,24 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from tallyrec.data.batches import Batches
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.event_rows import EventColumn, EventRows
 from tallyrec.data.event_weights import EventWeights
-from tallyrec.data.events import Events
+from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
 from tallyrec.data.graph import is_undirected
+from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary, pack_text
 from tallyrec.errors import SettingsError
 from tallyrec.storage.archive import digest
-from tallyrec.storage.arrays import State, checked, checked_pairs, pairs_arrays, prefixed, unprefixed
-from tallyrec.storage.events import checked_rows, column_arrays, rows_state
+from tallyrec.storage.arrays import Arrays, State, checked, checked_pairs, pairs_arrays, prefixed, unprefixed
 from tallyrec.storage.spool import in_pieces
 from tallyrec.storage.tables import checked_table, features_state, table_state
 
 _UNWEIGHTED = "pairs.unweighted"
+_MAX_SECONDS = 1e15  # beyond any time that a reader gives
 
 
 def dataset_state(data: Dataset) -> State:
@@ -35,7 +39,7 @@ def dataset_state(data: Dataset) -> State:
         arrays[_UNWEIGHTED] = data.unweighted.values
     state = State(header, arrays).with_child("user_table", table_state(data.user_table))
     state = state.with_child("item_table", table_state(data.item_table))
-    return state if data.rows is None else state.with_child("events", rows_state(data.rows))
+    return state if data.rows is None else state.with_child("events", _rows_state(data.rows))
 
 
 def checked_dataset(state: State) -> Dataset:
@@ -44,7 +48,7 @@ def checked_dataset(state: State) -> Dataset:
     users = Vocabulary.from_arrays(unprefixed("users", arrays))
     items = Vocabulary.from_arrays(unprefixed("items", arrays))
     pairs = checked_pairs(arrays, "pairs", (len(users), len(items)))
-    rows = None if state.header["events"] is None else checked_rows(state.child("events"), pairs)
+    rows = None if state.header["events"] is None else _checked_rows(state.child("events"), pairs)
     events = rows if isinstance(rows, Events) else None
     last_time = None if state.header["latest_time"] is None else state.number("latest_time")
     if events and not (last_time is not None and events.times.max() <= last_time < math.inf):
@@ -86,7 +90,7 @@ def dataset_digest(data: Dataset, bulk_hashes: list[str]) -> str:
         checksums.append("graph")
     if (rows := data.untimed_rows) is not None:
         for name, column in sorted(rows.columns.items()):
-            checksums.append(digest(f"{name}s", rows.arrays() | column_arrays(column)))
+            checksums.append(digest(f"{name}s", rows.arrays() | _column_arrays(column)))
     ids = prefixed("users", pack_text(data.users.texts())) | prefixed("items", pack_text(data.items.texts()))
     return digest(" ".join(checksums), ids)
 
@@ -104,3 +108,40 @@ def _checked_weights(state: State) -> EventWeights:
         return EventWeights(event_types.entry("weights", dict), event_types.entry("column", str))
     except SettingsError:
         raise ValueError("an event type's weight is not valid") from None
+
+
+def _rows_state(rows: EventRows) -> State:
+    """The rows, with each named column under its name."""
+    arrays = rows.arrays()
+    for name, column in rows.columns.items():
+        arrays |= prefixed(f"columns.{name}", _column_arrays(column))
+    sources = {name: column.source for name, column in rows.columns.items()}
+    return State({"timed": isinstance(rows, Events), "columns": sources}, arrays)
+
+
+def _column_arrays(column: EventColumn) -> Arrays:
+    """A column's ids, and each row's index among them."""
+    return {"indices": column.indices} | prefixed("ids", column.vocabulary.to_arrays())
+
+
+def _checked_rows(state: State, pairs: Pairs) -> EventRows:
+    """Undo `_rows_state`. The rows must be those of exactly these ``pairs``."""
+    arrays = state.arrays
+    users = checked(arrays, "users", np.int32, (None,), high=pairs.n_users - 1)
+    items = checked(arrays, "items", np.int32, users.shape, high=pairs.n_items - 1)
+    summed = sum_pairs(users, items, np.ones(len(users), np.float32), pairs.shape)
+    if not (np.array_equal(summed.indptr, pairs.indptr) and np.array_equal(summed.indices, pairs.indices)):
+        raise ValueError("the events are not those of the pairs")
+    saved = state.child("columns")
+    columns = {name: _checked_column(saved, name, len(users)) for name in saved.header}
+    if not state.entry("timed", bool):
+        return EventRows(users, items, columns=columns)
+    values = checked(arrays, "values", np.float32, users.shape, low=1e-45, high=MAX_VALUE)
+    times = checked(arrays, "times", np.float64, users.shape, low=-_MAX_SECONDS, high=_MAX_SECONDS)
+    return Events(users, items, values, times, columns=columns)
+
+
+def _checked_column(columns: State, name: str, n_rows: int) -> EventColumn:
+    vocabulary = Vocabulary.from_arrays(unprefixed(f"{name}.ids", columns.arrays))
+    indices = checked(columns.arrays, f"{name}.indices", np.int32, (n_rows,), high=len(vocabulary) - 1)
+    return EventColumn(vocabulary, indices, columns.entry(name, str))

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from tallyrec.errors import DataError
+from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.columns import contents
 from tallyrec.io.columns.matcher import ColumnMatcher
 from tallyrec.io.columns.names import EVENT_NAMES, KEY, USUAL_NAMES, normalized_name, roles_named
-from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import ColumnChoice
 from tallyrec.io.roles import ID_ROLES
 from tallyrec.messages import option

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tallyrec.data.event_weights import EventWeights
+from tallyrec.errors import OptionNeededError
 from tallyrec.io.columns import contents
 from tallyrec.io.columns.contents import mostly
 from tallyrec.io.columns.edges import is_edge_header
@@ -21,7 +22,6 @@ from tallyrec.io.columns.names import (
     normalized_name,
     roles_named,
 )
-from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.numbers import looks_like_number
 from tallyrec.io.options import ColumnChoice
 from tallyrec.io.roles import ID_ROLES, ROLES

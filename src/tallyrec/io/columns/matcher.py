@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tallyrec.data.vocabulary import id_text
-from tallyrec.errors import DataError, SettingsError
+from tallyrec.errors import DataError, OptionNeededError, SettingsError
 from tallyrec.io.columns import contents
 from tallyrec.io.columns.names import KEY, match_words, normalized_name
-from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import ColumnChoice
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
 from tallyrec.io.table import RawTable

@@ -8,8 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from tallyrec.errors import SettingsError
-from tallyrec.io.errors import OptionNeededError
+from tallyrec.errors import OptionNeededError, SettingsError
 from tallyrec.io.options import Layout
 from tallyrec.io.sources.foreign import refuse_foreign
 from tallyrec.io.sources.headers import MAX_TITLE_ROWS, Line, count_filled, count_names

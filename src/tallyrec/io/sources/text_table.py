@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from operator import itemgetter
 
-from tallyrec.errors import DataError
-from tallyrec.io.errors import OptionNeededError
+from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.options import Layout
 from tallyrec.io.row_rules import TOTAL
 from tallyrec.io.sources.headers import Line, count_filled, find_header, header_names, numbered_names

@@ -7,9 +7,8 @@ from datetime import date
 from typing import TYPE_CHECKING, TypeAlias
 
 from tallyrec.data.vocabulary import id_text
-from tallyrec.errors import DataError
+from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import CategoricalBuilder
-from tallyrec.io.errors import OptionNeededError
 from tallyrec.io.options import Layout
 from tallyrec.io.sources.headers import MAX_TITLE_ROWS, Line, count_names
 from tallyrec.io.sources.text_table import TextTable

@@ -53,7 +53,7 @@ class ContentMember:
     def fit(cls, data: Dataset, warm_scores: WarmScores, threads: Threads) -> Self | None:
         """None unless some item without pairs shares a token with one that has them."""
         degrees = data.pairs.item_degrees()
-        if degrees.all() or (tokens := data.item_table.tokens()) is None:
+        if degrees.all() or (tokens := data.item_table.tokens) is None:
             return None
         space = TokenSpace(tokens, degrees)
         items = np.flatnonzero(degrees == 0).astype(np.int32)
