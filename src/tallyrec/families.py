@@ -25,4 +25,5 @@ MODELS = {
 
 def offering(feature: str) -> str:
     """The models that offer "interval", or that learn from an event column, for a message."""
-    return " or ".join(entry.class_name for entry in MODELS.values() if feature in entry.offers)
+    *others, last = [entry.class_name for entry in MODELS.values() if feature in entry.offers] or ["No model"]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -19,7 +19,6 @@ class Contexts:
     users: np.ndarray  # int32 indices
     items: np.ndarray  # int32 indices
     indices: np.ndarray  # int32, into the vocabulary
-    column: str  # that they were read from
 
     def __len__(self) -> int:
         return len(self.users)

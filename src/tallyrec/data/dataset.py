@@ -97,7 +97,7 @@ class Dataset:
         """The context of each row, or None if none were read."""
         if self.rows is None or (column := self.rows.columns.get(CONTEXT)) is None:
             return None
-        return Contexts(column.vocabulary, self.rows.users, self.rows.items, column.indices, column.source)
+        return Contexts(column.vocabulary, self.rows.users, self.rows.items, column.indices)
 
     def to_scipy(self) -> "csr_array":
         """A copy of the counts, whose rows follow ``users.ids`` and whose columns follow ``items.ids``.

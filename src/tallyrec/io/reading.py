@@ -1,7 +1,8 @@
-"""Interactions from files."""
+"""Interactions from files and frames."""
 
 from collections.abc import Callable
 from os import PathLike
+from typing import cast
 
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.io.interactions import Interactions, NamesLike
@@ -9,11 +10,11 @@ from tallyrec.io.lists import read_names
 from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ColumnChoice, ReadOptions, WeightsLike
 from tallyrec.io.sources.paths import Paths
-from tallyrec.io.types import TableLike
+from tallyrec.io.types import Frame, TableLike
 
 
 def read(
-    paths: Paths,
+    paths: Paths | Frame,
     *,
     user: ColumnChoice = None,
     item: ColumnChoice = None,
@@ -42,7 +43,8 @@ def read(
     Parameters
     ----------
     paths
-        A file, a folder, a pattern such as ``"logs/*.csv"``, a list of those, or ``"-"`` for standard input.
+        A file, a folder, a pattern such as ``"logs/*.csv"``, a list of those, ``"-"`` for standard input,
+        or a frame.
     user, item, value, time
         A column's name, or its number from 1. ``"none"`` reads no value, so each row counts 1, or no time.
     event, weights
@@ -80,7 +82,7 @@ def read(
     """
     reader = LogReader(ReadOptions.among(locals()))
     names = load_names(names, encoding)  # first, so that a fault in them costs no wait for the log
-    data = reader.read(Interactions, paths)
+    data = reader.read(Interactions, cast(Paths, paths))
     return data if names is None else data.with_names(names)
 
 

@@ -96,10 +96,7 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
         for name in data.event_columns:
             if name not in self._event_columns:
                 logger.warning(
-                    "%s ignores the %ss. %s learns from them.",
-                    type(self).__name__,
-                    name,
-                    offering(name) or "No model",
+                    "%s ignores the %ss. %s learns from them.", type(self).__name__, name, offering(name)
                 )
         data = with_only_columns(data, self._event_columns)
         if item_features is not None:

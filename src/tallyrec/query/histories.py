@@ -38,10 +38,6 @@ class Histories(NamedTuple):
         """Whether this is one history that came without a user."""
         return self.users.tolist() == [NEWCOMER]
 
-    def of_users(self, users: np.ndarray) -> Pairs:
-        """The items of each of ``users``. One who is not here has none."""
-        return self.pairs.take_or_empty(Vocabulary(self.users).indices(users))
-
 
 def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:
     """One history or several, lined up with a model's ``data``. Times are read only if that has events."""

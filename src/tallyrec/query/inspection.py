@@ -71,7 +71,7 @@ def predict_interval(request: PredictInterval, fit: Fitted) -> Result:
     data = fit.data
     level = between(0.01, 0.9999)("interval", request.interval)
     users, items = pair_indices(data, request.users, request.items)
-    posterior = HasIntervals.required(fit.scorer, f"Fit {offering('interval')}.")
+    posterior = HasIntervals.required(fit.scorer, f"{offering('interval')} do.")
     low, high = posterior.intervals(users, items, level).T.copy()
     pairs = {"user": data.users.ids[users], "item": data.items.ids[items]}
     return Result(Table(pairs | {"score": fit.scores(users, items), "low": low, "high": high}))

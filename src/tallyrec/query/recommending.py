@@ -7,7 +7,7 @@ import numpy as np
 
 from tallyrec.data.events import renumbered
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Ids
+from tallyrec.data.vocabulary import Ids, Vocabulary
 from tallyrec.errors import SettingsError
 from tallyrec.messages import option
 from tallyrec.query.declarations import PredictInterval, Recommend, RecommendFor
@@ -60,7 +60,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
         rank = fit.rank if request.client is None else partial(fit.rank_on, request.client)
         lists = _with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), is_cold, rules)
     else:
-        own = candidates.of_users(ids)
+        own = candidates.pairs.take_or_empty(Vocabulary(candidates.users).indices(ids))
         n = list_length(request.n, len(indices), int(own.user_degrees().max(initial=1)))
         lists = fit.rerank(indices, own, n, rules)
     marks = is_cold if request.cold_start else None

@@ -57,9 +57,8 @@ class Profiles:
         if not rules.suit_plain_search(excluded.n_users):
             lists = rules.best_of_rows(scores_of, n, excluded, n_threads)
         elif isinstance(index, ItemIndex):
-            lists = (index if allowed is None else ItemIndex(self.rows, allowed)).top(
-                rows, n, excluded, n_threads
-            )
+            searched = index if allowed is None else ItemIndex(self.rows, allowed)
+            lists = searched.top(rows, n, excluded, n_threads)
         else:
             lists = top_of_scores(scores_of, n, excluded, allowed, _SPARSE_BLOCK_ROWS, n_threads)
         lists.items[lists.scores <= 0] = -1

@@ -50,5 +50,5 @@ def test_a_level_must_be_a_share(model, level):
 
 
 def test_other_families_name_those_with_intervals():
-    with pytest.raises(SettingsError, match=r"no credible intervals\. The variational models do"):
+    with pytest.raises(SettingsError, match="FastHNBF, HNBF, NBF and HPF do"):
         make("ensemble").fit(csr_array(tastes())).predict_interval(0, 0)
