@@ -58,8 +58,8 @@ def known_indices(vocabulary: Vocabulary, ids: Ids, kind: str, remedy: str = "")
         remedy = _IDS_NOT_FILE
     ids = id_list(ids)
     indices = _looked_up(vocabulary, ids)
-    unknown = ids[indices < 0]
-    if len(unknown):
+    if np.count_nonzero(indices < 0):
+        unknown = ids[indices < 0]
         others = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
         finding = f"The model has no {kind} {listed(list(map(id_text, unknown[:3])))}{others}."
         raise UnknownIdError(f"{finding} {vocabulary.spelling_notice(unknown) or ''}".strip(), remedy)

@@ -81,7 +81,7 @@ def rules_of(
 
 
 def _seen(request: ListRequest) -> Seen:
-    if not isinstance(request, PersonalListRequest | Audience):
+    if not isinstance(request, (PersonalListRequest, Audience)):
         return Seen.EXCLUDE
     if request.only_seen:
         return Seen.ONLY
