@@ -12,7 +12,7 @@ import logging
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +34,7 @@ def compile_cached(function: Kernel, options: Mapping[str, object]) -> Kernel:
 
     A cache that cannot be read or written costs only a compilation.
     """
-
-    @wraps(function)
-    def call(*arguments: object) -> object:
-        return compiled.call(arguments)
-
-    compiled = _CachedKernel(function, options)
-    return call
+    return _CachedKernel(function, options).call
 
 
 class _CachedKernel:
@@ -60,7 +54,7 @@ class _CachedKernel:
         except (RuntimeError, OSError) as error:  # no cache folder is writable
             self._stop_caching(error)
 
-    def call(self, arguments: tuple[object, ...]) -> object:
+    def call(self, *arguments: object) -> object:
         """Run the kernel, after loading or compiling it if these types of arguments are new."""
         folder = self._folder
         if folder is None:

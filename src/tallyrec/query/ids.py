@@ -27,6 +27,8 @@ _IDS_NOT_FILE = "Read the ids from it and pass them as a list."
 
 def id_list(ids: Ids) -> np.ndarray:
     """One id or many as a vector, each as it was given. A table may have only one column."""
+    if type(ids) is np.ndarray:
+        return ids.reshape(-1)
     if hasattr(ids, "columns"):
         if len(cast(Sized, ids.columns)) != 1:
             raise DataError("Expected ids, not a whole table. Pass one column, such as table['item'].")

@@ -33,7 +33,7 @@ def ranking(
 
     ``owners``, which fills the column ``key``, and ``cold`` go by list.
     """
-    rows, places = np.nonzero(lists.items >= 0)
+    rows, places = (lists.items >= 0).nonzero()
     entries = lists.items[rows, places]
     columns = {
         key: owners[rows],

@@ -71,7 +71,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
         bounds = PredictInterval(table["user"], table["item"], interval=request.interval).answer(fit).table
         columns = {name: table[name] for name in table.columns}
         table = Table(columns | {"low": bounds["low"], "high": bounds["high"]})
-    return notes.result(table, _n_cold_starts(is_cold, rules))
+    return notes.result(table, _n_cold_starts(is_cold, rules) if request.cold_start else 0)
 
 
 def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
@@ -117,7 +117,7 @@ def _n_cold_starts(is_cold: np.ndarray, rules: Rules) -> int:
 
 def _with_cold_starts(fit: Fitted, known: Lists, is_cold: np.ndarray, rules: Rules) -> Lists:
     """The ``known`` lists, with the cold-start list put in the marked places between them."""
-    if not is_cold.any():
+    if len(known.items) == len(is_cold):
         return known
     n = known.items.shape[1]
     lists = Lists.empty(len(is_cold), n)

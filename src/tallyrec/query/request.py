@@ -5,6 +5,7 @@ line reads those to print its help, so this module loads no numerical library.
 """
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -85,7 +86,7 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Request(Generic[Returned]):
+class Request(ABC, Generic[Returned]):
     """A question to a fitted model. A subclass is a dataclass whose fields are annotated with `About`.
 
     Its name in lower case is that of the method, and its docstring is the method's. Requests may share a
@@ -99,9 +100,9 @@ class Request(Generic[Returned]):
     cost: ClassVar[Cost] = Cost.ORDINARY
     implied: ClassVar[tuple[str, ...]] = ()  # flags of the usual request that always hold for this one
 
+    @abstractmethod
     def answer(self, fit: "Fitted") -> Result:
         """Check the request against a fit, and answer it."""
-        raise NotImplementedError
 
     def returned(self, result: Result) -> Returned:
         """What the library's method returns."""

@@ -52,12 +52,12 @@ class ItemIndex:
         """(users, items): every inner product."""
         rows = np.empty((len(users), len(self.labels)), np.float32)
         scratch = np.empty((top.TEAM, top.TILE), np.float32)
-        top.all_products(np.require(users, np.float32, ["C", "W"]), self.tiles, rows, scratch)
+        top.all_products(np.ascontiguousarray(users, np.float32), self.tiles, rows, scratch)
         return rows
 
     def top(self, users: np.ndarray, n: int, excluded: Pairs, n_threads: int = 1) -> Lists:
         """The n best items for each row of ``users``, leaving out that row of ``excluded``."""
-        users = np.require(users, np.float32, ["C", "W"])
+        users = np.ascontiguousarray(users, np.float32)
         floats = _CACHED_FLOATS if len(users) > top.TEAM else _MAX_FLOATS  # one team reads each tile once
         runs = spans(len(self.tiles), max(1, floats // (users.shape[1] * top.TILE)))
 
@@ -87,7 +87,7 @@ def top_of_scores(
 
     def offer(block: slice, seen: Pairs, lists: Lists) -> None:
         scores = scores_of(block) if allowed is None else scores_of(block)[:, allowed]
-        scores = np.require(scores, np.float32, ["C", "W"])
+        scores = np.ascontiguousarray(scores, np.float32)
         top.offer_scores(scores, labels, seen.indptr, seen.indices, lists.scores, lists.items)
 
     return _select(offer, min(n, len(labels)), excluded, block_size, n_threads)
