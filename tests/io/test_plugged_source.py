@@ -12,7 +12,6 @@ from tallyrec.io.sources.registry import SOURCES
 from tallyrec.io.table import RawTable
 
 
-# --8<-- [start:source]
 class TupleTable(RawTable):
     """A file that starts with TUPLES. Each further line is a tuple, of which the first holds the names."""
 
@@ -31,8 +30,6 @@ class TupleTable(RawTable):
     def rows(self):
         return iter(self._rows)
 
-
-# --8<-- [end:source]
 
 LOG = [
     ("customer", "sku", "quantity", "date"),

@@ -54,9 +54,11 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
 
     if candidates is None:
         known = indices[~is_cold]
-        indptr = fit.data.pairs.indptr
-        longest = (indptr[known + 1] - indptr[known]).max(initial=1) if rules.seen is Seen.ONLY else None
-        n = list_length(request.n, len(indices), int(longest or data.n_items))
+        longest = data.n_items
+        if rules.seen is Seen.ONLY:
+            indptr = fit.data.pairs.indptr
+            longest = int((indptr[known + 1] - indptr[known]).max(initial=1))
+        n = list_length(request.n, len(indices), longest)
         rank = fit.rank if request.client is None else partial(fit.rank_on, request.client)
         lists = _with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), is_cold, rules)
     else:
@@ -71,7 +73,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
         bounds = PredictInterval(table["user"], table["item"], interval=request.interval).answer(fit).table
         columns = {name: table[name] for name in table.columns}
         table = Table(columns | {"low": bounds["low"], "high": bounds["high"]})
-    return notes.result(table, _n_cold_starts(is_cold, rules) if request.cold_start else 0)
+    return notes.result(table, _n_cold_starts(is_cold, rules))
 
 
 def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:

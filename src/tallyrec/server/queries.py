@@ -60,11 +60,11 @@ def _request(request_type: type[AnyRequest], fields: JsonObject) -> AnyRequest:
     arguments = {}
     for name, parameter in parameters_of(request_type).items():
         value = fields.get(schemas.field_name(parameter))
-        if value is not None:
-            is_history = parameter.kind is Kind.HISTORY
-            arguments[name] = (
-                _history(value) if is_history else [value] if parameter.kind in _ONE_ID else value
-            )
+        if value is None:
+            continue
+        if parameter.kind is Kind.HISTORY:
+            value = _history(value)
+        arguments[name] = [value] if parameter.kind in _ONE_ID else value
     return request_type(**arguments)
 
 

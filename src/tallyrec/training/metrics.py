@@ -55,7 +55,7 @@ def _values_at(top: np.ndarray, relevant: Pairs) -> np.ndarray:
     """The held-out value at every place of every list, or 0."""
     if relevant.n_pairs == 0:
         return np.zeros(top.shape)
-    keys = relevant.pair_users().astype(np.int64) * relevant.n_items + relevant.indices  # ascending
+    keys = relevant.cells(relevant.n_items)
     wanted = np.arange(len(top), dtype=np.int64)[:, None] * relevant.n_items + top
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     found = (keys[places] == wanted) & (top >= 0) & (top < relevant.n_items)

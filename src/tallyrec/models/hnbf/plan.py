@@ -82,7 +82,7 @@ class Plan:
     def in_units(self, pairs: Pairs) -> Pairs:
         """The pairs with their values as the model sees them: binarized, or divided by the unit."""
         if self.binarize:
-            return pairs.with_values(np.ones_like(pairs.values))
+            return pairs.binary()
         if self.unit == 1:
             return pairs
         return pairs.with_values(np.minimum(pairs.values, _MAX_VALUE * self.unit) / np.float32(self.unit))

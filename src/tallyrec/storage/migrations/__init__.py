@@ -12,9 +12,8 @@ def migrated_model(file: State) -> State:
     """The content of a model file in today's layout."""
     if format_of(file) == FORMAT_VERSION:
         return file
-    return _with_migrated_fit(
-        data.migrated(State({"fit_time": None, **file.header}, file.arrays)), "posterior"
-    )
+    file = data.migrated(State({"fit_time": None, **file.header}, file.arrays))
+    return _with_migrated_fit(file, "posterior")
 
 
 def migrated_checkpoint(file: State) -> State:

@@ -103,7 +103,7 @@ def simulate(rng: np.random.Generator, alpha: float, prior: NodePrior, n_factors
     unobserved = missed + unlinked.sum(axis=0)
     squares = missed_squares + float(np.square(unlinked).sum())
     truth = GraphChain(rng, alpha, prior, r[observed], beta[observed], unobserved, squares)
-    return GraphSimulation(events.with_values(np.ones(events.n_pairs)), truth)
+    return GraphSimulation(events.binary(), truth)
 
 
 def _ends(rng: np.random.Generator, n_events: int, picks: np.ndarray) -> np.ndarray:
