@@ -10,7 +10,7 @@ import pytest
 import tallyrec
 from tallyrec.data.vocabulary import Vocabulary, pack_text
 from tallyrec.storage.arrays import State, prefixed, unprefixed
-from tallyrec.storage.migrations.data import migrated
+from tallyrec.storage.migrations.format_3.data import migrated
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
-"""`Model`: its fit, its updates, and what the fit found."""
+"""`Model`: its fit, and what the fit found."""
 
-import logging
 import os
 from dataclasses import replace
 from functools import partial
@@ -9,19 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset
-from tallyrec.data.merging import merged, new_events, with_tables_of
 from tallyrec.data.splits import without_users
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
-from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
-from tallyrec.io.inputs import DataLike, as_more_of
-from tallyrec.messages import option
+from tallyrec.io.inputs import DataLike
 from tallyrec.models.family import ScorerT
 from tallyrec.models.saving import SavingMethods
+from tallyrec.models.updating import UpdatingMethods
 from tallyrec.numerics.thread_limit import limited_threads
-from tallyrec.query.capabilities import with_items
 from tallyrec.query.export import write_factors
 from tallyrec.query.fitted import fitted
 from tallyrec.query.ids import known_indices
@@ -31,15 +26,12 @@ from tallyrec.storage.spool import Spool
 from tallyrec.training.checkpoints import FitIdentity, open_checkpoints
 from tallyrec.training.loop import Callback, Monitors
 from tallyrec.training.placement import local_backend, open_backend
-from tallyrec.training.trainer import PreviousFit
 
 if TYPE_CHECKING:
     from distributed import Client
 
-logger = logging.getLogger(__name__)
 
-
-class Model(QueryMethods, SavingMethods[SettingsT, ScorerT]):
+class Model(QueryMethods, UpdatingMethods[SettingsT, ScorerT], SavingMethods[SettingsT, ScorerT]):
     """What every model can do. Make one of its subclasses, such as `FastHNBF`, or `load` a saved one.
 
     Examples
@@ -109,78 +101,6 @@ class Model(QueryMethods, SavingMethods[SettingsT, ScorerT]):
                 )
             self._train(settings, backend, Monitors(progress, callbacks, checkpoints))
         return self
-
-    def updated(
-        self,
-        data: DataLike | None = None,
-        *,
-        item_features: FeaturesLike | None = None,
-        progress: bool = False,
-        allow_replay: bool = False,
-    ) -> Self:
-        """A new model that has also seen ``data``. It starts from this model's state and keeps its settings.
-
-        Parameters
-        ----------
-        data
-            Events that the model has not seen, in any form that `fit` takes. They may bring new users, new
-            items and more counts on old pairs. Timed events that it is known to have taken already are
-            skipped, with a warning. Rows without times get the warning, and count again.
-        item_features
-            Rows to add to the item features, or to put in place of the same items' rows. Without ``data``,
-            nothing is fitted again.
-        progress
-            Show a bar on standard error.
-        allow_replay
-            Count every event, without looking for those that the model has already taken.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> newer = model.updated(pd.DataFrame({"user": ["gil"], "item": ["tea"]}))
-        >>> "gil" in newer.user_ids, "gil" in model.user_ids
-        (True, False)
-        """
-        state = fitted(self)
-        if data is None and item_features is None:
-            raise SettingsError(
-                f"There is nothing to add. Give new events, {option('item_features')} or both."
-            )
-        with limited_threads(state.n_threads):
-            joined, new = state.data, None
-            if data is not None:
-                batch = as_more_of(state.data, data, with_columns=True)
-                new = new_events(state.data, batch, allow_replay)
-                half_life = state.settings.half_life
-                joined = with_tables_of(joined, batch) if new is None else merged(joined, new, half_life)
-            joined = self._unfitted_copy()._with_catalogue(joined, item_features)
-            return self._with_table(joined) if new is None else self._with_events(joined, progress)
-
-    def _with_table(self, data: Dataset) -> Self:
-        """A new model with this fit, for data that has the same events."""
-        state = fitted(self)
-        scorer = state.scorer
-        old, new = state.data.item_table.features, data.item_table.features
-        has_same_items = data.items == state.data.items
-        if new and new is not old and not (has_same_items and new.differs_only_in_status(old)):
-            scorer = with_items(scorer, data, state.data.items.indices(data.items.ids))
-        model = self._unfitted_copy()
-        model._fitted = replace(state, data=data, scorer=scorer)
-        return model
-
-    def _with_events(self, joined: Dataset, progress: bool) -> Self:
-        """A new model that is fitted to this one's data joined with more events."""
-        old = fitted(self).data
-        settings = self._fitted_settings
-        previous = None
-        if joined.n_pairs > 2 * old.n_pairs:
-            logger.info("The new data outweighs the old, so the model is fitted afresh to both.")
-        else:
-            previous = PreviousFit.lined_up(self._scorer, old, joined)
-        model = self._unfitted_copy()
-        with local_backend(joined, settings) as backend:
-            model._train(settings, backend, Monitors(progress), previous)
-        return model
 
     def without_users(self, users: Ids) -> Self:
         """A new model without some users' ids, histories and factors.

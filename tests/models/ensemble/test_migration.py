@@ -18,7 +18,7 @@ from tallyrec.models.ensemble.scorer import EnsembleScorer
 from tallyrec.models.links import ItemLinks
 from tallyrec.storage import archive
 from tallyrec.storage.arrays import State
-from tallyrec.storage.migrations import ensemble
+from tallyrec.storage.migrations.format_3 import ensemble
 
 FILE = Path(__file__).parents[2] / "fixtures" / "format-1" / "ensemble.tally"
 

@@ -1,31 +1,27 @@
 """Brings a file of an earlier format to today's layout as it is read, so that other code knows one format.
 
-The modules here get unchecked content. For a bad one they may raise KeyError, TypeError or ValueError.
+Each package here takes a file to the format that it is named for. Its modules get unchecked content, and for
+a bad one they may raise KeyError, TypeError or ValueError.
 """
 
 from tallyrec.storage.archive import FORMAT_VERSION, format_of
 from tallyrec.storage.arrays import State
-from tallyrec.storage.migrations import auto, data, taste_models
+from tallyrec.storage.migrations import format_3, format_4
+
+_STEPS = {3: format_3, 4: format_4}
 
 
 def migrated_model(file: State) -> State:
     """The content of a model file in today's layout."""
-    if format_of(file) == FORMAT_VERSION:
-        return file
-    file = data.migrated(State({"fit_time": None, **file.header}, file.arrays))
-    return _with_migrated_fit(file, "posterior")
+    for version, step in _STEPS.items():
+        if format_of(file) < version:
+            file = step.model(file)
+    return file.with_entries(format=FORMAT_VERSION)
 
 
 def migrated_checkpoint(file: State) -> State:
     """The content of a checkpoint in today's layout. The digest of its data is the same in every format."""
-    return file if format_of(file) == FORMAT_VERSION else _with_migrated_fit(file, "run")
-
-
-def _with_migrated_fit(file: State, child: str) -> State:
-    """Migrate the settings, and a model's "posterior" or a checkpoint's "run"."""
-    model = file.entry("model", str)
-    settings = {"half_life": None, **file.entry("settings", dict)}
-    family = auto if model == "auto" else taste_models
-    migrate = family.scorer if child == "posterior" else family.trainer
-    file = file.with_child(child, migrate(model, settings, file.child(child)))
-    return file.with_entries(settings=family.settings(model, settings), format=FORMAT_VERSION)
+    for version, step in _STEPS.items():
+        if format_of(file) < version:
+            file = step.checkpoint(file)
+    return file.with_entries(format=FORMAT_VERSION)

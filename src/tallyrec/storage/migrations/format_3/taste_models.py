@@ -4,7 +4,7 @@
 """
 
 from tallyrec.storage.arrays import Header, State
-from tallyrec.storage.migrations import ensemble, hnbf
+from tallyrec.storage.migrations.format_3 import ensemble, hnbf
 
 _VARIATIONAL = ("fasthnbf", "hnbf", "nbf", "hpf")
 _ENSEMBLE = ("ensemble", "ensemblepf")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import compress
 
 from tallyrec.storage.arrays import Header, State, unprefixed
-from tallyrec.storage.migrations import taste_models
+from tallyrec.storage.migrations.format_3 import taste_models
 
 _SHARES = ["half-life 0.0625", "half-life 0.25", "half-life 1", "half-life 4", "all time", "flat"]
 _SCORES = ["taste: score", "links: score"]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from tallyrec.data.batches import NO_BATCHES
 from tallyrec.data.vocabulary import id_text, pack_text, text_array, unpack_text
 from tallyrec.storage.arrays import Arrays, Header, State, prefixed, unprefixed
 
 _SURROGATE_LEAD = 0xED  # the first byte of half of a character
-_ABSENT = {"latest_time": None, "batches": NO_BATCHES.to_header(), "event_types": None, "graph": False}
+_NO_BATCHES: Header = {"wholes": [], "days": []}
+_ABSENT = {"latest_time": None, "batches": _NO_BATCHES, "event_types": None, "graph": False}
 _RENAMED = {  # the old start of an array's name, and today's
     "names.": "item_table.names.",
     "features.": "item_table.features.",
