@@ -20,16 +20,16 @@ def format_of(path):
         return file.metadata()["format"]
 
 
-def test_a_file_keeps_the_events_and_is_always_format_3(timed, tmp_path):
+def test_a_file_keeps_the_events(timed, tmp_path):
     path = tmp_path / "m.tally"
     timed.save(path)
-    assert format_of(path) == "3"
+    assert format_of(path) == "4"
     for copy in (tallyrec.load(path), pickle.loads(pickle.dumps(timed))):
         assert same_table(copy.recommend(keep_seen=True), timed.recommend(keep_seen=True))
         np.testing.assert_equal(vars(copy._fitted.data.events), vars(timed._fitted.data.events))
     for model in (make("hpf").fit(timed_frame()), Timed().fit(timed_frame().drop(columns="time"))):
         model.save(path)
-        assert format_of(path) == "3"
+        assert format_of(path) == "4"
 
 
 def test_events_that_do_not_fit_the_rest_are_refused(timed, tmp_path):

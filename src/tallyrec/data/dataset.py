@@ -8,10 +8,12 @@ import numpy as np
 
 from tallyrec.data.batches import NO_BATCHES, Batches
 from tallyrec.data.contexts import CONTEXT, Contexts
-from tallyrec.data.event_rows import EventColumn, EventRows
+from tallyrec.data.event_rows import EVENT_TYPE, EventColumn, EventRows
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.raw_rows import RawRows
+from tallyrec.data.removed import Removed
 from tallyrec.data.renumbering import Renumbering, moved_pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.source import Source
@@ -52,6 +54,8 @@ class Dataset:
     source: Source | None = None
     last_time: float | None = None  # the latest time, kept when events are dropped
     event_weights: EventWeights | None = None  # that the counts include, kept for reading later logs
+    returned: RawRows | None = None  # every row of each pair that has a return; see `data.returns`
+    removed: Removed = field(default_factory=Removed)
     batches: Batches = NO_BATCHES  # of a fitted model's data: what it was made from
     unweighted: Pairs | None = None  # of the same, if it has no events: the counts before a half-life
     is_graph: bool = False  # the users and the items are the same nodes; see `data.graph`
@@ -89,8 +93,9 @@ class Dataset:
 
     @property
     def event_columns(self) -> Mapping[str, EventColumn]:
-        """The named columns of `rows`."""
-        return {} if self.rows is None else self.rows.columns
+        """The named columns of `rows` that a model may learn from."""
+        columns = {} if self.rows is None else self.rows.columns
+        return {name: column for name, column in columns.items() if name != EVENT_TYPE}
 
     @property
     def contexts(self) -> Contexts | None:
@@ -188,14 +193,15 @@ def with_rows(data: DatasetT, rows: EventRows | None) -> DatasetT:
     """The data with other rows for the same pairs. Untimed ones are kept only for their columns."""
     if isinstance(rows, Events):
         return replace(data, events=rows, untimed_rows=None)
+    rows = rows and rows.with_only(rows.columns.keys() - {EVENT_TYPE})
     return replace(data, events=None, untimed_rows=rows.distinct() if rows and rows.columns else None)
 
 
 def with_only_columns(data: DatasetT, names: Collection[str]) -> DatasetT:
     """The data without the event columns that are not named."""
-    if data.rows is None or all(name in names for name in data.rows.columns):
+    if data.rows is None or all(name in names for name in data.event_columns):
         return data
-    return with_rows(data, data.rows.with_only(names))
+    return with_rows(data, data.rows.with_only({*names, EVENT_TYPE}))
 
 
 def with_ids(data: DatasetT, users: Renumbering, items: Renumbering) -> DatasetT:

@@ -10,6 +10,8 @@ from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.numerics.sorting import lexsort
 
+EVENT_TYPE = "event"  # the column that tells a view from a purchase, which timed events keep
+
 
 @dataclass(frozen=True, eq=False)
 class EventColumn:

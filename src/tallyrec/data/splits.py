@@ -10,7 +10,9 @@ from tallyrec.data.event_rows import EventRows
 from tallyrec.data.events import Events, occurring, places_in, sum_pairs
 from tallyrec.data.graph import both_ways
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.renumbering import Renumbering
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, option
 
@@ -113,6 +115,41 @@ def without_users(data: DatasetT, removed: np.ndarray) -> DatasetT:
     return data
 
 
+def without_ids(data: DatasetT, users: np.ndarray, items: np.ndarray) -> DatasetT | None:
+    """The data without the marked users and items, or anything that only they brought. None if no pair stays.
+
+    An id that is left without pairs goes too, with its name. Only the marked ids lose their rows of features.
+    """
+    if data.is_graph:
+        users = items = users | items
+    pairs = data.pairs
+    stays = ~(np.repeat(users, pairs.user_degrees()) | items[pairs.indices])
+    if not stays.any():
+        return None
+    left = pairs.where(stays)
+    kept_users = ~users & ((left.user_degrees() > 0) | (pairs.user_degrees() == 0))
+    kept_items = ~items & ((left.item_degrees() > 0) | (pairs.item_degrees() == 0))
+    data = replace(
+        data,
+        user_table=data.user_table.without_features_of(users),
+        item_table=data.item_table.without_features_of(items),
+        source=None,
+        last_time=None if data.events else data.last_time,
+        returned=data.returned
+        and _raw_rows_without(data.returned, data.users.take(users), data.items.take(items)),
+    )
+    data = with_ids(
+        data, Renumbering.keeping(data.users, kept_users), Renumbering.keeping(data.items, kept_items)
+    )
+    return with_rows(data, data.rows and data.rows.compacted())
+
+
+def _raw_rows_without(raw: RawRows, users: Vocabulary, items: Vocabulary) -> RawRows | None:
+    is_removed = (users.indices(raw.users.ids) >= 0)[raw.rows.users]
+    is_removed |= (items.indices(raw.items.ids) >= 0)[raw.rows.items]
+    return raw.where(~is_removed) or None
+
+
 def _draw(size: int, share: float, seed: int, noun: str) -> np.ndarray:
     """A mask of that share of ``size`` places, leaving at least one on each side."""
     if size < 2:
@@ -135,7 +172,9 @@ def _split_pairs(data: DatasetT, held: np.ndarray) -> tuple[DatasetT, DatasetT]:
 
 def _compacted(data: DatasetT, pairs: Pairs, rows: EventRows | None) -> DatasetT:
     """Some of the data's pairs and their rows as a log of its own, without the ids that it does not use."""
-    log = replace(data, pairs=pairs, source=None, last_time=None, batches=NO_BATCHES, unweighted=None)
+    log = replace(
+        data, pairs=pairs, source=None, last_time=None, returned=None, batches=NO_BATCHES, unweighted=None
+    )
     users = Renumbering.keeping(data.users, pairs.user_degrees() > 0)
     items = Renumbering.keeping(data.items, occurring(pairs.indices, pairs.n_items))
     return with_ids(with_rows(log, None if rows is None else rows.compacted()), users, items)

@@ -12,10 +12,12 @@ from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
 from tallyrec.data.graph import is_undirected
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.vocabulary import Vocabulary, pack_text
 from tallyrec.errors import SettingsError
 from tallyrec.storage.archive import digest
 from tallyrec.storage.arrays import Arrays, State, checked, checked_pairs, pairs_arrays, prefixed, unprefixed
+from tallyrec.storage.removed import checked_removed, removed_arrays
 from tallyrec.storage.spool import in_pieces
 from tallyrec.storage.tables import checked_table, features_state, table_state
 
@@ -32,13 +34,16 @@ def dataset_state(data: Dataset) -> State:
         "event_types": None if weights is None else {"column": weights.column, "weights": dict(weights)},
         "graph": data.is_graph,
         "events": None,
+        "returned": None,
     }
     arrays = prefixed("users", data.users.to_arrays()) | prefixed("items", data.items.to_arrays())
-    arrays |= pairs_arrays("pairs", data.pairs)
+    arrays |= pairs_arrays("pairs", data.pairs) | removed_arrays(data.removed)
     if data.unweighted is not None:
         arrays[_UNWEIGHTED] = data.unweighted.values
     state = State(header, arrays).with_child("user_table", table_state(data.user_table))
     state = state.with_child("item_table", table_state(data.item_table))
+    if data.returned is not None:
+        state = state.with_child("returned", _raw_rows_state(data.returned))
     return state if data.rows is None else state.with_child("events", _rows_state(data.rows))
 
 
@@ -66,6 +71,8 @@ def checked_dataset(state: State) -> Dataset:
         untimed_rows=rows if events is None else None,
         last_time=last_time,
         event_weights=None if state.header["event_types"] is None else _checked_weights(state),
+        returned=None if state.header["returned"] is None else _checked_raw_rows(state.child("returned")),
+        removed=checked_removed(arrays),
         batches=Batches.from_header(state.entry("batches", dict)),
         unweighted=unweighted,
     )
@@ -126,19 +133,41 @@ def _column_arrays(column: EventColumn) -> Arrays:
 
 def _checked_rows(state: State, pairs: Pairs) -> EventRows:
     """Undo `_rows_state`. The rows must be those of exactly these ``pairs``."""
-    arrays = state.arrays
-    users = checked(arrays, "users", np.int32, (None,), high=pairs.n_users - 1)
-    items = checked(arrays, "items", np.int32, users.shape, high=pairs.n_items - 1)
-    summed = sum_pairs(users, items, np.ones(len(users), np.float32), pairs.shape)
+    rows = _checked_untimed_rows(state, pairs.shape)
+    summed = sum_pairs(rows.users, rows.items, np.ones(len(rows), np.float32), pairs.shape)
     if not (np.array_equal(summed.indptr, pairs.indptr) and np.array_equal(summed.indices, pairs.indices)):
         raise ValueError("the events are not those of the pairs")
+    return _checked_events(state, rows) if state.entry("timed", bool) else rows
+
+
+def _raw_rows_state(raw: RawRows) -> State:
+    state = _rows_state(raw.rows)
+    ids = prefixed("user_ids", raw.users.to_arrays()) | prefixed("item_ids", raw.items.to_arrays())
+    return State(state.header, state.arrays | ids)
+
+
+def _checked_raw_rows(state: State) -> RawRows:
+    """Undo `_raw_rows_state`."""
+    users = Vocabulary.from_arrays(unprefixed("user_ids", state.arrays))
+    items = Vocabulary.from_arrays(unprefixed("item_ids", state.arrays))
+    rows = _checked_untimed_rows(state, (len(users), len(items)))
+    return RawRows(users, items, _checked_events(state, rows, min_value=-MAX_VALUE))
+
+
+def _checked_untimed_rows(state: State, shape: tuple[int, int]) -> EventRows:
+    users = checked(state.arrays, "users", np.int32, (None,), high=shape[0] - 1)
+    items = checked(state.arrays, "items", np.int32, users.shape, high=shape[1] - 1)
     saved = state.child("columns")
     columns = {name: _checked_column(saved, name, len(users)) for name in saved.header}
-    if not state.entry("timed", bool):
-        return EventRows(users, items, columns=columns)
-    values = checked(arrays, "values", np.float32, users.shape, low=1e-45, high=MAX_VALUE)
-    times = checked(arrays, "times", np.float64, users.shape, low=-_MAX_SECONDS, high=_MAX_SECONDS)
-    return Events(users, items, values, times, columns=columns)
+    return EventRows(users, items, columns=columns)
+
+
+def _checked_events(state: State, rows: EventRows, min_value: float = 1e-45) -> Events:
+    """The rows with their values and times."""
+    shape = rows.users.shape
+    values = checked(state.arrays, "values", np.float32, shape, low=min_value, high=MAX_VALUE)
+    times = checked(state.arrays, "times", np.float64, shape, low=-_MAX_SECONDS, high=_MAX_SECONDS)
+    return Events(rows.users, rows.items, values, times, columns=rows.columns)
 
 
 def _checked_column(columns: State, name: str, n_rows: int) -> EventColumn:

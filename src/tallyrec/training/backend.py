@@ -110,7 +110,7 @@ def _event_hashes(data: Dataset, threads: Threads) -> list[str]:
         return str(events_hash(events.users, events.items, cells.view("u4"), events.times.view("i8")))
 
     hashes = [with_each_event(events.values)]
-    for name, column in sorted(events.columns.items()):
+    for name, column in sorted(data.event_columns.items()):
         hashes += [digest(name, column.vocabulary.to_arrays()), with_each_event(column.indices)]
     return hashes
 

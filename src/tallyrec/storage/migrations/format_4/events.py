@@ -1,8 +1,8 @@
-"""One step from format 3 to format 4."""
+"""What format 4 keeps of a model's events, so that an update can tell which of its rows are new."""
 
 from tallyrec.storage.arrays import State
 
 
 def migrated(file: State) -> State:
     """The file with this part in the layout of format 4."""
-    return file
+    return file.with_entries(returned=None)

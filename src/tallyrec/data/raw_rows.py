@@ -1,0 +1,35 @@
+"""Rows of a log as they were read, with ids of their own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallyrec.data.events import Events, occurring
+from tallyrec.data.renumbering import Renumbering
+from tallyrec.data.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class RawRows:
+    """Rows before returns are set against purchases. A row that undoes another has a negative value.
+
+    In a log without times, every time is 0.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    rows: Events
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, keep: np.ndarray) -> "RawRows":
+        """The rows marked in ``keep``, with only the ids that they use."""
+        rows = self.rows.where(keep).compacted()
+        users = Renumbering.keeping(self.users, occurring(rows.users, len(self.users)))
+        items = Renumbering.keeping(self.items, occurring(rows.items, len(self.items)))
+        return RawRows(users.new, items.new, rows.moved(users, items))
+
+    def among(self, users: Vocabulary, items: Vocabulary) -> Events:
+        """The rows by their indices among other ids, without those of an id that is not there."""
+        return self.rows.moved(Renumbering.between(self.users, users), Renumbering.between(self.items, items))
