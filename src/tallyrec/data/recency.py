@@ -34,8 +34,8 @@ def weighted(data: DatasetT, half_life: float | None, now: float | None) -> Data
 
 
 def decayed(values: np.ndarray, seconds: np.ndarray | float, half_life: float) -> np.ndarray:
-    """Values as they weigh so many ``seconds`` later."""
-    halvings = np.minimum(seconds / (half_life * DAY), _MAX_HALVINGS)
+    """Values as they weigh so many ``seconds`` later. Those that are yet to come weigh in full."""
+    halvings = np.clip(seconds / (half_life * DAY), 0, _MAX_HALVINGS)
     return np.maximum(values * 0.5**halvings, _MIN_VALUE).astype(np.float32)
 
 

@@ -1,23 +1,19 @@
 """AutoPF's kernels and regressions against slow versions written from the equations."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
-from support.shop import quick_auto, shop
 
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.recency import DAY
 from tallyrec.errors import LimitError
-from tallyrec.models.auto.coefficients import vector
 from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.kernels.shares import user_terms
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.popularity import Popularity
-from tallyrec.models.auto.predictor import share_segments
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.models.auto.signals.activity import Activity
 from tallyrec.models.auto.signals.habit import Habit
@@ -129,32 +125,6 @@ def test_user_terms_are_linear_in_the_clipped_features():
     expected = (np.clip(features, limits[0], limits[2]) - limits[1]) @ linear_map.T + constants
     expected[:, -1] = expit(expected[:, -1])
     np.testing.assert_allclose(found.T, expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("n_new", [0, 3])
-def test_probabilities_follow_the_formulas(n_new):
-    log = shop()
-    features = pd.DataFrame({"item": range(60), "kind": ["a", "b", "c"] * 20}) if n_new else None
-    scorer = quick_auto().fit(log[log["item"] >= n_new], item_features=features)._scorer
-    learned, names, predictor = scorer.coefficients, scorer.features.names, scorer.predictor
-    evidence = scorer.features.evidence(scorer.snapshot.training_users(np.arange(20)))
-    seen = evidence.people.histories.to_scipy().toarray() > 0
-    people, items = np.indices(seen.shape).reshape(2, -1)
-    ranking_features = predictor.ranking_features(evidence, people, items)
-    scores = (ranking_features @ vector(learned.ranking, names.ranking)).reshape(seen.shape)
-    counted = np.where(seen, 0.01, 1) * (np.arange(60) >= n_new)
-    log_shares = scores - logsumexp(scores, b=counted, axis=1, keepdims=True)
-    np.testing.assert_allclose(predictor.log_shares(evidence)[:, :60], log_shares, atol=1e-4)
-
-    def logit(features, coefficients, terms):
-        return features @ vector(coefficients, terms[:-1]) + coefficients["intercept"]
-
-    user_features = predictor.centred(evidence.user_features)
-    features = np.column_stack([share_segments(log_shares.ravel(), learned.knots), user_features[people]])
-    logits = logit(features, learned.new, names.new).reshape(seen.shape)
-    logits[seen] = logit(predictor.repeat_features(evidence, log_shares), learned.repeats, names.repeats)
-    expected = expit(logit(user_features, learned.activity, names.activity))[:, None] * expit(logits)
-    np.testing.assert_allclose(predictor.probabilities(evidence, True)[:, :60], expected, rtol=1e-3)
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ class Window(NamedTuple):
     clock: Clock | None  # at the end of the past. None if the window is a random hold-out
     taken: Pairs  # numbered as the past is
     active: np.ndarray  # bool, (users,): who had any event in the window
+    later: Dataset  # the window's own log, with its own users and items
 
 
 def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Window | None:
@@ -34,7 +35,7 @@ def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Wi
         if n_edges(data) < 2:
             return None
         past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, settings.seed)
-        return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool))
+        return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool), held_out)
     assert data.events is not None
     in_past = data.events.times <= clock.window_end - clock.horizon * DAY
     past = select_events(data, in_past)
@@ -42,7 +43,7 @@ def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Wi
     assert now is not None
     later = select_events(data, ~in_past & (data.events.times <= clock.window_end))
     faded = weighted(past, settings.half_life, now)
-    return Window(faded, Clock(clock.horizon, now, now), *_lined_up(later, past))
+    return Window(faded, Clock(clock.horizon, now, now), *_lined_up(later, past), later)
 
 
 def _lined_up(later: Dataset, past: Dataset) -> tuple[Pairs, np.ndarray]:

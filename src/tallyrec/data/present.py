@@ -1,0 +1,40 @@
+"""A log's present: the time of its last event, leaving out strays such as an order with a mistyped year."""
+
+import math
+
+import numpy as np
+
+from tallyrec.data.traffic import DAY, HOUR, Traffic, middle
+
+_MIN_SHARE = 1 / 30  # of an ordinary period's users, which is enough to move the present by one period
+_MAX_GAP_COST = 4  # ordinary periods, which are enough to move it over any gap
+_CROWD = 10  # users in an ordinary period, from which on a lone user moves nothing
+
+
+def present(users: np.ndarray, times: np.ndarray) -> float:
+    """The latest of the ``times`` that enough of the ``users`` bear out. There must be at least one event.
+
+    Later events are strays. They stay in the log, and count as happening at the present. The result is the
+    same for any order of the events, and for any number of rows that a user has at one time.
+    """
+    on_time = times < _end_of_trade(users, times, DAY)
+    recent = on_time & (times > times[on_time].max() - DAY)
+    users, times = users[recent], times[recent]
+    return float(times[times < _end_of_trade(users, times, HOUR)].max())
+
+
+def _end_of_trade(users: np.ndarray, times: np.ndarray, length: float) -> float:
+    """The end of the last period of this ``length`` whose users, with those before, pay for reaching it.
+
+    Each period earns its users, up to an ordinary period's, and the time since the one before costs users.
+    Trade ends where the balance is highest. So half an ordinary day carries the present over a closed
+    fortnight, and a few users do not carry it over a year.
+    """
+    traffic = Traffic.of(users, np.floor(times / length))
+    usual = traffic.usual_users()
+    earned = np.minimum(traffic.n_users - (usual >= _CROWD), usual)
+    period_cost = min(_MIN_SHARE * usual, math.sqrt(usual) / 4)  # a large log may fade to a smaller share
+    gaps = np.diff(traffic.periods, prepend=traffic.periods[0]) / traffic.usual_gap()
+    balance = np.cumsum(earned - np.minimum(gaps * period_cost, _MAX_GAP_COST * usual))
+    earliest = middle(earned)
+    return float(traffic.periods[earliest + balance[earliest:].argmax()] + 1) * length
