@@ -6,6 +6,7 @@ import runpy
 
 import numba
 import pytest
+from llvmlite import binding
 from numba.core import event
 
 from tallyrec.numerics import compiling
@@ -32,17 +33,38 @@ def was_cached(tmp_path, monkeypatch):
     def run(x=21, factor=2):
         (folder / "helper.py").write_text(HELPER.format(factor))
         compiling._source_digest.cache_clear()
+        compiling._target.cache_clear()
         helpers = runpy.run_path(str(folder / "helper.py"), run_name=__name__)
         scale = runpy.run_path(str(folder / "toy.py"), helpers, run_name=__name__)["scale"]
         with event.install_recorder("numba:compile") as compilations:
             assert scale(x) == factor * x
         return not compilations.buffer
 
-    return run
+    yield run
+    compiling._target.cache_clear()
 
 
 def test_a_change_in_a_helpers_file_compiles_the_kernel_again(was_cached):
     assert [was_cached(), was_cached(), was_cached(factor=3)] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "other"),
+    [
+        (binding, "get_host_cpu_name", lambda: "another"),
+        (binding, "get_host_cpu_features", lambda: binding.FeatureMap(another=True)),
+        (numba.config, "CPU_NAME", "generic"),
+        (numba.config, "CPU_FEATURES", "+sse2"),
+    ],
+)
+def test_another_processor_shares_no_file_of_the_cache(was_cached, tmp_path, owner, name, other):
+    assert not was_cached()
+    own = {path: path.read_bytes() for path in (tmp_path / "cache").rglob("*.*")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(owner, name, other)
+        assert [was_cached(), was_cached()] == [False, True]
+    assert {path: path.read_bytes() for path in own} == own
+    assert was_cached()
 
 
 def test_each_type_of_argument_stays_cached(was_cached):

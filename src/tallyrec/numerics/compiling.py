@@ -3,6 +3,9 @@
 Numba compiles a cached function again only when that function's own file changes. So the names of the cache's
 files carry a digest of the other code that a kernel may call: ``primitives``, and its family's ``kernels``.
 
+Numba numbers one function's entries in a shared index, without a lock. Two machines that write at once may
+take the same number, and then one runs the other's code. So the digest covers the processor too.
+
 Numba also runs whatever its files hold, and damaged machine code would end the process. So each kernel's
 files have a checksum beside them, and are deleted if they do not match it.
 """
@@ -17,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import event  # documented as Numba's Event API
 
 from tallyrec.numerics.threads import stop_if_abandoned
@@ -42,7 +46,7 @@ class _CachedKernel:
 
     def __init__(self, function: Kernel, options: Mapping[str, object]) -> None:
         source = Path(function.__code__.co_filename)
-        function.__qualname__ += f"_{_source_digest(source.parent, repr(options))}"
+        function.__qualname__ += f"_{_source_digest(source.parent, repr([options, _target()]))}"
         self._name = f"{source.stem}.{function.__qualname__}"  # Numba's files start with this
         self._compile_uncached = lambda: _njit(function, **options)
         self._is_checked = False
@@ -104,6 +108,16 @@ class _CachedKernel:
 
 
 @cache
+def _target() -> list[object]:
+    """All that decides which instructions the compiler may use: its version, the host, and any overrides."""
+    overrides = [getattr(numba.config, name) for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")]
+    features = ""
+    with suppress(RuntimeError):  # LLVM cannot list them on every system, and Numba then assumes none
+        features = binding.get_host_cpu_features().flatten()
+    return [numba.__version__, binding.get_process_triple(), binding.get_host_cpu_name(), features, overrides]
+
+
+@cache
 def _source_digest(folder: Path, options: str) -> str:
     """A digest of the compiler's options, and of all the code that a kernel in ``folder`` may call."""
     paths = sorted(Path(__file__).with_name("primitives").glob("*.py"))
@@ -112,7 +126,7 @@ def _source_digest(folder: Path, options: str) -> str:
     digest = hashlib.sha256(options.encode())
     for path in paths:
         digest.update(path.read_bytes())
-    return digest.hexdigest()[:8]
+    return digest.hexdigest()[:12]
 
 
 class _CompilationListener(event.Listener):
