@@ -9,7 +9,7 @@ from tallyrec.io.categorical import Categorical
 from tallyrec.io.cells import Kind, array_cells, as_float32
 from tallyrec.io.sources.in_memory import InMemoryTable
 from tallyrec.io.table import Column, Input
-from tallyrec.io.times import seconds_from_numbers
+from tallyrec.io.times import numeric_times
 
 _KINDS = {"b": Kind.BOOLEAN, "M": Kind.MOMENT, "m": Kind.DURATION} | dict.fromkeys("iuf", Kind.NUMBER)
 _SECOND = np.timedelta64(1, "s")
@@ -45,5 +45,5 @@ class ArrayTable(InMemoryTable):
         if role == "time" and kind is Kind.MOMENT:
             return (array.astype("datetime64[us]") - np.datetime64(0, "us")) / _SECOND
         if role == "time":
-            return seconds_from_numbers(array.astype(np.float64))
+            return numeric_times(array.astype(np.float64))
         return Categorical.of_array(array)

@@ -21,7 +21,7 @@ from tallyrec.io.sources.quote_guard import count_separators
 from tallyrec.io.sources.text_table import TextTable
 from tallyrec.io.table import Column
 from tallyrec.io.text import UNPACKING_ERRORS, unpacked
-from tallyrec.io.times import EARLIEST_EPOCH, seconds_from_numbers
+from tallyrec.io.times import numeric_times
 
 _NUMBER_TYPES = {"value": np.float32, "time": np.float64}
 _WHOLE = " *[0-9]+"
@@ -31,7 +31,6 @@ _CLOCK = "[T ]([01][0-9]|2[0-3]):[0-5][0-9]"
 _SECONDS = r":[0-5][0-9](\.[0-9]{1,9})?"
 _ZONE = "(Z| UTC|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
 _YEAR_1000 = -3.061e10  # seconds. Below it lie short years, and the mark of an unusual cell
-_MAX_SHARED_NUMBERS = 100_000  # more distinct times than this show their unit without the other files
 
 
 def bulk_columns(table: TextTable, sep: str, positions: Mapping[str, int]) -> dict[str, Column] | None:
@@ -91,7 +90,7 @@ def _fetch(
             texts = Relation.create(connection, f"{role}_texts", source, {name: name})
             columns[role] = texts.categorical(name)
         elif role == "time" and _starts_with_number(table.first_cells(positions[role])):
-            columns[role] = _numeric_times(numbers)
+            columns[role] = numeric_times(numbers)
         else:
             columns[role] = numbers
     return columns, parsed.n_rows
@@ -109,15 +108,6 @@ def _parsing_sql(role: str, column: str, first_cells: Sequence[str], decimal: st
 
 def _starts_with_number(cells: Sequence[str]) -> bool:
     return any(map(looks_like_number, cells[:1]))
-
-
-def _numeric_times(numbers: np.ndarray) -> np.ndarray | Categorical:
-    """Seconds, unless the numbers are few and small, so that other files may bear on what they mean."""
-    if (numbers < EARLIEST_EPOCH).any():
-        distinct = np.unique(numbers)
-        if len(distinct) <= _MAX_SHARED_NUMBERS:
-            return Categorical(distinct, distinct.searchsorted(numbers).astype(np.int32))
-    return seconds_from_numbers(numbers)
 
 
 def _read_csv_sql(path: Path, table: TextTable, sep: str) -> str:

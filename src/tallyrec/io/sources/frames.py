@@ -11,7 +11,7 @@ from tallyrec.io.cells import Kind, as_float32
 from tallyrec.io.columns.names import roles_named
 from tallyrec.io.sources.in_memory import InMemoryTable
 from tallyrec.io.table import SAMPLE_ROWS, Column, Input
-from tallyrec.io.times import seconds_from_numbers
+from tallyrec.io.times import numeric_times
 
 if TYPE_CHECKING:
     import narwhals
@@ -94,7 +94,7 @@ class FrameTable(InMemoryTable):
         if role == "value":
             return None if kind is Kind.OTHER else as_float32(_floats(series))
         if role == "time" and kind is Kind.NUMBER:
-            return seconds_from_numbers(_floats(series))
+            return numeric_times(_floats(series))
         if role == "time":
             return _floats(series.dt.timestamp("us")) / 1e6 if _type_name(series) == "Datetime" else None
         if kind is not Kind.NUMBER:

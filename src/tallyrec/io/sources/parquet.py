@@ -17,7 +17,7 @@ from tallyrec.io.roles import NUMBER_ROLES
 from tallyrec.io.sources.arrow_schema import duration_columns, period_columns
 from tallyrec.io.sources.engine import Relation, connected, path_literal
 from tallyrec.io.table import SAMPLE_ROWS, Column, Input, RawTable, Row
-from tallyrec.io.times import seconds_from_numbers
+from tallyrec.io.times import numeric_times
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -172,5 +172,5 @@ class ParquetTable(RawTable):
         if kind is Kind.OTHER:
             return self._categorical(view, position)
         if role == "time":
-            return seconds_from_numbers(view.floats(f"{column}::DOUBLE", np.float64))
+            return numeric_times(view.floats(f"{column}::DOUBLE", np.float64))
         return view.floats(f"try_cast({column} AS FLOAT)", np.float32)
