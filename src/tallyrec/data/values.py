@@ -11,6 +11,9 @@ from tallyrec.data.pairs import Pairs
 _STEP = 2.0**-60
 _LEAST_POSITIVE_RATING = 2.0**-20
 
+UNRATED = np.float32(2.0**-70)
+"""The held value of a row whose rating is blank."""
+
 
 class ValueKind(Enum):
     """What a log's values measure."""
@@ -51,8 +54,11 @@ def held_ratings(ratings: np.ndarray) -> np.ndarray:
 
 
 def given_ratings(values: np.ndarray) -> np.ndarray:
-    """Undo `held_ratings`."""
-    return np.where(values < _LEAST_POSITIVE_RATING, 1 - values / _STEP, values).astype(np.float32)
+    """Undo `held_ratings`. `UNRATED` becomes NaN."""
+    ratings = values.astype(np.float32)
+    is_small = values < _LEAST_POSITIVE_RATING
+    ratings[is_small] = np.where(values[is_small] <= UNRATED, np.nan, 1 - values[is_small] / _STEP)
+    return ratings
 
 
 def rated_pairs(
@@ -65,9 +71,10 @@ def rated_pairs(
     """Each pair's one held rating: its latest, or its lowest where the times do not tell.
 
     Unlike a sum, that does not turn several low ratings into a high one, and no order of the rows changes it.
+    A pair is `UNRATED` only if all its rows are.
     """
     cells = users.astype(np.int64) * shape[1] + items
     ages = () if times is None else (-times,)
-    order = np.lexsort((given_ratings(values), *ages, cells))
+    order = np.lexsort((given_ratings(values), *ages, values <= UNRATED, cells))
     firsts = order[np.diff(cells[order], prepend=-1) > 0]
     return Pairs.from_triples(users[firsts], items[firsts], values[firsts], shape)
