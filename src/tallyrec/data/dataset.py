@@ -18,6 +18,7 @@ from tallyrec.data.renumbering import Renumbering, moved_pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.source import Source
 from tallyrec.data.summary import iso_time, summary_of_counts
+from tallyrec.data.values import ValueKind
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted
@@ -85,6 +86,11 @@ class Dataset:
     def names(self) -> np.ndarray | None:
         """Each item's name, or its id as text where it has none. None if no names were given."""
         return self.item_table.names
+
+    @property
+    def value_kind(self) -> ValueKind:
+        """What the values measure."""
+        return ValueKind.COUNT
 
     @property
     def rows(self) -> EventRows | None:

@@ -30,6 +30,12 @@ class RawRows:
         items = Renumbering.keeping(self.items, occurring(rows.items, len(self.items)))
         return RawRows(users.new, items.new, rows.moved(users, items))
 
+    def without(self, users: Vocabulary, items: Vocabulary) -> "RawRows | None":
+        """The rows of all other users and items, or None if there are none."""
+        stays = (users.indices(self.users.ids) < 0)[self.rows.users]
+        stays &= (items.indices(self.items.ids) < 0)[self.rows.items]
+        return self.where(stays) or None
+
     def among(self, users: Vocabulary, items: Vocabulary) -> Events:
         """The rows by their indices among other ids, without those of an id that is not there."""
         return self.rows.moved(Renumbering.between(self.users, users), Renumbering.between(self.items, items))

@@ -10,9 +10,9 @@ from tallyrec.data.event_rows import EventRows
 from tallyrec.data.events import Events, occurring, places_in, sum_pairs
 from tallyrec.data.graph import both_ways
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.renumbering import Renumbering
-from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.data.side_table import SideTable
+from tallyrec.data.vocabulary import RawIds, Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, option
 
@@ -115,39 +115,51 @@ def without_users(data: DatasetT, removed: np.ndarray) -> DatasetT:
     return data
 
 
-def without_ids(data: DatasetT, users: np.ndarray, items: np.ndarray) -> DatasetT | None:
-    """The data without the marked users and items, or anything that only they brought. None if no pair stays.
+def holds(data: Dataset, side: str, ids: RawIds) -> np.ndarray:
+    """Mark the ids of a "user" or an "item" that the data has anywhere, if only in a return or a table."""
+    sides = ("user", "item") if data.is_graph else (side,)
+    tables = [getattr(data, f"{each}_table").features for each in sides]
+    vocabularies = [table.vocabulary for table in tables if table is not None]
+    vocabularies += [getattr(owner, f"{side}s") for owner in (data, data.returned) if owner is not None]
+    return np.asarray(np.any([vocabulary.indices(ids) >= 0 for vocabulary in vocabularies], axis=0))
 
-    An id that is left without pairs goes too, with its name. Only the marked ids lose their rows of features.
+
+def without_ids(data: DatasetT, users: Vocabulary, items: Vocabulary) -> DatasetT | None:
+    """The data without these users and items, or anything that only they brought. None if no pair stays.
+
+    An id that is left without pairs goes too, with its name. Only the given ids lose their rows of features.
+    Unless a user or an item of the data goes, the result has the same ``pairs`` object.
     """
     if data.is_graph:
-        users = items = users | items
-    pairs = data.pairs
-    stays = ~(np.repeat(users, pairs.user_degrees()) | items[pairs.indices])
-    if not stays.any():
-        return None
-    left = pairs.where(stays)
-    kept_users = ~users & ((left.user_degrees() > 0) | (pairs.user_degrees() == 0))
-    kept_items = ~items & ((left.item_degrees() > 0) | (pairs.item_degrees() == 0))
+        users = items = users.union(items)
     data = replace(
         data,
-        user_table=data.user_table.without_features_of(users),
-        item_table=data.item_table.without_features_of(items),
-        source=None,
-        last_time=None if data.events else data.last_time,
-        returned=data.returned
-        and _raw_rows_without(data.returned, data.users.take(users), data.items.take(items)),
+        user_table=_table_without(data.user_table, data.users, users),
+        item_table=_table_without(data.item_table, data.items, items),
+        returned=data.returned and data.returned.without(users, items),
     )
+    is_gone_user, is_gone_item = users.indices(data.users.ids) >= 0, items.indices(data.items.ids) >= 0
+    if not (is_gone_user.any() or is_gone_item.any()):
+        return data
+    pairs = data.pairs
+    left = pairs.where(~(np.repeat(is_gone_user, pairs.user_degrees()) | is_gone_item[pairs.indices]))
+    if left.n_pairs == 0:
+        return None
+    is_gone_user |= (left.user_degrees() == 0) & (pairs.user_degrees() > 0)
+    is_gone_item |= (left.item_degrees() == 0) & (pairs.item_degrees() > 0)
+    data = replace(data, source=None, last_time=None if data.events else data.last_time)
     data = with_ids(
-        data, Renumbering.keeping(data.users, kept_users), Renumbering.keeping(data.items, kept_items)
+        data, Renumbering.keeping(data.users, ~is_gone_user), Renumbering.keeping(data.items, ~is_gone_item)
     )
     return with_rows(data, data.rows and data.rows.compacted())
 
 
-def _raw_rows_without(raw: RawRows, users: Vocabulary, items: Vocabulary) -> RawRows | None:
-    is_removed = (users.indices(raw.users.ids) >= 0)[raw.rows.users]
-    is_removed |= (items.indices(raw.items.ids) >= 0)[raw.rows.items]
-    return raw.where(~is_removed) or None
+def _table_without(table: SideTable, own_ids: Vocabulary, ids: Vocabulary) -> SideTable:
+    """The table of ``own_ids``, without the features of ``ids``."""
+    if table.features is None or (stays := ids.indices(table.features.vocabulary.ids) < 0).all():
+        return table
+    features = table.features.where(stays)
+    return replace(table, features=features, feature_rows=features.vocabulary.indices(own_ids.ids))
 
 
 def _draw(size: int, share: float, seed: int, noun: str) -> np.ndarray:

@@ -131,8 +131,11 @@ class Checkpoints:
             if name != "n_threads" and value != ours.settings.get(name)
         ]
         if theirs.model != ours.model:
-            fault = f"another model, {theirs.model}"
-        elif changed:
+            raise ModelFileError(
+                f"The checkpoint {self.path} was made from another model, {theirs.model}. To go on, choose "
+                f"that model (--model {theirs.model}). Or delete the checkpoint, or fit without resuming."
+            )
+        if changed:
             fault = "other settings: " + ", ".join(changed)
         elif theirs.data != ours.data:
             fault = "other data"

@@ -72,11 +72,11 @@ class PreviousFit(Generic[Result]):
 
     @staticmethod
     def lined_up(scorer: ScorerT, old: Dataset, new: Dataset) -> "PreviousFit[ScorerT]":
-        """``scorer`` was fitted to ``old``, and ``new`` is that data with more events."""
+        """``scorer`` was fitted to ``old``, and ``new`` is that data after an update."""
         item_rows = old.items.indices(new.items.ids)
         degrees = new.pairs.item_degrees()
         old_degrees = np.append(old.pairs.item_degrees(), 0)[item_rows]
-        return PreviousFit(scorer, item_rows, degrees, degrees - old_degrees)
+        return PreviousFit(scorer, item_rows, degrees, np.maximum(degrees - old_degrees, 0))
 
     def realigned(self, array: np.ndarray, fill: float) -> np.ndarray:
         """An array with a row for each previous item, in the new order and with ``fill`` for new items."""
