@@ -23,6 +23,11 @@ def present(users: np.ndarray, times: np.ndarray) -> float:
     return float(times[times < _end_of_trade(users, times, HOUR)].max())
 
 
+def beginning(users: np.ndarray, times: np.ndarray) -> float:
+    """The earliest of the ``times``, leaving out strays such as a few rows dated 1970."""
+    return float(times[-times < _end_of_trade(users, -times, DAY)].min())
+
+
 def _end_of_trade(users: np.ndarray, times: np.ndarray, length: float) -> float:
     """The end of the last period of this ``length`` whose users, with those before, pay for reaching it.
 

@@ -1,12 +1,14 @@
-"""Rolling folds: windows of equal length that step back from the end of a log, each with its past."""
+"""Rolling folds: windows of equal length that step back from a log's present, each with its past."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.recency import DAY
+from tallyrec.data.present import beginning
 from tallyrec.data.splits import select_events, time_text, timed_events
+from tallyrec.data.strays import noted_present
+from tallyrec.data.traffic import DAY
 from tallyrec.errors import DataError
 from tallyrec.evaluation.holdout import HoldOut, Target, line_up_targets
 from tallyrec.messages import counted, option
@@ -18,16 +20,17 @@ logger = logging.getLogger(__name__)
 class Fold:
     """One window, lined up with everything before it."""
 
-    number: int  # 0 ends with the log
+    number: int  # 0 ends at the log's present
     past: Dataset
     hold_outs: dict[Target, HoldOut]
 
 
 def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
     """The folds that have at least one horizon of past, and a user to judge. Refuses a log with none."""
-    times = timed_events(log).times
-    last = float(times.max())
-    span = last - float(times.min())
+    events = timed_events(log)
+    times = events.times
+    last = noted_present(events, "The backtest leaves them out.")
+    span = last - beginning(events.users, times)
     length = horizon * DAY
     n_fitting = min(n_folds, int(span // length) - 1)
     if span == 0:
@@ -44,15 +47,6 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
             counted(n_fitting, "fold"),
             horizon,
             n_folds,
-        )
-
-    last_before = float(times[times <= last - length].max())
-    if last_before <= last - 2 * length:
-        logger.warning(
-            "The log has no event between %s and %s, and the folds step back from its end. "
-            "If the dates after that gap are wrong, remove them.",
-            time_text(last_before),
-            time_text(float(times[times > last_before].min())),
         )
 
     n_judged = 0

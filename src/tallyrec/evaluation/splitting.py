@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.recency import DAY
+from tallyrec.data.present import present
 from tallyrec.data.splits import (
     cut_for_share,
     split_at_random,
@@ -20,6 +20,8 @@ from tallyrec.data.splits import (
     time_text,
     timed_events,
 )
+from tallyrec.data.strays import noted_present
+from tallyrec.data.traffic import DAY
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.io.interactions import Interactions
@@ -61,7 +63,8 @@ def split(
     by
         ``"random"`` holds out pairs, ``"user"`` whole users and ``"item"`` whole items, which only item
         features can rank. ``"time"`` holds out the latest events, less those of pairs already seen in
-        training; events at one instant stay together.
+        training; events at one instant stay together. The test side ends at the log's present, so it
+        leaves out a few stray events that are dated far later.
     at
         With ``by="time"``, the last moment of the training side, in place of a share: text such as
         ``"2024-01-31"``, a date, a datetime, or seconds since 1970. A date means its first instant, and a
@@ -111,8 +114,9 @@ def split(
 
 
 def days_ahead(train: Dataset, test: Dataset) -> float:
-    """The days from the last training event to the last test event."""
-    return float(timed_events(test).times.max() - timed_events(train).times.max()) / DAY
+    """The days from the training data's present to that of the test data."""
+    start, end = (present(events.users, events.times) for events in map(timed_events, (train, test)))
+    return (end - start) / DAY
 
 
 def _split_at(
@@ -120,14 +124,15 @@ def _split_at(
 ) -> tuple[Interactions, Interactions]:
     """Split by time, given any of the cut and the window's length, in seconds."""
     events = timed_events(log)
-    last = float(events.times.max())
-    end = last if cut is None or length is None else cut + length
+    if cut is not None and length is not None:
+        sides = split_by_time(log, cut, cut + length, repeats)
+        if (last := float(events.times.max())) < cut + length:
+            logger.info("The log ends on %s, %.3g days into the window.", time_text(last), (last - cut) / DAY)
+        return sides
+    end = noted_present(events, "The split leaves them out.")
     if cut is None:
-        cut = cut_for_share(events, share) if length is None else last - length
-    sides = split_by_time(log, cut, end, repeats)
-    if end > last:
-        logger.info("The log ends on %s, %.3g days into the window.", time_text(last), (last - cut) / DAY)
-    return sides
+        cut = cut_for_share(events.where(events.times <= end), share) if length is None else end - length
+    return split_by_time(log, cut, end, repeats)
 
 
 def _seconds(at: Moment) -> float:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.recency import DAY
+from tallyrec.data.present import present
 from tallyrec.data.splits import timed_events
+from tallyrec.data.traffic import DAY
 from tallyrec.evaluation.rankers import FixedOrder
 from tallyrec.numerics.sorting import lexsort
 from tallyrec.query.rules import Seen
@@ -24,7 +25,7 @@ class DailyEvents:
         times = events.times[order]
         is_last = np.append((np.diff(cells) != 0) | (np.diff(times // DAY) != 0), True)
         self._places = np.searchsorted(data.pairs.cells(data.n_items), cells[is_last])  # in the pairs
-        self._ages = (times.max() - times[is_last]) / DAY  # before the end of the log
+        self._ages = np.maximum(present(events.users, events.times) - times[is_last], 0) / DAY
 
     def decayed_counts(self, half_life: float) -> np.ndarray:
         """Each pair's days, counted half as much for every ``half_life`` days of age."""

@@ -8,6 +8,7 @@ import numpy as np
 from tallyrec.data.dataset import Dataset, latest_time, own_items
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.recency import decayed
+from tallyrec.data.traffic import DAY
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, listed, option
@@ -17,6 +18,8 @@ from tallyrec.query.histories import Histories
 from tallyrec.query.ids import find
 from tallyrec.query.notes import Notes
 from tallyrec.query.scorer import UserBatch
+
+_MAX_HALVINGS = 2  # of a stored history by a later visit, whose date may be wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,8 @@ def with_visit(
         assert fit_time is not None
         clocks = np.full(len(users), fit_time)  # a user's own latest event, where that is later
         np.maximum.at(clocks, new.users, new.times)
-        old_values = decayed(old_values, clocks[old_rows] - fit_time, half_life)
+        waits = np.minimum(clocks - fit_time, _MAX_HALVINGS * half_life * DAY)
+        old_values = decayed(old_values, waits[old_rows], half_life)
         new_values = decayed(new_values, clocks[new.users] - new.times, half_life)
     pairs = sum_pairs(
         np.concatenate([old_rows, new.users]),

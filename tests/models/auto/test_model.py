@@ -111,15 +111,14 @@ def test_an_explanation_names_the_part_that_made_the_score(auto):
     assert parts(regular, (regular + 1) % 3)["taste"] < 0
 
 
-def test_an_update_moves_now_and_relearns_only_after_a_horizon(auto):
+def test_an_update_moves_now_and_relearns_once_the_window_has_moved(auto):
     days = (LOG["time"] - START).dt.days
     daily = auto.updated(LOG[days == 113])
     assert daily._scorer.coefficients is auto._scorer.coefficients
     assert not same_table(daily.recommend(), auto.recommend())
     later = daily.updated(LOG[days.between(114, 119)])
-    assert later._scorer.clock.window_end == WEEK["time"].max().timestamp()
+    assert later._scorer.clock.window.end == WEEK["time"].max().timestamp()
     next_fashion = later.updated(LOG[days.between(120, 124)])
-    assert next_fashion._scorer.coefficients is later._scorer.coefficients
     before, after = (
         model.recommend("new", allow=48, cold_start=True)["score"] for model in (later, next_fashion)
     )
@@ -204,7 +203,7 @@ THIN_LOGS = {
     "one instant": (PAST.assign(time=START), "same time"),
     "one event a user": (PAST.assign(user=range(len(PAST))), "No recent window"),
     "shorter than the horizon": (PAST[PAST["time"] < "2024-01-06"], "No recent window"),
-    "a long gap": (pd.concat([PAST, STRAY]), "too few to learn from"),
+    "a long gap": (pd.concat([PAST, STRAY]), "regular events end on 2024-04-22"),
     "no repeats": (PAST.drop_duplicates(["user", "item"]), "Nobody took an item again"),
     "only repeats": (PAST.assign(item=PAST["user"] % 30), "Nobody took a new item"),
 }

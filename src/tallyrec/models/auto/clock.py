@@ -1,16 +1,20 @@
-"""A model's sense of time, and how a log decides it."""
+"""A model's sense of time, which is a function of its events."""
 
 import logging
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, latest_time
+from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events, occurring
 from tallyrec.data.horizon import default_horizon
-from tallyrec.data.recency import DAY
 from tallyrec.data.splits import time_text
+from tallyrec.data.strays import noted_present
+from tallyrec.data.trading import TradingTime
+from tallyrec.data.traffic import DAY
 from tallyrec.messages import option
 from tallyrec.storage.arrays import State
 
@@ -19,6 +23,7 @@ logger = logging.getLogger(__name__)
 MIN_HORIZON = 1e-4  # days
 MAX_HORIZON = 36_500
 
+_MAX_SECONDS = 1e15
 _MIN_WINDOW_EVENTS = 50  # by users and of items that have a past
 _MAX_TRIED_WINDOWS = 12
 _WITHOUT_TIMES = (
@@ -26,88 +31,136 @@ _WITHOUT_TIMES = (
     "if the log were a quarter larger."
 )
 
+# Coefficients serve a later window that is within these limits of their own.
+_MAX_LAG = 1 / 4  # horizons
+_ALLOWED_LAG = 2.5  # days, even if that is more, but never as much as half a horizon
+_MAX_CHANGE = 0.03  # of a count
+_ALLOWED_NOISE = 1.5  # standard deviations of the count, even if that is more
+
+
+@dataclass(frozen=True)
+class Span:
+    """The times after ``start`` and up to ``end``, and what the log had there."""
+
+    start: float
+    end: float
+    n_pairs: int  # within the span, of users and items that were seen before it
+    n_events: int  # of the whole log up to its end
+
 
 @dataclass(frozen=True)
 class Clock:
     """Times are seconds since 1970."""
 
     horizon: float  # days
-    window_end: float  # of the window that the coefficients were learned on
-    now: float  # the log's latest time, unless only a few events are that late
+    now: float  # the log's present
+    trading: TradingTime  # in which ages and the window are measured
+    window: Span  # that the coefficients were learned on
 
     @classmethod
     def restore(cls, state: State) -> Self:
         """The clock from its saved fields, checked."""
-        clock = cls(state.number("horizon"), state.number("window_end"), state.number("now"))
-        if not (MIN_HORIZON <= clock.horizon <= MAX_HORIZON and -1e15 < clock.window_end <= clock.now < 1e15):
+        saved = state.child("trading")
+        turns, idle = (tuple(map(float, saved.entry(name, list))) for name in ("turns", "idle"))
+        trading = TradingTime(turns, idle, saved.number("pace"))
+        saved = state.child("window")
+        counts = (saved.entry(name, int) for name in ("n_pairs", "n_events"))
+        window = Span(saved.number("start"), saved.number("end"), *counts)
+        clock = cls(state.number("horizon"), state.number("now"), trading, window)
+        numbers = np.array([clock.now, window.start, window.end, trading.pace, *turns, *idle])
+        is_valid = (
+            MIN_HORIZON <= clock.horizon <= MAX_HORIZON
+            and (np.abs(numbers) < _MAX_SECONDS).all()
+            and trading.pace > 0
+            and len(turns) == len(idle) > 0
+            and (np.diff(turns) > 0).all()
+        )
+        if not is_valid:
             raise ValueError("the clock is out of range")
         return clock
 
+    @property
+    def window_end(self) -> float:
+        return self.window.end
 
-def advanced_clock(clock: Clock, events: Events, wants_new_window: bool) -> Clock | None:
-    """The clock of an update, with the same window. None if the coefficients should be learned again.
+    def describe_window(self) -> str:
+        """The window's dates, for a message."""
+        return f"events after {time_text(self.window.start)}, up to {time_text(self.window.end)}"
 
-    That is when they are a horizon old, or when a new window is wanted and the log has one.
-    """
-    end = _window_end(events, clock.horizon)
-    now = max(end or clock.now, clock.now)
-    if now - clock.window_end >= clock.horizon * DAY or (wants_new_window and end is not None):
-        return None
-    _warn_of_later_events(events, now)
-    return replace(clock, now=now)
+    def has_a_window_like(self, earlier: "Clock", events: Events) -> bool:
+        """Whether coefficients from an ``earlier`` clock's window will do for this one's.
+
+        The window must have moved little and hold about as many pairs, and few ``events`` may have come late.
+        """
+        old = earlier.window
+        lag = abs(float(self.trading.ages(old.end, self.window.end))) / self.trading.pace / DAY
+        return (
+            self.horizon == earlier.horizon
+            and lag < max(_MAX_LAG * self.horizon, min(_ALLOWED_LAG, self.horizon / 2))
+            and _is_near(self.window.n_pairs, old.n_pairs)
+            and _is_near(int(np.count_nonzero(events.times <= old.end)), old.n_events)
+        )
 
 
 def new_clock(data: Dataset, horizon: float | None) -> Clock | None:
-    """Find the window to learn from, and say which it is or why there is none."""
-    now = latest_time(data)
-    if data.events is None and now is not None:
+    """The clock of a log, with the window to learn from. If it has none, say why."""
+    events = data.events
+    if events is None and latest_time(data) is not None:
         logger.warning("The model began without times, so only a fresh fit can use them. %s", _WITHOUT_TIMES)
         return None
-    if data.events is None or now is None:
+    if events is None:
         logger.warning(
             "The data has no times (name their column with %s). %s", option("time"), _WITHOUT_TIMES
         )
         return None
-    if data.events.times.min() == data.events.times.max():
+    if events.times.min() == events.times.max():
         logger.warning("Every event has the same time. %s", _WITHOUT_TIMES)
         return None
+    now = noted_present(events, "They do not move the model's now.")
     chosen = "" if horizon else f" (chosen from the log; set it with {option('horizon')})"
-    horizon = horizon or min(max(default_horizon(data.events), MIN_HORIZON), MAX_HORIZON)
+    horizon = horizon or min(max(default_horizon(events), MIN_HORIZON), MAX_HORIZON)
     days = "1 day" if horizon == 1 else f"{horizon:g} days"
-    end = _window_end(data.events, horizon)
-    if end is None:
+    trading = TradingTime.of(events, now, horizon)
+    window = _latest_window(events, trading, horizon)
+    if window is None:
         logger.warning(
             "No recent window of %s%s has %d events whose user and item were seen before it. %s",
             *(days, chosen, _MIN_WINDOW_EVENTS, _WITHOUT_TIMES),
         )
         return None
-    logger.info(
-        "The horizon is %s%s. AutoPF learns from the %s up to %s.", days, chosen, days, time_text(end)
-    )
-    _warn_of_later_events(data.events, end)
-    return Clock(horizon, end, end)
+    logger.info("The horizon is %s%s.", days, chosen)
+    return Clock(horizon, now, trading, window)
 
 
-def _warn_of_later_events(events: Events, now: float) -> None:
-    if (latest := float(events.times.max())) > now:
-        logger.warning(
-            "The events after %s, up to %s, are too few to learn from, so the model's now is the first of "
-            "those dates. If the later ones are wrong, remove them.",
-            *(time_text(now), time_text(latest)),
-        )
+def _is_near(count: int, earlier_count: int) -> bool:
+    return abs(count - earlier_count) <= max(_MAX_CHANGE * count, _ALLOWED_NOISE * math.sqrt(count))
 
 
-def _window_end(events: Events, horizon: float) -> float | None:
-    """The end of the latest window that has enough to learn from, if one of the last few does."""
-    end = float(events.times.max())
+def _latest_window(events: Events, trading: TradingTime, horizon: float) -> Span | None:
+    """The last horizon of full trade, or else the latest of a few before it that has enough to learn from."""
+    times = events.times
+    end = float(times.max(where=times <= trading.end_of_full_trade(), initial=times.min()))
     for _ in range(_MAX_TRIED_WINDOWS):
-        in_past = events.times <= end - horizon * DAY
-        if not in_past.any():
+        start = _horizon_before(end, times, trading, horizon)
+        if start is None:
             return None
-        window = events.where(~in_past & (events.times <= end))
+        in_past = times <= start
+        window = events.where(~in_past & (times <= end))
         known_users = occurring(events.users[in_past], int(events.users.max()) + 1)
         known_items = occurring(events.items[in_past], int(events.items.max()) + 1)
-        if np.count_nonzero(known_users[window.users] & known_items[window.items]) >= _MIN_WINDOW_EVENTS:
-            return end
-        end = float(events.times.max(where=in_past, initial=-np.inf))
+        window = window.where(known_users[window.users] & known_items[window.items])
+        if len(window) >= _MIN_WINDOW_EVENTS:
+            cells = np.sort(window.users.astype(np.int64) * len(known_items) + window.items)
+            return Span(start, end, int(run_starts(cells).sum()), int(np.count_nonzero(times <= end)))
+        end = start
     return None
+
+
+def _horizon_before(end: float, times: np.ndarray, trading: TradingTime, horizon: float) -> float | None:
+    """The one of the ``times`` that is nearest to a horizon before ``end``, if the log goes back so far."""
+    earlier = times[times < end]
+    overshoots = np.round(trading.ages(earlier, end) - horizon * DAY, 3)
+    if not (overshoots >= 0).any():
+        return None
+    distances = np.abs(overshoots)
+    return float(earlier[distances == distances.min()].min())

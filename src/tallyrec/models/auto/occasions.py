@@ -1,21 +1,26 @@
 """Who took what and how long ago. An *occasion* is a user, an item and a day, however many rows they have."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.recency import DAY
+from tallyrec.data.trading import TradingTime
+from tallyrec.data.traffic import DAY
 from tallyrec.errors import LimitError
 from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.numerics.threads import spans
 
 # A user, an item and an age are sorted as one 64-bit key.
 _AGE_BITS = 20
+_MAX_AGE = 2**_AGE_BITS - 1
 MAX_CELLS = 2 ** (64 - _AGE_BITS)
 _TICKS = 1024  # in a horizon, so that ages end at 1024 horizons
 _BLOCK_EVENTS = 2**20
+_CALENDAR = TradingTime()
 
 
 class Occasions(NamedTuple):
@@ -31,24 +36,40 @@ class Occasions(NamedTuple):
         return cls(pairs.indptr, pairs.indices, np.zeros(pairs.n_pairs, np.float32))
 
     @classmethod
-    def of(cls, events: Events, shape: tuple[int, int], now: float, horizon: float) -> "Occasions":
+    def of(
+        cls,
+        events: Events,
+        shape: tuple[int, int],
+        now: float,
+        horizon: float,
+        trading: TradingTime = _CALENDAR,
+    ) -> "Occasions":
         """The occasions as of ``now``, or as of a user's own latest event where that is later.
 
-        If the ``horizon`` is under four days, an occasion spans a quarter of it and not a day.
+        Days are those of UTC. If the ``horizon`` is under four days, an occasion spans a quarter of it.
         """
         n_users, n_items = shape
         require_supported(shape)
-        keys = _sorted_keys(events, shape, now, horizon)
-        ticks = keys.astype(np.uint32) & np.uint32(2**_AGE_BITS - 1)
+        length = horizon * DAY
+        clocks = _UserClocks.of(events, n_users, now, length)
+        period = min(DAY, length / 4)
+
+        def periods_back(users: np.ndarray, times: np.ndarray) -> np.ndarray:
+            return np.floor(clocks.latest[users] / period) - np.floor(times / period)
+
+        def ticks_back(users: np.ndarray, times: np.ndarray) -> np.ndarray:
+            earlier = trading.ages(times, now) + clocks.ahead[users]
+            return np.where(times > now, clocks.latest[users] - times, earlier) * (_TICKS / length)
+
+        # Both kinds of key put a pair's events in the same order, so the marks of one select from the other.
+        is_first = run_starts(_sorted_keys(events, n_items, periods_back))
+        keys = _sorted_keys(events, n_items, ticks_back)[is_first]
+        ages = (keys & np.uint64(_MAX_AGE)).astype(np.float32) / _TICKS
         keys >>= np.uint64(_AGE_BITS)
-        days = ticks // np.uint32(max(1, round(_TICKS * min(1 / horizon, 0.25))))
-        is_first = np.ones(len(keys), bool)
-        is_first[1:] = (keys[1:] != keys[:-1]) | (days[1:] != days[:-1])
-        cells = keys[is_first].view(np.int64)
-        del keys, days
+        cells = keys.view(np.int64)
         indptr = np.searchsorted(cells, np.arange(n_users + 1) * n_items)
         cells %= n_items
-        return cls(indptr, cells.astype(np.int32), ticks[is_first].astype(np.float32) / _TICKS)
+        return cls(indptr, cells.astype(np.int32), ages)
 
     def take(self, users: np.ndarray) -> "Occasions":
         """The given rows, in the given order."""
@@ -73,16 +94,36 @@ def require_supported(shape: tuple[int, int]) -> None:
         )
 
 
-def _sorted_keys(events: Events, shape: tuple[int, int], now: float, horizon: float) -> np.ndarray:
-    clocks = np.full(shape[0], now)
-    if events.times.max(initial=now) > now:
-        np.maximum.at(clocks, events.users, events.times)
+class _UserClocks(NamedTuple):
+    """Each user's own now, which is later than the model's if they have a later event."""
+
+    latest: np.ndarray  # (users,): seconds since 1970
+    ahead: np.ndarray  # (users,): the seconds by which their events up to the model's now have aged
+
+    @classmethod
+    def of(cls, events: Events, n_users: int, now: float, longest_wait: float) -> "_UserClocks":
+        """The wait from ``now`` to a user's next event counts for at most ``longest_wait`` seconds.
+
+        The model has not seen that time, so a long wait is no sign that the user stayed away.
+        """
+        is_later = events.times > now
+        users, times = events.users[is_later], events.times[is_later]
+        latest = np.full(n_users, now)
+        np.maximum.at(latest, users, times)
+        soonest = latest.copy()
+        np.minimum.at(soonest, users, times)
+        return cls(latest, np.minimum(soonest - now, longest_wait) + (latest - soonest))
+
+
+def _sorted_keys(
+    events: Events, n_items: int, ages_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """A key for each event, of its pair and then of the age that ``ages_of`` gives for its user and time."""
     keys = np.empty(len(events), np.uint64)
     for first, stop in spans(len(events), _BLOCK_EVENTS):
         users = events.users[first:stop]
-        ticks = (clocks[users] - events.times[first:stop]) * (_TICKS / (horizon * DAY))
-        cells = users.astype(np.uint64) * np.uint64(shape[1]) + events.items[first:stop].astype(np.uint64)
-        ages = np.minimum(ticks, 2**_AGE_BITS - 1).astype(np.uint64)
+        cells = users.astype(np.uint64) * np.uint64(n_items) + events.items[first:stop].astype(np.uint64)
+        ages = np.clip(ages_of(users, events.times[first:stop]), 0, _MAX_AGE).astype(np.uint64)
         keys[first:stop] = cells << np.uint64(_AGE_BITS) | ages
     keys.sort()
     return keys

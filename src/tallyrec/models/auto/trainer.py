@@ -6,7 +6,7 @@ from dataclasses import replace
 from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.data.side_table import SideTable
 from tallyrec.models.auto import signals
-from tallyrec.models.auto.clock import Clock, advanced_clock, new_clock
+from tallyrec.models.auto.clock import Clock, new_clock
 from tallyrec.models.auto.coefficients import Coefficients
 from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.learning import learn
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 class AutoTrainer(Trainer[AutoScorer]):
     """The trace is that of the first taste fit. Only the back end's processes read the events and pairs.
 
-    An update keeps coefficients that are under a horizon old, unless they lack one of today's features.
+    An update keeps the coefficients if they have all of today's features, and the window is much the same.
     """
 
     def __init__(
@@ -126,14 +126,16 @@ def _starting_point(
     data: Dataset, threads: Threads, horizon: float | None, previous: AutoScorer | None
 ) -> tuple[Clock | None, Coefficients | None]:
     """The clock, or None if times cannot be used, and any coefficients that need not be learned again."""
-    if previous is None or previous.clock is None:
-        clock = new_clock(data, horizon)
-        return clock, previous.coefficients if previous and clock is None else None
-    assert data.events is not None
-    lacks_features = not previous.coefficients.cover(signals.SIGNALS)
-    if clock := advanced_clock(previous.clock, data.events, wants_new_window=lacks_features):
-        return clock, previous.coefficients
-    return new_clock(data, previous.clock.horizon), None
+    clock = new_clock(data, horizon)
+    if previous is not None and previous.clock is None and clock is None:
+        return None, previous.coefficients
+    if previous and previous.clock and clock and previous.coefficients.cover(signals.SIGNALS):
+        assert data.events is not None
+        if clock.has_a_window_like(previous.clock, data.events):
+            return replace(clock, window=previous.clock.window), previous.coefficients
+    if clock is not None:
+        logger.info("AutoPF learns from the %s.", clock.describe_window())
+    return clock, None
 
 
 def _past(data: Dataset, threads: Threads, clock: Clock | None, settings: AutoSettings) -> Dataset | None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, latest_time, n_edges
+from tallyrec.data.dataset import Dataset, n_edges
 from tallyrec.data.events import occurring, sum_pairs
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.recency import DAY, weighted
+from tallyrec.data.recency import weighted
 from tallyrec.data.splits import select_events, split_at_random
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.settings import AutoSettings
@@ -27,7 +27,7 @@ class Window(NamedTuple):
 
 
 def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Window | None:
-    """The horizon up to the end of the clock's window, or without a clock pairs that are held out at random.
+    """The clock's window, or without a clock pairs that are held out at random.
 
     None if there is only one pair to split.
     """
@@ -37,13 +37,12 @@ def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Wi
         past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, settings.seed)
         return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool), held_out)
     assert data.events is not None
-    in_past = data.events.times <= clock.window_end - clock.horizon * DAY
+    cut = clock.window.start
+    in_past = data.events.times <= cut
     past = select_events(data, in_past)
-    now = latest_time(past)
-    assert now is not None
-    later = select_events(data, ~in_past & (data.events.times <= clock.window_end))
-    faded = weighted(past, settings.half_life, now)
-    return Window(faded, Clock(clock.horizon, now, now), *_lined_up(later, past), later)
+    later = select_events(data, ~in_past & (data.events.times <= clock.window.end))
+    faded = weighted(past, settings.half_life, cut)
+    return Window(faded, replace(clock, now=cut), *_lined_up(later, past), later)
 
 
 def _lined_up(later: Dataset, past: Dataset) -> tuple[Pairs, np.ndarray]:
