@@ -101,7 +101,7 @@ def test_only_an_unset_horizon_is_filled_in():
     class Forecaster:
         horizon: float | None = None
 
-        def get_params(self):
+        def get_params(self, deep=True):
             return vars(self)
 
     assert estimators.with_defaults(Forecaster(), horizon=7) == Forecaster(7)

@@ -94,9 +94,9 @@ def test_without_training_data_every_test_user_is_judged(k):
     assert found[f"precision@{k}"] * k == pytest.approx(1 / 2)
 
 
-def test_lists_of_other_users_score_zero_with_a_warning(caplog):
-    assert evaluate(rows(zed="b"), rows(ana="b"), train=TRAIN)["ndcg@10"] == 0
-    assert "ids agree" in caplog.text
+def test_lists_of_other_users_are_refused():
+    with pytest.raises(DataError, match="ids agree"):
+        evaluate(rows(zed="b"), rows(ana="b"), train=TRAIN)
 
 
 @pytest.mark.parametrize(

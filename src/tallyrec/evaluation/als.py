@@ -48,8 +48,8 @@ class ALS:
             from implicit.cpu.als import AlternatingLeastSquares
         self._solver_class = AlternatingLeastSquares
 
-    def get_params(self) -> dict[str, object]:
-        """The settings by name."""
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The settings by name. None of them is a model, so ``deep`` changes nothing."""
         return asdict(self)
 
     def fit(self, data: Dataset, progress: bool = False) -> Self:

@@ -65,12 +65,12 @@ def free_label(baseline: str, estimators: Collection[str]) -> str:
 def with_settings(model: Estimator, changes: Mapping[str, object]) -> Estimator:
     """An unfitted copy of a model, with some settings changed."""
     kind: Callable[..., Estimator] = type(model)
-    return kind(**{**model.get_params(), **changes})
+    return kind(**{**model.get_params(deep=False), **changes})
 
 
 def with_defaults(model: Estimator, **defaults: object) -> Estimator:
     """An unfitted copy of a model, in which these values fill those of its settings that are None."""
-    unset = {name for name, value in model.get_params().items() if value is None}
+    unset = {name for name, value in model.get_params(deep=False).items() if value is None}
     return with_settings(model, {name: value for name, value in defaults.items() if name in unset})
 
 

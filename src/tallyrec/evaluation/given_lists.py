@@ -35,11 +35,9 @@ class GivenLists:
         self._row_of_user[hold_out.users] = np.arange(n_judged)
         row_of_list = self._row_of_user[data.users.indices(entries.users.ids, warn=True)]
         if (row_of_list < 0).all():
-            logger.warning(
-                "No judged user has a list. "
-                "Check that the ids agree: the lists have user %s, and the data %s.",
-                shown(entries.users.ids[0]),
-                shown(data.users.ids[hold_out.users[0]]),
+            raise DataError(
+                "No judged user has a list. Check that the ids agree: the lists have user "
+                f"{shown(entries.users.ids[0])}, and the data {shown(data.users.ids[hold_out.users[0]])}."
             )
 
         owners = entries.user_indices
