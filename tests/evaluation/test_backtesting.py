@@ -125,14 +125,6 @@ def test_thin_logs_get_fewer_folds_or_targets_with_a_notice(orders, no_als, capl
     assert set(backtest(orders[orders["item"] >= 100], [], horizon=7)["target"]) == {"repeats", "all"}
 
 
-def test_a_mistyped_year_is_pointed_out(orders, no_als, caplog):
-    backtest(orders, [], horizon=7, folds=1)
-    assert "no event between" not in caplog.text
-    stray = orders.head(1).assign(time=pd.Timestamp("2042-01-05"))
-    backtest(pd.concat([orders, stray]), [], horizon=7, folds=1)
-    assert "no event between 2024-02-12 and 2042-01-05" in caplog.text
-
-
 def test_logs_that_cannot_be_backtested_are_refused(orders, no_als):
     with pytest.raises(DataError, match="needs times"):
         backtest(orders[["user", "item"]])

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.recency import DAY
+from tallyrec.data.present import beginning, present
 from tallyrec.data.splits import select_events, timed_events
+from tallyrec.data.traffic import DAY
 from tallyrec.evaluation.accuracy import judge
 from tallyrec.evaluation.als import ALS
 from tallyrec.evaluation.holdout import HoldOut, Target, line_up_targets
@@ -40,8 +41,9 @@ class TimeBaselines:
         self._log_level = log_level  # of the half-lives that are chosen
         self._k = k
         self._daily = DailyEvents(train)
-        times = timed_events(train).times
-        early = times <= times.max() - min(horizon * DAY, np.ptp(times) / 2)
+        events = timed_events(train)
+        now = present(events.users, events.times)
+        early = events.times <= now - min(horizon * DAY, (now - beginning(events.users, events.times)) / 2)
         self._earlier = DailyEvents(select_events(train, early))
         hold_outs = {} if early.all() else line_up_targets(self._earlier.data, select_events(train, ~early))
         self._validation = {target: _sampled(hold_out) for target, hold_out in hold_outs.items()}
