@@ -69,9 +69,9 @@ def test_a_weight_or_a_time_is_not_taken_for_an_end(read, text):
 
 
 @pytest.mark.parametrize("body", ["1,2.0\n2,3.0\n", "2.0,1\n3.0,2\n"])
-def test_a_node_spelled_in_two_ways_gets_a_warning(read, body, caplog):
-    read(f"source,target\n{body}")
-    assert any(each.levelname == "WARNING" and "2.0" in each.message for each in caplog.records)
+def test_a_node_spelled_in_two_ways_is_one_node(read, body):
+    graph = read(f"source,target\n{body}")
+    assert (graph.n_users, graph.n_pairs) == (3, 4)
 
 
 def test_a_file_of_self_loops_is_refused(read):

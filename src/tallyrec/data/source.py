@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tallyrec.data.event_weights import EventWeights
+from tallyrec.data.reading import Reading
+from tallyrec.data.values import ValueKind
 from tallyrec.messages import counted, listed, shown
 
 
@@ -23,6 +25,16 @@ class Source:
     dropped: Mapping[str, int] = field(default_factory=dict)  # reason -> rows
     weights: EventWeights | None = None  # of the event types, if any were read
     notes: tuple[str, ...] = ()  # sentences on what was assumed or passed over
+    options: Mapping[str, str | int | bool] = field(default_factory=dict)  # that a later log needs too
+    value_kind: ValueKind = ValueKind.COUNT
+    zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if the log has that id
+
+    @property
+    def reading(self) -> Reading:
+        """The part of this record that a model keeps."""
+        return Reading(
+            self.columns, self.ignored, self.options, self.weights, self.value_kind, self.zero_is_guest
+        )
 
     @property
     def rows(self) -> int:

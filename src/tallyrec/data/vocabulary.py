@@ -1,6 +1,5 @@
 """The link between the user's own ids and the indices of a matrix."""
 
-import logging
 import math
 import operator
 import re
@@ -14,11 +13,9 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from tallyrec.data import float_ids
+from tallyrec.data.twin_ids import Spellings, plain_spelling, twins_in_column, without_fraction
 from tallyrec.errors import DataError, LimitError
 from tallyrec.messages import shown
-
-logger = logging.getLogger(__name__)
 
 Id: TypeAlias = str | int | float | bytes | np.generic
 Ids: TypeAlias = Id | Iterable[Id]
@@ -129,41 +126,44 @@ class Vocabulary:
         return self.ids if self.is_text else text_array(map(str, self.ids.tolist()))
 
     def has(self, id_: str) -> bool:
-        """Whether an id is here."""
-        return bool(self._indices(_as_array([id_]))[0] >= 0)
+        """Whether an id, or its twin, is here."""
+        return bool(self.indices([id_])[0] >= 0)
 
     def indices(self, ids: RawIds, *, warn: bool = False) -> np.ndarray:
-        """The int64 index of each id, or -1. 42 finds "42" and the reverse; "007" never finds 7.
+        """The int64 index of each id, or -1. 42 finds "42" and the reverse.
 
-        Nor does "12.0" find 12, or the reverse, which is likely a mistake. ``warn`` says so, and is for
-        the one place where a user's ids first meet these.
+        An id that is not here finds its twin, as 7 finds "007" or "7.0", unless either side has both.
         """
         raw = _as_array(ids)
         indices = self._indices(raw)
-        if warn:
-            self._warn_of_other_spellings(raw[indices < 0])
+        if (not self.is_text and raw.dtype.kind in "iu") or -1 not in indices:
+            return indices
+        unknown = np.flatnonzero(indices < 0)
+        texts = list(map(id_text, raw[unknown].tolist()))
+        if any(map(plain_spelling, texts)):
+            given = Spellings.among(set(map(id_text, raw.tolist())))
+            indices[unknown] = self._indices(
+                _as_array([self._spellings.twin_of(text, given) for text in texts])
+            )
         return indices
 
     def warn_of_float_ids(self) -> None:
-        """Warn if ids seem to have been split or merged by being held as floating-point numbers."""
-        if self.is_text:
-            texts = self.ids.tolist()
-            self._warn_of_other_spellings(float_ids.with_zero_fraction(texts))
-            float_ids.warn_of_shortened(texts)
+        """Twins are one id, so there is nothing to say."""
 
     def spelling_notice(self, unknown: RawIds) -> str | None:
-        """A notice of the first of these ids that is here with a ".0" more or less, if any is."""
-        raw = _as_array(unknown)
-        if len(raw) == 0 or (not self.is_text and raw.dtype.kind in "iu"):
-            return None
-        texts = list(map(id_text, raw.tolist()))
-        others = text_array(map(float_ids.other_spelling, texts))
-        found = np.flatnonzero(self._indices(others) >= 0)
-        return float_ids.two_spellings(texts[found[0]], others[found[0]]) if len(found) else None
+        """Twins are one id, so there is nothing to say."""
+        return None
 
-    def _warn_of_other_spellings(self, unknown: RawIds) -> None:
-        if notice := self.spelling_notice(unknown):
-            logger.warning("%s", notice)
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings.among(self.ids.tolist() if self.is_text else [])
+
+    def without_twins(self) -> tuple["Vocabulary", np.ndarray | None]:
+        """One column's ids with each set of twins as one, and the new index of each, if any has changed."""
+        kept = twins_in_column(self.ids.tolist()) if self.is_text else {}
+        if not kept:
+            return self, None
+        return Vocabulary.encode([kept.get(text, text) for text in self.ids.tolist()])
 
     def _indices(self, raw: np.ndarray) -> np.ndarray:
         if len(self) == 0:
@@ -217,15 +217,34 @@ class Vocabulary:
         return texts if numbers is None else numbers
 
     def union(self, *others: "Vocabulary") -> "Vocabulary":
-        """The ids of all. Integers stay integers unless they meet text."""
-        arrays = [each.ids for each in (self, *others) if len(each)] or [self.ids]
-        if len({ids.dtype for ids in arrays}) > 1:
-            arrays = [ids.astype(object) for ids in arrays]
-        return Vocabulary.of(np.concatenate(arrays))
+        """The ids of all. Integers stay integers unless they meet text.
+
+        Twins take the first vocabulary's spelling, unless one vocabulary has several of them.
+        """
+        parts = [each for each in (self, *others) if len(each)] or [self]
+        joint = _of_arrays([each.ids for each in parts])
+        groups = joint._spellings.twins() if len(parts) > 1 else []
+        if not groups:
+            return joint
+        twins = text_array(text for group in groups for text in group)
+        numbers = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+        first_holder = np.full(len(twins), len(parts))
+        are_apart = np.zeros(len(groups), bool)
+        for place, part in enumerate(parts):
+            is_held = part._indices(twins) >= 0
+            first_holder[is_held] = np.minimum(first_holder[is_held], place)
+            are_apart |= np.bincount(numbers, is_held) > 1
+        earliest = np.minimum.reduceat(first_holder, np.searchsorted(numbers, np.arange(len(groups))))
+        later = twins[(first_holder > earliest[numbers]) & ~are_apart[numbers]]
+        return Vocabulary(np.delete(joint.ids, joint._indices(later)))
 
     def joined(self, new: "Vocabulary") -> "Vocabulary":
         """These ids and ``new`` ones. Integers stay integers when the new ones are numbers read as text."""
-        return self.union(Vocabulary.of(self.spelled(new.ids, self.indices(new.ids, warn=True))))
+        unknown = new.ids[self.indices(new.ids) < 0]
+        if new.is_text and not self.is_text and not new._spellings.has_decimals:
+            numbers = _integer_array(list(map(without_fraction, unknown.tolist())))
+            unknown = unknown if numbers is None else numbers
+        return _of_arrays([ids for ids in (self.ids, unknown) if len(ids)] or [self.ids])
 
     def take(self, indices: np.ndarray) -> "Vocabulary":
         """The ids at ``indices``, or under a boolean mask, as a vocabulary and so in ascending order."""
@@ -315,6 +334,13 @@ def unpack_text(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         raise ValueError("the text offsets do not match the text")
     joined = utf8.tobytes()
     return text_array(joined[a:b].decode(errors="surrogatepass") for a, b in pairwise(offsets.tolist()))
+
+
+def _of_arrays(arrays: list[np.ndarray]) -> Vocabulary:
+    """The vocabulary of several arrays of ids, of any types."""
+    if len({ids.dtype for ids in arrays}) > 1:
+        arrays = [ids.astype(object) for ids in arrays]
+    return Vocabulary.of(np.concatenate(arrays))
 
 
 def _as_array(ids: RawIds) -> np.ndarray:

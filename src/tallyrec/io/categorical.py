@@ -33,6 +33,9 @@ class Categorical(NamedTuple):
     def as_ids(self) -> tuple[Vocabulary, np.ndarray]:
         """The vocabulary of the cells, and each row's index in it, or -1 where the id is missing."""
         vocabulary, indices = Vocabulary.encode(self.categories)
+        vocabulary, places = vocabulary.without_twins()
+        if places is not None:
+            indices = np.append(places, np.int32(-1))[indices]
         if np.array_equal(indices, np.arange(len(indices), dtype=np.int32)):
             return vocabulary, self.codes
         return vocabulary, self.per_row(indices, -1)

@@ -179,7 +179,7 @@ class Interactions(Dataset):
         by_id = cast(Mapping[object, object], names)
         entries = [(id_, text) for id_, name in by_id.items() if (text := id_text(name))]
         ids = [id_ for id_, _ in entries]
-        indices = self.items.indices(ids, warn=True)
+        indices = self.items.indices(ids)
         if entries and indices.max() < 0:
             raise DataError(
                 f"The names match no item: their ids are like {listed(ids[:3])}, "

@@ -137,7 +137,6 @@ def sum_rows(cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool 
     if len(values) == 0 and not keep_unused_ids:
         raise no_interactions(source.origin, dropped)
     for role, (ids, indices) in joined.items():
-        ids.warn_of_float_ids()
         warn_of_missing_marks(source.origin, role, ids, partial(_count_rows, indices))
     users, user_indices = joined.pop("user")
     items, item_indices = joined.pop("item")
@@ -169,7 +168,7 @@ def sum_edges(cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool
 
 
 def _drop_self_loops(rows: Rows) -> None:
-    is_loop = rows.items.indices(rows.users.ids, warn=True)[rows.arrays["user"]] == rows.arrays["item"]
+    is_loop = rows.items.indices(rows.users.ids)[rows.arrays["user"]] == rows.arrays["item"]
     if is_loop.any():
         rows.dropped["self-loop"] += int(is_loop.sum())
         rows.arrays = {role: array[~is_loop] for role, array in rows.arrays.items()}
