@@ -51,7 +51,7 @@ class Snapshot:
         elif data.events is None:
             raise ValueError("the events are missing")
         else:
-            occasions = Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon)
+            occasions = Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon, clock.trading)
         nodes = own_items(data, np.arange(data.n_users))
         return cls(taste, clock, data.pairs, occasions, featured(data), nodes, mixture)
 
@@ -85,7 +85,9 @@ class Snapshot:
         if batch.events is None or self.clock is None:
             occasions = Occasions.at_once(batch.histories)
         else:
-            occasions = Occasions.of(batch.events, batch.histories.shape, self.clock.now, self.clock.horizon)
+            occasions = Occasions.of(
+                batch.events, batch.histories.shape, self.clock.now, self.clock.horizon, self.clock.trading
+            )
             occasions = occasions._replace(ages=np.minimum(occasions.ages, self._oldest_age))
         return People(batch.histories, occasions, None, batch.nodes)
 
