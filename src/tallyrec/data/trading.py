@@ -14,11 +14,13 @@ _PERIOD_LENGTHS = (MINUTE, HOUR, DAY, WEEK)
 _MIN_USERS = 5  # in an ordinary period, for an empty one to be more than chance
 _MIN_UNBROKEN = 0.8  # or else the share of periods with events that follow another
 
-# A period is judged by its users over the median of some periods before it.
-_QUIET_SHARE, _QUIET_PERIODS = 1 / 3, 35
-_CLOSED_SHARE, _CLOSED_PERIODS = 1 / 10, 105
-_PARTLY_QUIET_SHARE = 2 / 3  # for a period at the edge of a quiet stretch, or at the log's end
-_MAX_LEVEL = 2  # times the whole log's usual users, so that the weeks after a peak season are not quiet
+_QUIET_SHARE = 1 / 3  # of its ordinary users, below which a period is quiet
+_PARTLY_QUIET_SHARE = 2 / 3  # the same at the edge of a quiet stretch, or at the log's end
+_OPEN_SHARE = 1 / 10  # of a long median, below which a period says nothing of what is ordinary
+_N_PERIODS_FOR_OPEN = 105
+_N_PERIODS_FOR_ORDINARY = 35
+_N_COMPARED_DAYS = 3
+_MAX_ORDINARY = 2  # times the whole log's usual users, so that the weeks after a peak season are not quiet
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class TradingTime:
         """
         on_time = events.times <= now
         length, traffic = _periods(events.users[on_time], events.times[on_time] - now, horizon * DAY)
-        weights = _weights(traffic)
+        weights = _weights(traffic, length)
         ends = now + length * traffic.periods
         idle_at_ends = length * (traffic.periods - traffic.periods[0] + 1 - np.cumsum(weights))
         idle_at_starts = idle_at_ends - length * (1 - weights)
@@ -89,17 +91,28 @@ def _periods(users: np.ndarray, offsets: np.ndarray, horizon: float) -> tuple[fl
     return gap * length, Traffic.of(users, np.ceil(offsets / (gap * length)))
 
 
-def _weights(traffic: Traffic) -> np.ndarray:
-    """How much each period with events counts: 1, or less if it is quiet."""
-    n_users = traffic.n_users
-    highest = _MAX_LEVEL * traffic.usual_users()
-    shares = n_users / np.minimum(_running_median(n_users, _QUIET_PERIODS), highest)
-    long_shares = n_users / np.minimum(_running_median(n_users, _CLOSED_PERIODS), highest)
-    shares = np.where(long_shares < _CLOSED_SHARE, np.minimum(shares, long_shares), shares)
+def _weights(traffic: Traffic, length: float) -> np.ndarray:
+    """How much each period with events counts: 1, or its share of the ordinary users if it is quiet."""
+    shares = traffic.n_users / _ordinary_users(traffic, length)
     is_quiet = shares < _QUIET_SHARE
     gaps = np.diff(traffic.periods) > 1
     at_edge = np.append(False, gaps | is_quiet[:-1]) | np.append(gaps | is_quiet[1:], True)
     return np.where(is_quiet | (at_edge & (shares < _PARTLY_QUIET_SHARE)), shares, 1.0)
+
+
+def _ordinary_users(traffic: Traffic, length: float) -> np.ndarray:
+    """The users that each period with events could expect: the median of the last open periods.
+
+    So a lasting fall in traffic becomes ordinary within weeks, and a trickle during a closure only in months.
+    """
+    n_users = traffic.n_users
+    is_open = n_users >= _OPEN_SHARE * _running_median(n_users, _N_PERIODS_FOR_OPEN)
+    last_open = np.maximum(np.cumsum(is_open) - 1, 0)
+    ordinary = _running_median(n_users[is_open], _N_PERIODS_FOR_ORDINARY)[last_open]
+    if length < DAY:  # an hour of the night that is as busy as on other nights is not quiet
+        same_times = traffic.periods - DAY / length * np.arange(1, _N_COMPARED_DAYS + 1)[:, None]
+        ordinary = np.minimum(ordinary, np.median(np.interp(same_times, *traffic, left=np.inf), axis=0))
+    return np.asarray(np.minimum(ordinary, _MAX_ORDINARY * traffic.usual_users()))
 
 
 def _running_median(counts: np.ndarray, size: int) -> np.ndarray:
