@@ -139,9 +139,16 @@ def liked_log(data: Dataset, drops_low_ratings: bool = True, half_life: float | 
     known = _liked_logs.setdefault(data, {})
     key = drops_low_ratings, half_life
     if key not in known:
-        liking = Liking.of(data if half_life is None else _undecayed(data), drops_low_ratings)
-        known[key] = _changed_log(data, liking, half_life)
+        known[key] = _changed_log(data, drops_low_ratings, half_life)
     return known[key] or LikedLog(AS_COUNTS, data, None)
+
+
+def undecayed_pairs(data: Dataset) -> Pairs:
+    """The pairs as they are without a half-life."""
+    events = data.events
+    if events is None:
+        return data.unweighted or data.pairs
+    return sum_pairs(events.users, events.items, events.values, data.pairs.shape)
 
 
 def rated_again(rows: LikedRows, disliked: Pairs | None) -> LikedRows:
@@ -166,17 +173,24 @@ def joined(pairs: Pairs, others: Pairs) -> Pairs:
     return Pairs(pairs.indptr + others.indptr, indices[order], values[order], pairs.n_items)
 
 
-def _changed_log(data: Dataset, liking: Liking, half_life: float | None) -> LikedLog | None:
+def _changed_log(data: Dataset, drops_low_ratings: bool, half_life: float | None) -> LikedLog | None:
     """None where the data stays as it is, because a cached result must not keep its key alive."""
+    undecayed = data.pairs if half_life is None else undecayed_pairs(data)
+    liking = Liking.of(replace(data, pairs=undecayed), drops_low_ratings)
     if liking.takes_values_as_counts:
         return None
-    pairs, events, disliked = liking.of_rows(data.pairs, data.events)
-    rows = data.untimed_rows
-    if rows is not None and disliked is not None:
-        rows = rows.where(data.pairs.are_in(pairs)[places_in(data.pairs, rows)])
+    if liking.scale is None:  # a unit divides a decayed quantity as it does any other
+        pairs, events, _ = liking.of_rows(data.pairs, data.events)
+        return LikedLog(liking, replace(data, pairs=pairs, events=events), None)
+    pairs, events, disliked = liking.of_rows(undecayed, data.events)
+    is_liked = undecayed.are_in(pairs)
+    rows = data.untimed_rows and data.untimed_rows.where(is_liked[places_in(undecayed, data.untimed_rows)])
     liked = replace(data, pairs=pairs, events=events, untimed_rows=rows)
-    if events and liking.scale is not None:
+    if events is not None:
         liked = weighted(liked, half_life, latest_time(data))
+    elif half_life is not None:
+        fading = (data.pairs.values / undecayed.values)[is_liked]
+        liked = replace(liked, pairs=pairs.with_values(pairs.values * fading))
     return LikedLog(liking, liked, disliked)
 
 
@@ -184,14 +198,6 @@ def _rounded(strengths: np.ndarray) -> np.ndarray:
     """Round to 12 significant bits, so that a change of unit does not even move the last one."""
     fractions, exponents = np.frexp(strengths)
     return np.asarray(np.ldexp(np.rint(fractions * 2**12), exponents - 12), np.float32)
-
-
-def _undecayed(data: Dataset) -> Dataset:
-    """The data with its pairs as they are without a half-life."""
-    events = data.events
-    if events is None:
-        return replace(data, pairs=data.unweighted or data.pairs)
-    return replace(data, pairs=sum_pairs(events.users, events.items, events.values, data.pairs.shape))
 
 
 def _rated(pairs: Pairs, events: Events | None) -> Pairs:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, left_out
+from tallyrec.data.liking import LikedLog, joined, liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
 from tallyrec.errors import NotFittedError, SettingsError, needing_extra
@@ -16,7 +17,7 @@ from tallyrec.query.capabilities import HasColdStart, HasLoadings
 from tallyrec.query.compression import DENSE_RANK, compress
 from tallyrec.query.factor_scorer import FactorScorer
 from tallyrec.query.rules import NO_RULES, Rules, Seen
-from tallyrec.query.scorer import Scorer, UserBatch
+from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 from tallyrec.query.similarity import Profiles
 from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
 from tallyrec.settings import MAX_FACTORS, Settings, thread_count, whole
@@ -39,6 +40,12 @@ class Fitted:
     settings: Settings  # as they stood at the fit
     trace: Table  # a row for each step of the fit
     fit_time: float | None = None  # when the fit or the last update ended, in seconds since 1970
+    drops_low_ratings: bool = False  # whether the family takes a low rating as seen but not liked
+
+    @cached_property
+    def liked(self) -> LikedLog:
+        """The training data as the scorer knows it."""
+        return liked_log(self.data, self.drops_low_ratings, self.settings.half_life)
 
     @property
     def n_threads(self) -> int:
@@ -50,15 +57,21 @@ class Fitted:
         return HasLoadings.required(self.scorer)
 
     def batch(self, users: np.ndarray) -> UserBatch:
-        """Training users, by index, with their histories."""
-        return UserBatch(self.data.pairs.take(users), users)
+        """Training users, by index, with their liked histories."""
+        return UserBatch(self.liked.data.pairs.take(users), users)
+
+    def disliked(self, users: np.ndarray) -> Pairs | None:
+        """The pairs that these users rated low, which no list holds. None if nobody has any."""
+        disliked = self.liked.disliked
+        return None if disliked is None else disliked.take(users)
 
     def rank(self, users: np.ndarray, n: int, rules: Rules = NO_RULES) -> Lists:
         """Lists for training users that obey the rules."""
         rules = rules.without_own_items(self.data, users)
 
         def rank_block(span: tuple[int, int]) -> Lists:
-            return self.rank_batch(self.batch(users[slice(*span)]), n, rules.block(*span))
+            block = users[slice(*span)]
+            return self.rank_batch(self.batch(block), n, rules.block(*span), self.disliked(block))
 
         if rules.seen is Seen.ONLY:
             with Threads(self.n_threads) as threads:
@@ -77,12 +90,16 @@ class Fitted:
         tasks = np.array_split(np.arange(len(users)), n_tasks)
         return Lists.stacked(map_with_retries(client, _rank_rows, job, tasks))
 
-    def rank_batch(self, batch: UserBatch, n: int, rules: Rules = NO_RULES) -> Lists:
-        """Lists for any people, also those who were not in the training data."""
+    def rank_batch(
+        self, batch: UserBatch, n: int, rules: Rules = NO_RULES, disliked: Pairs | None = None
+    ) -> Lists:
+        """Lists for any people, also from outside the training data, without their ``disliked`` items."""
         if rules.seen is Seen.ONLY:
             return self._rank_seen(batch, n, rules)
         with_seen = rules.seen is Seen.KEEP
         excluded = Pairs.empty(*batch.histories.shape) if with_seen else batch.histories
+        if disliked is not None:
+            excluded = joined(excluded, disliked)
         if rules.suit_plain_search(excluded.n_users):
             return self.scorer.top(batch, n, excluded, rules.allowed, self.n_threads, with_seen)
         scores_of = self.scorer.block_scorer(batch, with_seen)
@@ -91,8 +108,10 @@ class Fitted:
     def rerank(self, users: np.ndarray, candidates: Pairs, n: int, rules: Rules) -> Lists:
         """The best of each user's own row of ``candidates``. User -1 gets the cold-start scores."""
         candidates = rules.narrowed(candidates)
+        if (disliked := self.liked.disliked) is not None:
+            candidates = candidates.where(~candidates.are_in(disliked.take_or_empty(users)))
         if rules.seen is not Seen.KEEP:
-            are_seen = candidates.are_in(self.data.pairs.take_or_empty(users))
+            are_seen = candidates.are_in(self.liked.data.pairs.take_or_empty(users))
             candidates = candidates.where(are_seen if rules.seen is Seen.ONLY else ~are_seen)
         rows = candidates.pair_users()
         items = candidates.indices
@@ -118,7 +137,7 @@ class Fitted:
         totals = factors.sum(axis=1, dtype=np.float64)
         order = np.argsort(-totals, kind="stable")
         if by_users:
-            factors = csr_array(self.loadings.item_reach(self.data.pairs)[:, : len(order)].T)
+            factors = csr_array(self.loadings.item_reach(self.liked.data.pairs)[:, : len(order)].T)
             totals = factors.sum(axis=1, dtype=np.float64)
         factors = factors[order]
         rows = np.repeat(np.arange(len(order)), np.diff(factors.indptr))
@@ -135,7 +154,16 @@ class Fitted:
             self.scorer.scores(self.batch(rows[first:stop]), wanted.block(first, stop))
             for first, stop in spans(len(rows), _BLOCK_USERS)
         ]
-        return np.concatenate([np.empty(0, np.float32), *parts])[places]
+        scores = np.concatenate([np.empty(0, np.float32), *parts])
+        if self.drops_low_ratings and (disliked := self.disliked(rows)) is not None:
+            scores[wanted.are_in(disliked)] = 0
+        return scores[places]
+
+    def explanation(self, batch: UserBatch, item: int, disliked: Pairs | None) -> Explanation:
+        """The parts of the score that the batch's one user gives an item, which is 0 for a disliked one."""
+        if self.drops_low_ratings and disliked is not None and item in disliked.indices:
+            return Explanation(np.zeros(batch.histories.n_pairs), 0.0)
+        return self.scorer.explanation(batch, item)
 
     def factors(self, rank: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Dense user and item factors. Their inner products are the scores, or approximate them at a rank."""
@@ -158,19 +186,19 @@ class Fitted:
 
     @cached_property
     def cold_start_scores(self) -> np.ndarray:
-        """The scorer's own, or else the share of users who have each item."""
+        """The scorer's own, or else the share of users who like each item."""
         cold_start = HasColdStart.of(self.scorer)
         if cold_start is None:
-            return self.data.pairs.user_shares()
+            return self.liked.data.pairs.user_shares()
         return np.asarray(cold_start.cold_start_scores(), np.float32)
 
     @cached_property
     def item_profiles(self) -> Profiles:
-        return Profiles(*self.loadings.compared_items(self.data.pairs.item_degrees()))
+        return Profiles(*self.loadings.compared_items(self.liked.data.pairs.item_degrees()))
 
     @cached_property
     def user_profiles(self) -> Profiles:
-        return Profiles(self.loadings.user_loadings(), self.data.pairs.user_degrees())
+        return Profiles(self.loadings.user_loadings(), self.liked.data.pairs.user_degrees())
 
     @cached_property
     def _default_factors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import NamedTuple, cast
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
+from tallyrec.data.liking import AS_COUNTS, Liking
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Ids, Vocabulary, id_text, text_array
 from tallyrec.errors import DataError
@@ -23,24 +25,33 @@ from tallyrec.query.arguments import CandidatesLike, HistoryLike
 from tallyrec.query.ids import find, id_list, refuse_file
 from tallyrec.query.notes import Notes
 
-_RECORD_KEYS = ("item", "count", "time")
+_RECORD_KEYS = ("item", "count", "rating", "time")
 
 
 class Histories(NamedTuple):
     """A row for each of ``users``, with the items numbered as in a model."""
 
     users: np.ndarray
-    pairs: Pairs
+    pairs: Pairs  # the liked ones, with strengths as values
     events: Events | None = None  # the timed rows behind the pairs
+    disliked: Pairs | None = None  # None if there are none
 
     @property
     def is_nameless(self) -> bool:
         """Whether this is one history that came without a user."""
         return self.users.tolist() == [NEWCOMER]
 
+    def n_seen(self) -> np.ndarray:
+        """Each user's number of items, liked or not."""
+        degrees = self.pairs.user_degrees()
+        return degrees if self.disliked is None else degrees + self.disliked.user_degrees()
 
-def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:
-    """One history or several, lined up with a model's ``data``. Times are read only if that has events."""
+
+def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking = AS_COUNTS) -> Histories:
+    """One history or several, lined up with a model's ``data`` and read with its ``liking``.
+
+    Times are read only if the data has events.
+    """
     with_times = data.events is not None
     if isinstance(given, str):
         refuse_file(data.items, given, "To read a history from it, pass it as a pathlib.Path.")
@@ -48,25 +59,30 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes) -> Histories:
         table = cast(os.PathLike[str] | Frame, given)
         given = read_history(table, with_times=with_times, weights=data.event_weights, is_id=data.items.has)
     if isinstance(given, Dataset) or hasattr(given, "tocoo"):
-        return _of_log(as_interactions(cast(DataLike, given)), data.items, notes, with_times)
+        log = as_interactions(cast(DataLike, given))
+        return _by_liking(_of_log(log, data.items, notes, with_times), liking.for_log(log))
     times = None
     if isinstance(given, Mapping):
         ids = id_list(list(given))
-        counts = np.array([_checked_count(item, count) for item, count in given.items()], np.float32)
+        values = np.array([_checked_value(*entry, liking) for entry in given.items()], np.float32)
     elif hasattr(given, "items") and hasattr(given, "index"):
         raise DataError("A Series could hold items or counts. Pass its tolist() or its to_dict().")
     else:
         ids = id_list([] if given is None else cast(Ids, given))
-        counts = np.ones(len(ids), np.float32)
+        values = np.full(len(ids), np.nan, np.float32)
         if ids.dtype == object and any(isinstance(entry, Mapping) for entry in ids):
             records = [_checked_record(entry) for entry in ids]
             ids = id_list(cast(Ids, [record["item"] for record in records]))
-            counts[:] = [_checked_count(record["item"], record.get("count", 1)) for record in records]
+            values[:] = [_record_value(record, liking) for record in records]
             times = _record_times(records, latest_time(data)) if with_times else None
     rows = np.zeros(len(ids), np.int32)
-    return _lined_up(
-        text_array([NEWCOMER]), rows, _columns(data.items, ids, notes), counts, data.items, times
+    columns = _columns(data.items, ids, notes)
+    lined_up = partial(
+        _lined_up, text_array([NEWCOMER]), rows, columns, liking.held(columns, values), data.items
     )
+    if times is None and liking.scale is not None:  # as events of one moment, two ratings are not summed
+        return _by_liking(lined_up(np.zeros(len(ids))), liking)._replace(events=None)
+    return _by_liking(lined_up(times), liking)
 
 
 def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> Histories:
@@ -97,6 +113,10 @@ def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = Fa
     if events is None:
         return _lined_up(log.users.ids, pairs.pair_users(), columns[pairs.indices], pairs.values, items)
     return _lined_up(log.users.ids, events.users, columns[events.items], events.values, items, events.times)
+
+
+def _by_liking(histories: Histories, liking: Liking) -> Histories:
+    return Histories(histories.users, *liking.of_rows(histories.pairs, histories.events))
 
 
 def _columns(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
@@ -130,7 +150,7 @@ def _checked_record(entry: object) -> Mapping[str, object]:
         return {"item": entry}
     if "item" not in entry or any(key not in _RECORD_KEYS for key in entry):
         raise DataError(
-            f"A history's record takes item, and perhaps count and time, not {listed(list(entry))}."
+            f"A history's record takes item, and perhaps count, rating and time, not {listed(list(entry))}."
         )
     return entry
 
@@ -151,9 +171,22 @@ def _record_times(records: list[Mapping[str, object]], now: float | None) -> np.
     return times
 
 
-def _checked_count(item: object, count: object) -> float:
-    if not isinstance(count, Real) or count < 0 or not count <= MAX_VALUE:
+def _record_value(record: Mapping[str, object], liking: Liking) -> float:
+    """A record's rating or count, or NaN if it has neither."""
+    if "rating" in record and liking.scale is None:
         raise DataError(
-            f"The count of item {shown(item)} must be a number from 0 to {MAX_VALUE:g}, not {shown(count)}."
+            f"Item {shown(record['item'])} has a rating, and the model was not fitted to ratings. "
+            "Give only the items that the user liked."
         )
-    return float(count)
+    key = "rating" if "rating" in record else "count"
+    return _checked_value(record["item"], record[key], liking) if key in record else np.nan
+
+
+def _checked_value(item: object, value: object, liking: Liking) -> float:
+    noun, least = ("count", 0.0) if liking.scale is None else ("rating", -MAX_VALUE)
+    if not isinstance(value, Real) or value < least or not value <= MAX_VALUE:
+        raise DataError(
+            f"The {noun} of item {shown(item)} must be a number from {least:g} to {MAX_VALUE:g}, "
+            f"not {shown(value)}."
+        )
+    return float(value)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.liking import Liking, liked_log
+from tallyrec.data.liking import Liking, liked_log, undecayed_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.scales import RatingScale, log_sums
 from tallyrec.data.values import ValueKind
@@ -22,14 +22,16 @@ def liked_backend(backend: Backend, drops_low_ratings: bool, half_life: float | 
     kind = backend.value_kind
     if kind is ValueKind.COUNT:
         return backend
-    if backend.is_local or drops_low_ratings or half_life is not None:
+    if backend.is_local or drops_low_ratings or (kind is ValueKind.RATING and half_life is not None):
         liked = backend.run(_liked_data, drops_low_ratings, half_life)
         return backend if liked is None else backend.over(liked)
     # Each pair can be judged alone, so no worker needs all the data.
     if kind is ValueKind.RATING:
         liking = Liking(scale=RatingScale.of_counts())
-    else:
+    elif half_life is None:
         liking = Liking.of_amounts(kind, np.sum(backend.map_blocks(_log_sums), axis=0))
+    else:
+        liking = Liking.of_amounts(kind, log_sums(undecayed_pairs(backend.gather())))
     if liking.takes_values_as_counts:
         return backend
     liked_blocks = backend.mapped(liking.of_pairs)

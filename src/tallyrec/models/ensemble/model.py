@@ -71,6 +71,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         "n_factors": (64, None, 512, 1500),
     }
     _toy_settings: ClassVar = {"n_factors": 2, "half_life": None, "n_sweeps": 2}
+    _drops_low_ratings: ClassVar[bool] = True
 
     def dense_factors(self, rank: int = DENSE_RANK) -> tuple[np.ndarray, np.ndarray]:
         """User and item factors for a vector index, whose inner products approximate the scores.

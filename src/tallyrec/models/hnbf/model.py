@@ -5,6 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.event_rows import EventRows
+from tallyrec.data.events import places_in
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import LimitError
@@ -88,7 +90,7 @@ class VariationalModel(VariationalSettings, Model[VariationalSettings, Variation
         from tallyrec.models.hnbf.report import family_report  # needs the extra "report"
 
         discounted = self.discounted(10) if isinstance(self, NegativeBinomial) else None
-        return family_report(self._scorer, fitted(self).data.pairs, discounted)
+        return family_report(self._scorer, fitted(self).liked.data.pairs, discounted)
 
     def _own_callback(self) -> Callback | None:
         return self.callback
@@ -133,7 +135,7 @@ class NegativeBinomial(VariationalModel):
         >>> pairs["item"].tolist(), pairs["count"].tolist()
         (['tea'], [5.0])
         """
-        data = fitted(self).data
+        liking, data, _ = fitted(self).liked
         n = whole(1, 2**63)("n", n)
         if users is None:
             user_indices = np.arange(data.n_users)
@@ -142,6 +144,10 @@ class NegativeBinomial(VariationalModel):
         found = self._scorer.top_dispersed_pairs(data.pairs, user_indices, n)
         columns = {"user": data.users.ids[found["user"]], "item": data.items.ids[found["item"]]}
         columns |= {name: found[name].copy() for name in ("count", "score", "dispersion")}
+        if liking.units is not None:
+            pairs = fitted(self).data.pairs
+            columns["count"] = pairs.values[places_in(pairs, EventRows(found["user"], found["item"]))]
+            columns["score"] *= liking.units[found["item"]]
         if data.names is not None:
             columns["name"] = data.names[found["item"]]
         return Table(columns)
