@@ -41,6 +41,7 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
     _runs_on_clusters: ClassVar[bool] = True
     _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
+    _drops_low_ratings: ClassVar[bool] = False  # whether a low rating is seen but not liked, and no count
     _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
 
     @abstractmethod

@@ -83,16 +83,18 @@ def explain(request: Explain, fit: Fitted) -> Result:
     notes = Notes()
     items = known_indices(data.items, request.item, "item")
     if _is_history(request.user):
-        histories = histories_of(request.user, data, notes)
-        if histories.pairs.n_pairs == 0:
+        histories = histories_of(request.user, data, notes, fit.liked.liking)
+        if not histories.n_seen().any():
             finding = "The history has no known item, so its list is the most popular items."
             raise DataError(" ".join([finding, *notes.notices]))
         batch = UserBatch(histories.pairs, events=histories.events)
+        disliked = histories.disliked
     else:
-        batch = fit.batch(known_indices(data.users, cast(Ids, request.user), "user"))
+        users = known_indices(data.users, cast(Ids, request.user), "user")
+        batch, disliked = fit.batch(users), fit.disliked(users)
     if batch.histories.n_users != 1 or len(items) != 1:
         raise SettingsError("An explanation is for one user and one item.")
-    explanation = fit.scorer.explanation(batch, int(items[0]))
+    explanation = fit.explanation(batch, int(items[0]), disliked)
     return notes.result(explanation_table(data, batch.histories, explanation))
 
 
