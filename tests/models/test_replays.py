@@ -1,18 +1,18 @@
-"""Data that comes twice, and weights over several updates."""
+"""Data that comes twice, through a model's updates and its file."""
 
-import pickle
+import logging
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from support.samples import same_table
 from support.shop import quick_auto
+from support.steady import expected_hits, steady_shop
 
 import tallyrec
-from tallyrec.data.batches import MAX_DIGESTS, NO_BATCHES, Batches
-from tallyrec.data.replays import digests
+from tallyrec.data import recent
+from tallyrec.errors import DataError
 from tallyrec.query.fitted import fitted
 
 
@@ -21,7 +21,8 @@ def log(*rows):
 
 
 SHOP = log(*[(u, 10 + (u + 3 * k) % 20, 1 + k, f"2024-01-0{1 + k}") for u in range(30) for k in range(5)])
-NEW = log((99, 12, 1, "2024-01-06"), (0, 11, 2, "2024-01-06"))
+NEW = log((99, 12, 1, "2024-01-06"), (0, 10, 2, "2024-01-06"))
+UNTIMED = SHOP.drop(columns="date")
 
 
 def fit(data, **settings):
@@ -37,93 +38,115 @@ def reloaded(model, tmp_path):
     return tallyrec.load(tmp_path / "m.tally")
 
 
+def since(date):
+    return pd.concat([SHOP[SHOP["date"] >= date], NEW])
+
+
 @pytest.mark.parametrize("make", [fit, lambda data: fit(data, half_life=9), quick_auto().fit])
-def test_a_timed_batch_is_taken_once_in_any_order_and_format(make, tmp_path, caplog):
+def test_an_update_with_nothing_new_fits_nothing(make, tmp_path, caplog):
     once = reloaded(make(SHOP).updated(NEW), tmp_path)
-    assert "twice" not in caplog.text
     NEW[::-1].to_csv(tmp_path / "new.csv", index=False)
-    for replay in (tmp_path / "new.csv", SHOP, SHOP[SHOP["date"] == "2024-01-05"], pd.concat([NEW, SHOP])):
+    for replay in (tmp_path / "new.csv", SHOP, SHOP[::7], NEW[:1], pd.concat([NEW, SHOP])):
         caplog.clear()
-        np.testing.assert_array_equal(counts(once.updated(replay)), counts(once))
-        assert "already taken" in caplog.text and "allow_replay=True" in caplog.text
+        with caplog.at_level(logging.INFO, "tallyrec"):
+            again = once.updated(replay)
+        assert fitted(again).scorer is fitted(once).scorer
+        assert same_table(again.recommend(), once.recommend())
+        assert "that the model already has" in caplog.text
+        assert all(record.levelno == logging.INFO for record in caplog.records)
     assert counts(once.updated(NEW, allow_replay=True)).sum() == pytest.approx(counts(once).sum() + 3)
 
 
-def test_overlapping_exports_add_only_their_new_days(caplog):
-    model = fit(SHOP).updated(pd.concat([SHOP[SHOP["date"] >= "2024-01-04"], NEW]))
-    assert counts(model).sum() == SHOP["count"].sum() + 3
-    assert "Skipped 60 events up to 2024-01-05" in caplog.text
+def test_overlapping_late_and_repeated_exports_give_the_model_of_one_fit():
+    shop = steady_shop(n_days=63)
+    day = (shop["time"] - shop["time"].min()).dt.total_seconds() / 86400
+    model = quick_auto().fit(shop[day < 56])
+    for first, stop in [(60.2, 63), (54.2, 57.2), (54.2, 57.2), (56.5, 61)]:
+        model = model.updated(shop[(day >= first) & (day < stop)].sample(frac=1, random_state=0))
+    fresh = quick_auto().fit(shop)
+    assert len(fitted(model).data.events) == len(shop)
+    np.testing.assert_array_equal(counts(model), counts(fresh))
+    assert expected_hits(model) == pytest.approx(expected_hits(fresh), rel=0.05)
+    scores = [each.predict(shop["user"], shop["item"]) for each in (model, fresh)]
+    assert np.corrcoef(scores)[0, 1] > 0.9
 
 
-def test_other_events_of_the_same_day_count(caplog):
-    model = fit(SHOP).updated(NEW).updated(log((98, 12, 1, "2024-01-06")))
-    assert "twice" not in caplog.text
-    assert counts(model.updated(NEW[:1])).sum() == SHOP["count"].sum() + 5
-    assert "1 new event came no later" in caplog.text
+@pytest.mark.parametrize("half_life", [None, 1.7])
+def test_a_large_log_keeps_its_newest_events(half_life, tmp_path, monkeypatch):
+    monkeypatch.setattr(recent, "MIN_KEPT", 70)
+    model = reloaded(fit(SHOP, half_life=half_life), tmp_path)
+    assert len(fitted(model).data.recent.events) == 60
+    expected = counts(fit(pd.concat([SHOP, NEW]), half_life=half_life))
+    for first_day in ("2024-01-04", "2024-01-06", "2024-01-01"):
+        np.testing.assert_allclose(counts(model.updated(since(first_day))), expected, rtol=1e-6)
+    assert fitted(model.updated(SHOP)).scorer is fitted(model).scorer
+    with pytest.raises(DataError, match=r"up to 2024-01-03 UTC only as sums.* 30 rows .*allow_replay=True"):
+        model.updated(since("2024-01-03").assign(count=9))
+    late = model.updated(log((0, 11, 1, "2024-01-02")))
+    assert len(counts(late)) == len(counts(model)) + 1
 
 
-def test_a_replay_does_not_bring_back_a_removed_user_but_does_bring_names():
-    model = pickle.loads(pickle.dumps(fit(SHOP).updated(NEW).without_users(99)))
-    replayed = model.updated(tallyrec.Interactions.from_frame(NEW).with_names({12: "Tea"}))
-    assert 99 not in replayed.user_ids
-    assert replayed.recommend(0, allow=12)["name"].tolist() == ["Tea"]
+def test_a_model_that_has_kept_no_events_takes_later_ones_and_refuses_an_overlap():
+    model = fit(SHOP)
+    model._fitted = replace(fitted(model), data=replace(fitted(model).data, recent=None))
+    with pytest.raises(DataError, match="after that time, or the whole log"):
+        model.updated(since("2024-01-05"))
+    for newer in (model.updated(NEW).updated(NEW), model.updated(since("2024")).updated(since("2024-01-05"))):
+        assert counts(newer).sum() == SHOP["count"].sum() + 3
 
 
-def test_an_untimed_replay_counts_with_a_warning(tmp_path, caplog):
-    untimed = SHOP.drop(columns="date")
-    once = reloaded(fit(untimed).updated(log((99, 12))).updated(log((0, 10))), tmp_path)
-    assert "twice" not in caplog.text
-    for replay, total in ((log((99, 12)), 1), (untimed, 450), (untimed[:20], 60)):
-        caplog.clear()
-        assert counts(once.updated(replay)).sum() == counts(once).sum() + total
-        assert "twice" in caplog.text
+def test_untimed_rows_add_up_unless_they_repeat_a_whole_batch(tmp_path):
+    week = log(*[(u, 10 + u % 20, 7) for u in range(12)])
+    model = reloaded(fit(UNTIMED).updated(week).updated(log((99, 12, 1))).updated(log((0, 10, 1))), tmp_path)
+    total = counts(model).sum()
+    assert total == 450 + 84 + 2
+    more = log((98, 12, 5), (0, 10, 1))
+    everything = pd.concat([UNTIMED, week, log((99, 12, 1), (0, 10, 1))])
+    for batch, added in [
+        (log((0, 10, 1)), 0),
+        (week[::-1], 0),
+        (UNTIMED, 0),
+        (everything, 0),
+        (pd.concat([everything, more]), 6),
+        (pd.concat([week, more]), 6),
+        (log((99, 12, 1)), 1),
+        (week[:5], 35),
+    ]:
+        assert counts(model.updated(batch)).sum() == total + added
+    assert counts(model.updated(week, allow_replay=True)).sum() == total + 84
 
 
-@pytest.mark.parametrize("columns", [3, 4])
-def test_a_model_without_digests_still_warns(columns, caplog):
-    rows = SHOP[SHOP["date"] == "2024-01-05"].iloc[:, :columns]
-    model = fit(rows)
-    model._fitted = replace(fitted(model), data=replace(fitted(model).data, batches=NO_BATCHES))
-    model.updated(rows[:2])
-    assert "twice" in caplog.text
+def test_untimed_rows_that_are_mostly_the_models_own_are_refused():
+    model = fit(UNTIMED[:100])
+    with pytest.raises(DataError, match=r"already has 70 of the 100 new pairs.*allow_replay=True"):
+        model.updated(UNTIMED[30:130])
 
 
-@settings(max_examples=15)
-@given(order=st.permutations(range(12)), cut=st.integers(1, 11))
-def test_digests_of_parts_add_up_and_no_row_is_ignored(order, cut):
-    rows = SHOP.iloc[order]
-    whole, first, rest = (
-        digests(tallyrec.Interactions.from_frame(part)).wholes[0]
-        for part in (SHOP[:12], rows[:cut], rows[cut:])
-    )
-    assert (first + rest) % 2**64 == whole not in (first, rest)
+def test_autopf_dates_a_few_untimed_rows_and_refuses_more_than_a_days_worth():
+    model = quick_auto().fit(SHOP)
+    few = log((99, 12, 1))
+    once = model.updated(few).updated(few)
+    assert len(fitted(once).data.events) == len(SHOP) + 1
+    assert fitted(once).data.events.times[-1] == fitted(model).data.last_time
+    assert fitted(model.updated(UNTIMED)).scorer is fitted(model).scorer
+    with pytest.raises(DataError, match="150 pairs without times"):
+        model.updated(UNTIMED.assign(user=UNTIMED["user"] + 100))
 
 
-def test_only_the_latest_digests_are_kept():
-    many = Batches(tuple(range(MAX_DIGESTS)), tuple((day, day) for day in range(MAX_DIGESTS)))
-    kept = Batches.from_header(many.followed_by(Batches((2**64 - 1,), ((-3, 7),))).to_header())
-    assert kept == Batches((*many.wholes[1:], 2**64 - 1), (*many.days[1:], (-3, 7)))
+@pytest.mark.parametrize("n_kept", [20, 1000])
+def test_counts_are_halved_at_most_twenty_times_over_all_updates(n_kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(recent, "MIN_KEPT", n_kept)
+    model = fit(SHOP, half_life=1)
+    for date in ("2024-01-12", "2024-01-20", "2024-02-01"):
+        model = reloaded(model.updated(log(*[(100 + u, 12, 3, date) for u in range(30)])), tmp_path)
+    old = SHOP.sort_values(["user", "item"])["count"]
+    np.testing.assert_allclose(counts(model)[: len(old)], old * 0.5**20, rtol=1e-5)
 
 
-@pytest.mark.parametrize("make", [fit, lambda data, half_life: quick_auto(half_life=half_life).fit(data)])
-def test_counts_are_halved_at_most_twenty_times_over_all_updates(make, tmp_path):
-    model = make(SHOP, half_life=1).without_users(1)
-    later = [log((99, 12, 3, date)) for date in ("2024-01-20", "2024-02-01", "2024-03-01")]
-    for batch in later:
-        model = reloaded(model.updated(batch), tmp_path)
-    old = SHOP[SHOP["user"] != 1].sort_values(["user", "item"])["count"]
-    np.testing.assert_allclose(counts(model), [*(old * 0.5**20), 3], rtol=1e-5)
-
-
-def test_a_date_that_outweighs_the_log_is_named(caplog):
-    stray = log((0, 11, 1, "2099-12-31"))
+@pytest.mark.parametrize("n_kept", [70, 1000])
+def test_a_mistyped_year_takes_no_weight_from_the_rest(n_kept, monkeypatch):
+    monkeypatch.setattr(recent, "MIN_KEPT", n_kept)
+    stray = log((99, 11, 1, "2099-12-31"))
     model = fit(SHOP, half_life=30)
-    fit(pd.concat([SHOP, stray]))
-    fit(pd.concat([SHOP, log((0, 11, 1, "1970-01-01"))]), half_life=30)
-    model.updated(log((0, 11, 1, "2024-02-20")))
-    assert "leap" not in caplog.text
-    fit(pd.concat([SHOP, stray]), half_life=30)
-    model.updated(stray)
-    assert caplog.text.count("from 2024-01-05 to 2099-12-31, with 1 event") == 2
-    model.updated(pd.concat([NEW, log((0, 11, 1, "2025-01-06"))]))
-    assert "from 2024-01-06 to 2025-01-06" in caplog.text
+    for other in (fit(pd.concat([SHOP, stray]), half_life=30), model.updated(stray)):
+        np.testing.assert_allclose(counts(other), [*counts(model), 1], rtol=1e-6)

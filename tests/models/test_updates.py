@@ -85,12 +85,9 @@ def test_a_half_life_favours_recent_events(kind):
         make(kind, half_life=30).fit(csr_array(tastes()))
 
 
-def test_an_update_ages_the_old_counts_and_warns_of_repeats(tmp_path, caplog):
+def test_an_update_ages_the_old_counts(tmp_path):
     newer = log([(0, 2, 1, "2025-03-01"), (1, 1, 1, "2025-01-30")], timed_log().columns)
     make("hpf", half_life=30).fit(timed_log()).save(tmp_path / "m.tally")
     updated = tallyrec.load(tmp_path / "m.tally").updated(newer)
     refitted = make("hpf", half_life=30).fit(pd.concat([timed_log(), newer]))
     np.testing.assert_allclose(*(fitted(m).data.pairs.values for m in (updated, refitted)), rtol=1e-5)
-    assert "twice" not in caplog.text
-    updated.updated(newer)
-    assert "twice" in caplog.text

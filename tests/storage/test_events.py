@@ -26,7 +26,7 @@ def test_a_file_keeps_the_events(timed, tmp_path):
     assert format_of(path) == "4"
     for copy in (tallyrec.load(path), pickle.loads(pickle.dumps(timed))):
         assert same_table(copy.recommend(keep_seen=True), timed.recommend(keep_seen=True))
-        np.testing.assert_equal(vars(copy._fitted.data.events), vars(timed._fitted.data.events))
+        np.testing.assert_equal(copy._fitted.data.events.arrays(), timed._fitted.data.events.arrays())
     for model in (make("hpf").fit(timed_frame()), Timed().fit(timed_frame().drop(columns="time"))):
         model.save(path)
         assert format_of(path) == "4"
@@ -40,7 +40,7 @@ def test_events_that_do_not_fit_the_rest_are_refused(timed, tmp_path):
     with pytest.raises(ModelFileError, match="not that of format 1"):
         tallyrec.load(path)
     arrays = content.arrays
-    faulty = [State(content.header | {"latest_time": time}, arrays) for time in (None, 0.0)]
+    faulty = [State(content.header | {"latest_time": time}, arrays) for time in (None, 1e300)]
     faulty.append(State(content.header, arrays | {"events.items": arrays["events.items"][::-1]}))
     for name in ("events.users", "events.items", "events.values", "events.times"):
         array = arrays[name]

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from tallyrec.data.batches import NO_BATCHES, Batches
 from tallyrec.data.contexts import CONTEXT, Contexts
 from tallyrec.data.event_rows import EVENT_TYPE, EventColumn, EventRows
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.raw_rows import RawRows
+from tallyrec.data.reading import Reading
+from tallyrec.data.recent import RecentEvents
 from tallyrec.data.removed import Removed
 from tallyrec.data.renumbering import Renumbering, moved_pairs
 from tallyrec.data.side_table import SideTable
@@ -53,12 +54,14 @@ class Dataset:
     events: Events | None = None
     untimed_rows: EventRows | None = None  # the distinct rows, if there are event columns but no events
     source: Source | None = None
-    last_time: float | None = None  # the latest time, kept when events are dropped
+    last_time: float | None = None  # of a model's data: its `latest_time`
     event_weights: EventWeights | None = None  # that the counts include, kept for reading later logs
+    reading: Reading = field(default_factory=Reading)  # of the first log, kept for reading later ones
     returned: RawRows | None = None  # every row of each pair that has a return; see `data.returns`
     removed: Removed = field(default_factory=Removed)
-    batches: Batches = NO_BATCHES  # of a fitted model's data: what it was made from
-    unweighted: Pairs | None = None  # of the same, if it has no events: the counts before a half-life
+    untimed_updates: RawRows | None = None  # what the newest added, with each one's number as the time
+    recent: RecentEvents | None = None  # of a model's data that has times but no `events`
+    unweighted: Pairs | None = None  # of the same: the counts before a half-life
     is_graph: bool = False  # the users and the items are the same nodes; see `data.graph`
 
     def __post_init__(self) -> None:
@@ -90,7 +93,7 @@ class Dataset:
     @property
     def value_kind(self) -> ValueKind:
         """What the values measure."""
-        return ValueKind.COUNT
+        return self.reading.value_kind
 
     @property
     def rows(self) -> EventRows | None:
@@ -207,7 +210,14 @@ def with_only_columns(data: DatasetT, names: Collection[str]) -> DatasetT:
     """The data without the event columns that are not named."""
     if data.rows is None or all(name in names for name in data.event_columns):
         return data
-    return with_rows(data, data.rows.with_only({*names, EVENT_TYPE}))
+    names = {*names, EVENT_TYPE}
+    recent, returned = data.recent, data.returned
+    data = replace(
+        data,
+        recent=recent and replace(recent, events=recent.events.with_only(names)),
+        returned=returned and replace(returned, rows=returned.rows.with_only(names)),
+    )
+    return with_rows(data, None if data.rows is None else data.rows.with_only(names))
 
 
 def with_ids(data: DatasetT, users: Renumbering, items: Renumbering) -> DatasetT:
@@ -218,6 +228,7 @@ def with_ids(data: DatasetT, users: Renumbering, items: Renumbering) -> DatasetT
         items=items.new,
         pairs=moved_pairs(data.pairs, users, items),
         unweighted=data.unweighted and moved_pairs(data.unweighted, users, items),
+        recent=data.recent and replace(data.recent, events=data.recent.events.moved(users, items)),
         user_table=data.user_table.moved(users),
         item_table=data.item_table.moved(items),
     )
@@ -225,14 +236,19 @@ def with_ids(data: DatasetT, users: Renumbering, items: Renumbering) -> DatasetT
 
 
 def latest_time(data: Dataset) -> float | None:
-    """The time of the latest event, in seconds since 1970, or None if the data had no times."""
+    """The data's `present`, in seconds since 1970, or None if it had no times."""
     if data.last_time is None and data.events:
-        return float(data.events.times.max())
+        return data.events.present
     return data.last_time
 
 
+def has_times(data: Dataset) -> bool:
+    """Whether the data was read with times, even if it has kept no event."""
+    return data.events is not None or data.last_time is not None
+
+
 def without_events(data: DatasetT) -> DatasetT:
-    """The data with only the latest of its times, for a model that needs no more. Event columns stay."""
+    """The data with no time but its `latest_time`, for a model that needs no more. Event columns stay."""
     if data.events is None:
         return data
     return with_rows(replace(data, last_time=latest_time(data)), data.events.without_times())

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tallyrec.data.actions import UNTYPED
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.numerics.sorting import lexsort
@@ -58,6 +59,10 @@ class EventRows:
         """Every field but the columns."""
         return {"users": self.users, "items": self.items}
 
+    def cells(self, n_items: int) -> np.ndarray:
+        """Each row's position in a flattened matrix of that width."""
+        return self.users.astype(np.int64) * n_items + self.items
+
     def where(self, keep: np.ndarray) -> Self:
         """The rows marked in ``keep``, or at its indices."""
         arrays = {name: array[keep] for name, array in self.arrays().items()}
@@ -72,12 +77,20 @@ class EventRows:
         return rows.where((rows.users >= 0) & (rows.items >= 0))
 
     def followed_by(self, other: Self) -> Self:
-        """These rows and then the ``other``, with the columns that both have."""
+        """These rows and then the ``other``, with the columns that both have, and any event types."""
         later = other.arrays()
         arrays = {name: np.concatenate([array, later[name]]) for name, array in self.arrays().items()}
-        shared = self.with_only(other.columns).columns
-        columns = {name: column.followed_by(other.columns[name]) for name, column in shared.items()}
+        ours, theirs = self._typed_like(other), other._typed_like(self)
+        columns = {name: column.followed_by(theirs[name]) for name, column in ours.items() if name in theirs}
         return type(self)(**arrays, columns=columns)
+
+    def _typed_like(self, other: Self) -> Mapping[str, EventColumn]:
+        """The columns. If only the ``other`` has event types, each of these rows is `UNTYPED`."""
+        if EVENT_TYPE in self.columns or EVENT_TYPE not in other.columns:
+            return self.columns
+        indices = np.zeros(len(self), np.int32)
+        untyped = EventColumn(Vocabulary.of([UNTYPED]), indices, other.columns[EVENT_TYPE].source)
+        return {**self.columns, EVENT_TYPE: untyped}
 
     def with_only(self, names: Collection[str]) -> Self:
         """The same rows without the columns that are not named."""

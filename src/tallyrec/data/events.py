@@ -9,6 +9,7 @@ import numpy as np
 
 from tallyrec.data.event_rows import EventRows
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.present import present
 from tallyrec.errors import LimitError
 from tallyrec.messages import shown
 from tallyrec.numerics.thread_limit import allowed_threads
@@ -23,7 +24,7 @@ _MAX_BLOCKS_AT_ONCE = 2  # each holds its own copies
 class Events(EventRows):
     """Timed rows before summing, in the order they were read."""
 
-    values: np.ndarray  # float32, positive
+    values: np.ndarray  # float32. Positive, except where returns are among the rows
     times: np.ndarray  # float64 seconds since 1970, UTC
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -39,6 +40,11 @@ class Events(EventRows):
         places = order[(starts + lengths - np.cumsum(lengths))[rows] + np.arange(len(rows))]
         columns = {name: column.where(places) for name, column in self.columns.items()}
         return Events(rows, self.items[places], self.values[places], self.times[places], columns=columns)
+
+    @cached_property
+    def present(self) -> float:
+        """The time of the last event that is no stray. There must be an event."""
+        return present(self.users, self.times)
 
     @cached_property
     def _by_user(self) -> tuple[np.ndarray, np.ndarray]:
@@ -93,9 +99,7 @@ def _block_edges(users: np.ndarray, n_users: int) -> np.ndarray:
 
 def places_in(pairs: Pairs, rows: EventRows) -> np.ndarray:
     """The place in ``pairs`` to which each row was added."""
-    return np.searchsorted(
-        pairs.cells(pairs.n_items), rows.users.astype(np.int64) * pairs.n_items + rows.items
-    )
+    return np.searchsorted(pairs.cells(pairs.n_items), rows.cells(pairs.n_items))
 
 
 def check_sums(pairs: Pairs, user_ids: np.ndarray, item_ids: np.ndarray, origin: str) -> None:

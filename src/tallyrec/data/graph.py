@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, DatasetT, with_ids
+from tallyrec.data.dataset import Dataset, DatasetT, with_ids, with_rows
 from tallyrec.data.event_rows import run_starts
-from tallyrec.data.events import Events, check_sums, sum_pairs
+from tallyrec.data.events import Events, check_sums
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.renumbering import Renumbering
+from tallyrec.data.signed_rows import signed_rows, with_signed_rows
 from tallyrec.errors import DataError
 from tallyrec.numerics.sorting import lexsort
 
@@ -26,19 +28,22 @@ def as_graph(data: DatasetT) -> DatasetT:
         return data
     if name := next(iter(data.event_columns), None):
         raise DataError(f"The edges of a graph take no {name}s. Read them without.")
-    nodes = data.users.union(data.items)
-    directed = with_ids(data, Renumbering.between(data.users, nodes), Renumbering.between(data.items, nodes))
-    events = directed.events
-    if events is None:
-        matrix = directed.pairs.where(directed.pairs.pair_users() != directed.pairs.indices).to_scipy()
-        pairs = Pairs.from_scipy(matrix.maximum(matrix.T))
+    if data.events is None and data.returned is None:
+        nodes = data.users.union(data.items)
+        graph = with_ids(data, Renumbering.between(data.users, nodes), Renumbering.between(data.items, nodes))
+        matrix = graph.pairs.where(graph.pairs.pair_users() != graph.pairs.indices).to_scipy()
+        graph = replace(graph, pairs=Pairs.from_scipy(matrix.maximum(matrix.T)))
     else:
-        events = _undirected(events.where(events.users != events.items))
-        pairs = sum_pairs(events.users, events.items, events.values, directed.pairs.shape)
-    if pairs.n_pairs == 0:
+        raw = signed_rows(data)
+        nodes = raw.users.union(raw.items)
+        graph = with_signed_rows(data, RawRows(nodes, nodes, _undirected(raw.among(nodes, nodes))))
+        graph = with_rows(graph, None) if data.events is None else graph
+    if graph.n_pairs == 0 and graph.returned is None:
         raise DataError("The data holds no edge between two different nodes.")
-    check_sums(pairs, nodes.ids, nodes.ids, data.source.origin if data.source else "The graph")
-    return replace(directed, pairs=pairs, events=events, is_graph=True)
+    check_sums(
+        graph.pairs, graph.users.ids, graph.users.ids, data.source.origin if data.source else "The graph"
+    )
+    return replace(graph, items=graph.users, is_graph=True)
 
 
 def refuse_graph_for(old: Dataset, new: Dataset) -> None:
@@ -47,26 +52,28 @@ def refuse_graph_for(old: Dataset, new: Dataset) -> None:
         raise DataError("The new data is a graph, and the model was not fitted on one.")
 
 
-def _undirected(events: Events) -> Events:
-    """One event for each edge and instant, followed by its reverse, in the order of the first rows."""
-    if not events:
-        return events
-    low = np.minimum(events.users, events.items)
-    high = np.maximum(events.users, events.items)
-    order = lexsort((events.times, high, low))
-    starts = np.flatnonzero(run_starts(low[order], high[order], events.times[order]))
-    values = events.values[order].astype(np.float64)
-    is_upward = (events.users == low)[order]
-    counts = np.maximum(*(np.add.reduceat(values * way, starts) for way in (is_upward, ~is_upward)))
-    as_read = np.argsort(order[starts])
-    rows = order[starts][as_read]
-    ends = np.column_stack([low[rows], high[rows]])
-    return Events(
-        ends.ravel(),
-        ends[:, ::-1].ravel(),
-        np.repeat(counts[as_read].astype(np.float32), 2),
-        np.repeat(events.times[rows], 2),
-    )
+def _undirected(rows: Events) -> Events:
+    """For each edge and instant, the rows of the direction with the larger sum, each followed by its reverse.
+
+    Rows that undo an edge are taken apart from those that add to it. Loops go, and the order stays.
+    """
+    rows = rows.where(rows.users != rows.items)
+    if not rows:
+        return rows
+    keys = [
+        rows.values < 0,
+        rows.times,
+        np.maximum(rows.users, rows.items),
+        np.minimum(rows.users, rows.items),
+    ]
+    order = lexsort(keys)
+    instants = np.empty(len(rows), np.int64)
+    instants[order] = np.cumsum(run_starts(*(key[order] for key in keys)))
+    is_upward = rows.users < rows.items
+    upward, downward = (np.bincount(instants, np.abs(rows.values) * way) for way in (is_upward, ~is_upward))
+    stays = np.flatnonzero(is_upward == (upward >= downward)[instants])
+    ends = np.sort(np.column_stack([rows.users[stays], rows.items[stays]]))
+    return replace(rows.where(np.repeat(stays, 2)), users=ends.ravel(), items=ends[:, ::-1].ravel())
 
 
 def both_ways(pairs: Pairs, marks: np.ndarray) -> np.ndarray:

@@ -1,112 +1,244 @@
-"""A model's training data joined with newer events."""
+"""A model's training data joined with newer events, so that it is the data of one fit to them all."""
 
 import logging
 from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, DatasetT, latest_time, with_only_columns, with_rows
-from tallyrec.data.event_rows import EventRows
-from tallyrec.data.event_weights import joined_weights
-from tallyrec.data.events import Events, check_sums, places_in, sum_pairs
+from tallyrec.data.dataset import Dataset, DatasetT, has_times, latest_time, with_only_columns, with_rows
+from tallyrec.data.event_rows import EVENT_TYPE
+from tallyrec.data.event_weights import EventWeights
+from tallyrec.data.events import Events, check_sums
 from tallyrec.data.graph import refuse_graph_for
-from tallyrec.data.pairs import Pairs
-from tallyrec.data.recency import aged, events_by_day, unweighted_values, warn_of_leap, weighted
+from tallyrec.data.overlaps import ROUNDING, shared_rows
+from tallyrec.data.raw_rows import RawRows
+from tallyrec.data.recency import no_times, weighted
+from tallyrec.data.recent import LONG_AGO, MIN_KEPT, RecentEvents, cutoff
 from tallyrec.data.renumbering import Renumbering
-from tallyrec.data.replays import digests, not_yet_taken
+from tallyrec.data.replays import timed_union, untimed_remainder
+from tallyrec.data.signed_rows import signed_rows, summed_until, with_signed_rows
+from tallyrec.data.splits import select_events
+from tallyrec.data.traffic import DAY
+from tallyrec.data.values import ValueKind, rated_pairs
 from tallyrec.errors import DataError
-from tallyrec.messages import option, shown
+from tallyrec.messages import counted, listed, option, shown
 
 logger = logging.getLogger(__name__)
 
-
-def new_events(old: Dataset, batch: DatasetT, allow_replay: bool) -> DatasetT | None:
-    """What an update of ``old`` takes from ``batch``, or None if it has taken every event already."""
-    for name in batch.event_columns.keys() - old.event_columns.keys():
-        logger.warning("The model was fitted without %ss, so it ignores the new data's.", name)
-    refuse_graph_for(old, batch)
-    return batch if allow_replay else not_yet_taken(old, batch)
+_MIN_DATED_ROWS = 100  # so many rows without times may always be given the present
 
 
-def merged(old: DatasetT, new: Dataset, half_life: float | None) -> DatasetT:
-    """The counts of both, weighted as of the latest event in either. ``old`` is weighted already.
+def for_model(
+    data: DatasetT, half_life: float | None, keep_events: bool, since: float = LONG_AGO
+) -> DatasetT:
+    """The data as a model holds it: weighted as of its present, with all its events or the recent ones.
 
-    The result has times and event columns only where ``old`` has them.
+    The events up to the time ``since`` may be sums.
     """
-    batches = old.batches.followed_by(digests(new))
-    old_time = latest_time(old)
-    if old.events is not None and old_time is not None and new.events is None:
-        new = _happening_at(with_only_columns(new, old.event_columns), old_time)
-    now = max((time for time in (old_time, latest_time(new)) if time is not None), default=None)
-    new_counts = new.pairs.values
-    new = weighted(new, half_life, now)
-    old_values = old.pairs.values
-    if half_life is not None and new.events and now is not None and old_time is not None:
-        warn_of_leap(events_by_day(new.events.times), half_life, old_time)
-        old_values = aged(old, now - old_time, half_life)
-
-    users, items = old.users.joined(new.users), old.items.joined(new.items)
-    old_users, new_users = Renumbering.between(old.users, users), Renumbering.between(new.users, users)
-    old_items, new_items = Renumbering.between(old.items, items), Renumbering.between(new.items, items)
-
-    def summed(old_values: np.ndarray, new_values: np.ndarray) -> Pairs:
-        return sum_pairs(
-            np.concatenate([old_users.of(old.pairs.pair_users()), new_users.of(new.pairs.pair_users())]),
-            np.concatenate([old_items.of(old.pairs.indices), new_items.of(new.pairs.indices)]),
-            np.concatenate([old_values, new_values]),
-            (len(users), len(items)),
-        )
-
-    pairs = summed(old_values, new.pairs.values)
-    check_sums(pairs, users.ids, items.ids, "With the new events")
-    _refuse_missing_columns(old, new)
-    rows = None
-    if old.rows is not None and new.rows is not None:
-        rows = old.rows.moved(old_users, old_items).followed_by(new.rows.moved(new_users, new_items))
-    joined = replace(
-        old,
-        users=users,
-        items=items,
-        pairs=pairs,
-        user_table=old.user_table.joined(old_users, new.user_table, new_users),
-        item_table=old.item_table.joined(old_items, new.item_table, new_items),
-        source=None,
+    events = data.events
+    if events is None or keep_events:
+        now = latest_time(data)
+        return weighted(replace(data, last_time=now), half_life, now)
+    recent = RecentEvents.of(events, data.n_pairs, since)
+    now = recent.present(data.n_users)
+    data = replace(
+        data,
         last_time=now,
-        event_weights=joined_weights(old.event_weights, new.event_weights),
-        batches=batches,
-        unweighted=None,
+        recent=None if now is None else recent,
+        unweighted=None if half_life is None else data.pairs,
     )
-    joined = with_rows(joined, rows)
-    if half_life is None or joined.events is not None:
-        return weighted(joined, half_life, now)  # exactly, from each event's own age
-    return replace(joined, unweighted=summed(unweighted_values(old), new_counts))
+    return with_rows(weighted(data, half_life, now), events.without_times())
+
+
+def reweighted(data: DatasetT, half_life: float | None) -> DatasetT:
+    """A model's data that has lost some rows, with the present and the weights of a fit to the rest."""
+    return _with_model_rows(data, signed_rows(data, half_life), half_life, summed_until(data))
+
+
+def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay: bool = False) -> DatasetT:
+    """A model's data with what is new in a ``batch``. If that changes no count, it has the same ``pairs``."""
+    batch = _of_a_kind(old, batch, half_life)
+    held, offered = signed_rows(old, half_life), _without_removed(old, batch, allow_replay)
+    users, items = held.users.joined(offered.users), held.items.joined(offered.items)
+    reading = replace(old.reading, weights=old.event_weights).joined(
+        replace(batch.reading, weights=batch.event_weights)
+    )
+    weights = reading.weights
+    own = held.among(users, items)
+    kept, new = _reweighed(own, old.event_weights, weights), offered.among(users, items)
+    since, updates = summed_until(old), old.untimed_updates
+    if _has_one_rating_a_pair(old):
+        updates = None  # a rating that comes again changes nothing
+    elif has_times(batch):
+        if not allow_replay:
+            kept, new, since = timed_union(kept, new, since)
+            _report(len(offered) - len(new), old, "Skipped %s that the model already has.")
+    else:
+        earlier = updates and updates.among(users, items)
+        if not allow_replay:
+            new = untimed_remainder(kept, new, earlier)
+        updates = _with_batch(RawRows(users, items, new), earlier) if new else updates
+        new = _dated(new, old)
+    if kept is own and not new:
+        return with_tables_of(replace(old, event_weights=weights, reading=reading), batch)
+    joined = _with_model_rows(old, RawRows(users, items, kept.followed_by(new)), half_life, since)
+    joined = replace(joined, source=None, event_weights=weights, reading=reading, untimed_updates=updates)
+    if _has_same_counts(old, joined):
+        joined = replace(joined, pairs=old.pairs)
+    return with_tables_of(joined, batch)
+
+
+def not_held(old: Dataset, batch: DatasetT) -> DatasetT | None:
+    """The ``batch`` without the timed events that a model's data is known to hold. None if none is left."""
+    if batch.events is None:
+        return batch
+    held = signed_rows(old).among(batch.users, batch.items)
+    is_held = shared_rows(held, batch.events)[1]
+    if is_held.all():
+        return None
+    return select_events(batch, ~is_held) if is_held.any() else batch
 
 
 def with_tables_of(old: DatasetT, new: Dataset) -> DatasetT:
-    """``old`` with nothing of ``new`` but its features, and the names that it gives to the old ids."""
+    """``old`` with the features of ``new``, and the names that it gives to the old ids."""
     users, items = Renumbering.between(new.users, old.users), Renumbering.between(new.items, old.items)
+    removed = old.removed
+    is_gone_user = ~users.kept & (removed.users.times_of(new.users) > -np.inf)
+    is_gone_item = ~items.kept & (removed.items.times_of(new.items) > -np.inf)
+    user_table = new.user_table.without_features_of(is_gone_user)
+    item_table = new.item_table.without_features_of(
+        is_gone_item | is_gone_user if old.is_graph else is_gone_item
+    )
     return replace(
         old,
-        user_table=old.user_table.joined(Renumbering.unchanged(old.users), new.user_table, users),
-        item_table=old.item_table.joined(Renumbering.unchanged(old.items), new.item_table, items),
+        user_table=old.user_table.joined(Renumbering.unchanged(old.users), user_table, users),
+        item_table=old.item_table.joined(Renumbering.unchanged(old.items), item_table, items),
     )
 
 
-def _happening_at(new: Dataset, time: float) -> Dataset:
-    """Data without times, with events at ``time``. The rows of a pair share its count equally."""
-    logger.warning("The new data has no times, so it counts as happening at the model's latest time.")
-    pairs = new.pairs
-    rows = new.untimed_rows or EventRows(pairs.pair_users(), pairs.indices)
-    places = places_in(pairs, rows)
-    values = (pairs.values / np.bincount(places))[places].astype(np.float32)
-    events = Events(rows.users, rows.items, values, np.full(len(rows), time), columns=rows.columns)
-    return with_rows(replace(new, last_time=time), events)
-
-
-def _refuse_missing_columns(old: Dataset, new: Dataset) -> None:
+def _of_a_kind(old: Dataset, batch: Dataset, half_life: float | None) -> Dataset:
+    """The batch with the event columns of ``old``, or the refusal of one that is of another kind."""
+    refuse_graph_for(old, batch)
+    kinds = {old.value_kind, batch.value_kind}
+    if ValueKind.RATING in kinds and ValueKind.QUANTITY in kinds:
+        raise DataError(
+            f"The model has a {old.value_kind.value} in each row, and the new data a "
+            f"{batch.value_kind.value}. Name the right column with {option('value')}."
+        )
+    if half_life is not None and old.events is None and not has_times(batch):
+        raise no_times()
     for name, column in old.event_columns.items():
-        if name not in new.event_columns:
+        if name not in batch.event_columns:
             raise DataError(
                 f"The model has {name}s, from the column {shown(column.source)}, and the new data has "
                 f"none. Read it with {option(name)}."
             )
+    for name in batch.event_columns.keys() - old.event_columns.keys():
+        logger.warning("The model was fitted without %ss, so it ignores the new data's.", name)
+    return with_only_columns(batch, old.event_columns)
+
+
+def _without_removed(old: Dataset, batch: Dataset, allow_replay: bool) -> RawRows:
+    """The batch's rows, less those of a removed id from before its removal.
+
+    Where either has no time, the row counts as earlier unless ``allow_replay``.
+    """
+    raw = signed_rows(batch)
+    rows, removed = raw.rows, old.removed
+    if not (removed.users or removed.items):
+        return raw
+    user_times, item_times = removed.users.times_of(raw.users), removed.items.times_of(raw.items)
+    if old.is_graph:
+        user_times = item_times = np.maximum(user_times, item_times)
+    until = np.maximum(user_times[rows.users], item_times[rows.items])
+    stays = rows.times > until
+    if allow_replay:
+        stays |= (until == np.inf) | (rows.times == LONG_AGO)
+    _report(np.count_nonzero(~stays), old, "Left out %s of removed users or items.")
+    return raw.where(stays) if not stays.all() else raw
+
+
+def _reweighed(rows: Events, old: EventWeights | None, new: EventWeights | None) -> Events:
+    """The rows with the new weights of their event types, as far as their types were kept."""
+    if old is None or new is None:
+        return rows
+    factors = {name: new[name] / weight for name, weight in old.items() if weight and new[name] != weight}
+    if not factors:
+        return rows
+    logger.warning(
+        "The weight of %s differs from the model's. It now holds for all events that have kept their type.",
+        listed(list(factors)),
+    )
+    if (types := rows.columns.get(EVENT_TYPE)) is None:
+        return rows
+    by_type = np.array([factors.get(name, 1) for name in types.vocabulary.texts()])
+    values = (rows.values * by_type[types.indices]).astype(np.float32)
+    return replace(rows, values=values).where(values != 0)
+
+
+def _dated(rows: Events, old: Dataset) -> Events:
+    """Rows without times, at the present of ``old`` where it needs their times.
+
+    That is so for returns, and for any row if it keeps all its events. More than a day's worth would then
+    pass for a burst of trade, and are refused.
+    """
+    now = latest_time(old)
+    if now is None or not rows:
+        return rows
+    if old.events is None:
+        return replace(rows, times=np.where(rows.values < 0, now, rows.times))
+    n_allowed = max(_MIN_DATED_ROWS, len(old.events) // len(np.unique(old.events.times // DAY)))
+    if len(rows) > n_allowed:
+        raise DataError(
+            f"The model learns from when events happen, and the new data has {counted(len(rows), 'pair')} "
+            f"without times, which is more than a day's worth. Name their column with {option('time')}."
+        )
+    logger.warning("The new data has no times, so it counts as happening at the model's latest time.")
+    return replace(rows, times=np.full(len(rows), now))
+
+
+def _with_batch(batch: RawRows, earlier: Events | None) -> RawRows | None:
+    """The newest untimed updates, each with its number as the time of its rows."""
+    number = earlier.times.max() + 1 if earlier else 0.0
+    rows = replace(batch.rows, times=np.full(len(batch), number), columns={})
+    rows = earlier.followed_by(rows) if earlier else rows
+    return replace(batch, rows=rows).where(rows.times > cutoff([rows.times], MIN_KEPT)) or None
+
+
+def _with_model_rows(old: DatasetT, raw: RawRows, half_life: float | None, since: float) -> DatasetT:
+    """A model's data with other signed rows."""
+    data = with_signed_rows(old, raw)
+    if data.n_pairs == 0:
+        raise DataError("The returns cancel every event that the model has, so there is nothing left to fit.")
+    assert data.events is not None
+    events = data.events.compacted()
+    check_sums(data.pairs, data.users.ids, data.items.ids, "With the new events")
+    if _has_one_rating_a_pair(old):
+        times = events.times if events.times.max() > LONG_AGO else None
+        data = replace(
+            data, pairs=rated_pairs(events.users, events.items, events.values, data.pairs.shape, times)
+        )
+        return with_rows(data, events.without_times())
+    return for_model(replace(data, events=events), half_life, old.events is not None, since)
+
+
+def _has_one_rating_a_pair(data: Dataset) -> bool:
+    return data.value_kind is ValueKind.RATING and not has_times(data)
+
+
+def _has_same_counts(old: Dataset, new: Dataset) -> bool:
+    """Whether a fit to the one is a fit to the other."""
+    if old.rows is not None and (new.rows is None or len(old.rows) != len(new.rows) or old.events):
+        return False
+    return (
+        (old.users, old.items) == (new.users, new.items)
+        and np.array_equal(old.pairs.indptr, new.pairs.indptr)
+        and np.array_equal(old.pairs.indices, new.pairs.indices)
+        and np.allclose(old.pairs.values, new.pairs.values, rtol=ROUNDING, atol=0)
+    )
+
+
+def _report(n_rows: int, old: Dataset, notice: str) -> None:
+    """Give a notice about some rows, if there are any. A graph has two for each event."""
+    if n_rows:
+        logger.info(notice, counted(int(n_rows) // (2 if old.is_graph else 1), "event"))

@@ -21,6 +21,8 @@ class Renumbering:
     @classmethod
     def between(cls, old: Vocabulary, new: Vocabulary) -> Self:
         """Match the ids of two vocabularies."""
+        if old is new:
+            return cls.unchanged(old)
         return cls(old, new, new.indices(old.ids).astype(np.int32))
 
     @classmethod

@@ -1,111 +1,146 @@
-"""Keeping an update from counting again what the model has already taken."""
+"""Which rows of an update are new to the model. Both sides are `signed_rows` that index the same ids.
+
+Timed rows are compared one by one. Where a side has only sums, a batch that covers all of an earlier one is
+taken to repeat it. Any other overlap cannot be measured, and is refused.
+"""
 
 import logging
+import math
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallyrec.data.batches import Batches, day_numbers
-from tallyrec.data.dataset import Dataset, DatasetT, latest_time
-from tallyrec.data.events import Events
-from tallyrec.data.renumbering import Renumbering
-from tallyrec.data.splits import select_events, time_text
+from tallyrec.data.events import Events, sum_pairs
+from tallyrec.data.overlaps import ROUNDING, shared_rows
+from tallyrec.data.recent import LONG_AGO
+from tallyrec.data.splits import time_text
+from tallyrec.errors import DataError
 from tallyrec.messages import counted, option
 
 logger = logging.getLogger(__name__)
 
-_MIN_SUSPECT_PAIRS = 10  # fewer may well all be true repeats
+_MIN_MODEL_PAIRS = 3  # so many of a whole model's are not all repeated by chance
+_MIN_BATCH_PAIRS = 10  # nor so many of one batch's, among many batches
+_CHANCE_OF_SAME_COUNT = 0.4  # above 1/e, the most at which a true repeat has its pair's very count
 
 
-def digests(data: Dataset) -> Batches:
-    """The digests of the data as one batch, before any half-life."""
-    return Batches.of(data.users, data.items, data.events or data.pairs)
+class TimedUnion(NamedTuple):
+    """The rows of both sides that stay, and the time up to which the old ones are sums."""
+
+    old: Events
+    new: Events
+    since: float
 
 
-def not_yet_taken(old: Dataset, new: DatasetT) -> DatasetT | None:
-    """``new`` without the timed events that ``old`` is known to hold, or None if that leaves nothing.
+class _Sums(NamedTuple):
+    """The sum of each pair's rows. Its returns are summed apart."""
 
-    What may be a replay but may also be a true repeat stays, with a warning.
+    cells: np.ndarray  # ascending
+    values: np.ndarray  # float64, positive
+
+    @classmethod
+    def of(cls, rows: Events) -> Self:
+        shape = int(rows.users.max(initial=0)) + 1, 2 * int(rows.items.max(initial=0)) + 2
+        pairs = sum_pairs(rows.users, _columns(rows), np.abs(rows.values), shape)
+        return cls(pairs.cells(2**32), pairs.values.astype(np.float64))
+
+    def at(self, cells: np.ndarray) -> np.ndarray:
+        """The sums of these cells, which are 0 for an absent one."""
+        places = np.searchsorted(self.cells, cells)
+        return np.where(np.append(self.cells, -1)[places] == cells, np.append(self.values, 0)[places], 0)
+
+    def less(self, other: "_Sums") -> "_Sums":
+        """What is left of these sums after the ``other``."""
+        left = self.values - other.at(self.cells)
+        stays = left > ROUNDING * self.values
+        return _Sums(self.cells[stays], left[stays])
+
+    def repeats(self, earlier: "_Sums", min_pairs: int) -> bool:
+        """Whether these sums equal the ``earlier`` ones, or cover them all and they are not few."""
+        if not 0 < len(earlier.cells) <= len(self.cells) or len(earlier.less(self).cells):
+            return False
+        return len(earlier.cells) >= min_pairs or not len(self.less(earlier).cells)
+
+
+def timed_union(old: Events, new: Events, since: float) -> TimedUnion:
+    """Count each event once. The ``old`` rows up to the time ``since`` may be sums."""
+    in_old, in_new = shared_rows(old, new)
+    new = new.where(~in_new)
+    is_summed = (old.times <= since) & (old.values > 0) & ~in_old
+    is_early = (new.values > 0) & (new.times <= since if since > LONG_AGO else True)
+    if not (is_summed.any() and is_early.any()):
+        return TimedUnion(old, new, since)
+    early = new.where(is_early)
+    held, offered = _Sums.of(old.where(is_summed)), _Sums.of(early)
+    if offered.repeats(held, _MIN_MODEL_PAIRS):  # the whole history again, whose events replace the sums
+        return TimedUnion(old.where(~is_summed), new, LONG_AGO)
+    if since == LONG_AGO:
+        _refuse_likely_overlap(held, offered)
+    elif n_doubtful := np.count_nonzero(held.at(_cells(early))):
+        raise DataError(
+            f"The model keeps its events up to {time_text(since)} UTC only as sums, so it cannot tell "
+            f"whether it has {counted(n_doubtful, 'row')} of the new data already. Give only the rows after "
+            f"that time, or the whole log, or fit again. If all are new, use {option('allow_replay', True)}."
+        )
+    return TimedUnion(old, new, since)
+
+
+def untimed_remainder(old: Events, new: Events, updates: Events | None) -> Events:
+    """The ``new`` rows without the earlier batches that they repeat whole. What is left are true repeats.
+
+    ``updates`` has the rows that earlier updates without times added, with each one's number as their time.
     """
-    if _has_new_rows(old, new):  # which the digests cannot tell, since they ignore event columns
+    if new.columns and len(old.followed_by(new).distinct()) > len(old.distinct()):
         return new
-    batch = digests(new)
-    is_known = batch.wholes[0] in old.batches.wholes
-    if not new.events:
-        _warn_of_untimed_replay(old, new, is_known)
+    held, offered = _Sums.of(old), _Sums.of(new)
+    if offered.repeats(held, _MIN_MODEL_PAIRS):
+        left = offered.less(held)
+    else:
+        left = offered
+        for batch in _earlier_batches(held, offered, updates):
+            if left.repeats(batch, _MIN_BATCH_PAIRS):
+                left = left.less(batch)
+        _refuse_likely_overlap(held, left)
+    if left is offered:
         return new
-    taken = np.ones(len(new.events), bool) if is_known else _on_taken_days(old, new, new.events, batch)
-    if taken.any():
-        logger.warning(
-            "Skipped %s up to %s that the model has already taken, so that none counts twice. "
-            "To count such events again, use %s.",
-            counted(int(taken.sum()), "event"),
-            time_text(new.events.times[taken].max()),
-            option("allow_replay", True),
-        )
-        if taken.all():
-            return None
-        new = select_events(new, ~taken)
-    _warn_of_earlier_events(old, new)
-    return new
+    logger.warning(
+        "The new data has no times, and repeats all of an earlier batch. Those rows count once. If they are "
+        "new events, use %s.",
+        option("allow_replay", True),
+    )
+    cells = _cells(new)
+    values = (new.values * (left.at(cells) / offered.at(cells))).astype(np.float32)
+    return replace(new, values=values).where(values != 0)
 
 
-def _has_new_rows(old: Dataset, new: Dataset) -> bool:
-    """Whether ``old`` keeps distinct rows, and ``new`` has one that is not among them."""
-    known = old.untimed_rows
-    if known is None or new.rows is None or not known.columns.keys() <= new.rows.columns.keys():
-        return False
-    users, items = Renumbering.between(new.users, old.users), Renumbering.between(new.items, old.items)
-    if not (users.kept.all() and items.kept.all()):
-        return True
-    return len(known.followed_by(new.rows.moved(users, items)).distinct()) > len(known)
+def _earlier_batches(held: _Sums, offered: _Sums, updates: Events | None) -> list[_Sums]:
+    """The fit's own data, and each update that the ``offered`` sums may repeat."""
+    if not updates:
+        return []
+    _, numbers, sizes = np.unique(updates.times, return_inverse=True, return_counts=True)
+    has_all = np.bincount(numbers, offered.at(_cells(updates)) == 0) == 0
+    has_all[:-1] &= sizes[:-1] >= _MIN_MODEL_PAIRS  # a row or two are a retry only if they follow at once
+    batches = [_Sums.of(updates.where(numbers == number)) for number in np.flatnonzero(has_all)]
+    return [held.less(_Sums.of(updates)), *batches]
 
 
-def _on_taken_days(old: Dataset, new: Dataset, events: Events, batch: Batches) -> np.ndarray:
-    """Mark the events of the days that ``old`` holds. It no longer holds one whose users were all removed."""
-    days = day_numbers(events.times)
-    of_known_user = (old.users.indices(new.users.ids) >= 0)[events.users]
-    return np.isin(days, np.intersect1d(old.batches.shared_days(batch), days[of_known_user]))
-
-
-def _warn_of_untimed_replay(old: Dataset, new: Dataset, is_known: bool) -> None:
-    min_pairs = _MIN_SUSPECT_PAIRS if old.batches.wholes else 1
-    if is_known:
-        logger.warning(
-            "The model has already taken exactly these rows. Without times a replay looks like a true "
-            "repeat, so they now count twice."
-        )
-    elif new.n_pairs >= min_pairs:
-        held = _held_counts(old, new, new.pairs.pair_users(), new.pairs.indices)
-        if np.all(held >= new.pairs.values):
-            logger.warning(
-                "The model already has every one of the new pairs. If it has taken these rows before, "
-                "they now count twice."
-            )
-
-
-def _warn_of_earlier_events(old: Dataset, new: Dataset) -> None:
-    old_time = latest_time(old)
-    if old_time is None or new.events is None:
-        return
-    n_earlier = int(np.sum(new.events.times < old_time))
-    tied = new.events.where(new.events.times == old_time)
-    n_tied = np.count_nonzero(_held_counts(old, new, tied.users, tied.items))
-    if n_earlier + n_tied:
-        logger.warning(
-            "%s came %s the latest that the model has seen, at %s. Any that it already has now count twice.",
-            counted(int(n_earlier + n_tied), "new event"),
-            "no later than" if n_tied else "before",
-            time_text(old_time),
+def _refuse_likely_overlap(held: _Sums, offered: _Sums) -> None:
+    """Refuse sums of which far more are exactly the model's than true repeats would be."""
+    n_pairs = len(offered.cells)
+    n_same = int(np.isclose(held.at(offered.cells), offered.values, rtol=ROUNDING, atol=0).sum())
+    if n_same >= max(_MIN_BATCH_PAIRS, _CHANCE_OF_SAME_COUNT * n_pairs + 1.5 * math.sqrt(n_pairs)):
+        raise DataError(
+            f"The model already has {n_same:,} of the {n_pairs:,} new pairs, with the very same counts. "
+            "Without times it cannot tell rows that it has taken from true repeats. Give only the new rows, "
+            f"or the whole log, or fit again with times. If all are new, use {option('allow_replay', True)}."
         )
 
 
-def _held_counts(old: Dataset, new: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """The count in ``old``, or 0, of each pair that is given by its indices in ``new``."""
-    users = old.users.indices(new.users.ids)[users]
-    items = old.items.indices(new.items.ids)[items]
-    known = (users >= 0) & (items >= 0)
-    counts = np.zeros(len(users), np.float32)
-    if known.any():
-        rows, places = np.unique(users[known], return_inverse=True)
-        counts[known] = old.pairs.take(rows).to_scipy()[places, items[known]]
-    return counts
+def _columns(rows: Events) -> np.ndarray:
+    """Two columns for each item, of which the second is for its returns."""
+    return 2 * rows.items + (rows.values < 0)
+
+
+def _cells(rows: Events) -> np.ndarray:
+    return rows.users.astype(np.int64) * 2**32 + _columns(rows)

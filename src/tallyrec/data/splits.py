@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.batches import NO_BATCHES
 from tallyrec.data.dataset import Dataset, DatasetT, latest_time, n_edges, with_ids, with_rows
 from tallyrec.data.event_rows import EventRows
 from tallyrec.data.events import Events, occurring, places_in, sum_pairs
@@ -12,6 +11,7 @@ from tallyrec.data.graph import both_ways
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.side_table import SideTable
+from tallyrec.data.signed_rows import signed_rows, with_signed_rows
 from tallyrec.data.vocabulary import RawIds, Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, option
@@ -65,7 +65,21 @@ def split_by_time(data: DatasetT, cut: float, end: float, repeats: bool) -> tupl
             f"Every pair after the cut was already seen before it, which leaves nothing to test. Hold out "
             f"more with {option('test')} or {option('horizon')}, or keep them with {option('repeats', True)}."
         )
-    return select_events(data, early), select_events(data, held)
+    return as_of(data, cut), select_events(data, held)
+
+
+def as_of(data: DatasetT, cut: float) -> DatasetT:
+    """The log as it stood at the time ``cut``: without later events or returns, or later items' features."""
+    if data.returned is None:
+        past = select_events(data, timed_events(data).times <= cut)
+    else:
+        raw = signed_rows(data)
+        past = with_signed_rows(replace(data, source=None), raw.where(raw.rows.times <= cut))
+    features = past.item_table.features
+    if features is None:
+        return past
+    later_items = features.vocabulary.take(past.items.indices(features.vocabulary.ids) < 0)
+    return replace(past, item_table=_table_without(past.item_table, past.items, later_items))
 
 
 def cut_for_share(events: Events, share: float) -> float:
@@ -137,6 +151,7 @@ def without_ids(data: DatasetT, users: Vocabulary, items: Vocabulary) -> Dataset
         user_table=_table_without(data.user_table, data.users, users),
         item_table=_table_without(data.item_table, data.items, items),
         returned=data.returned and data.returned.without(users, items),
+        untimed_updates=data.untimed_updates and data.untimed_updates.without(users, items),
     )
     is_gone_user, is_gone_item = users.indices(data.users.ids) >= 0, items.indices(data.items.ids) >= 0
     if not (is_gone_user.any() or is_gone_item.any()):
@@ -151,7 +166,8 @@ def without_ids(data: DatasetT, users: Vocabulary, items: Vocabulary) -> Dataset
     data = with_ids(
         data, Renumbering.keeping(data.users, ~is_gone_user), Renumbering.keeping(data.items, ~is_gone_item)
     )
-    return with_rows(data, data.rows and data.rows.compacted())
+    recent = data.recent and replace(data.recent, events=data.recent.events.compacted())
+    return with_rows(replace(data, recent=recent), data.rows and data.rows.compacted())
 
 
 def _table_without(table: SideTable, own_ids: Vocabulary, ids: Vocabulary) -> SideTable:
@@ -185,7 +201,14 @@ def _split_pairs(data: DatasetT, held: np.ndarray) -> tuple[DatasetT, DatasetT]:
 def _compacted(data: DatasetT, pairs: Pairs, rows: EventRows | None) -> DatasetT:
     """Some of the data's pairs and their rows as a log of its own, without the ids that it does not use."""
     log = replace(
-        data, pairs=pairs, source=None, last_time=None, returned=None, batches=NO_BATCHES, unweighted=None
+        data,
+        pairs=pairs,
+        source=None,
+        last_time=None,
+        returned=None,
+        untimed_updates=None,
+        recent=None,
+        unweighted=None,
     )
     users = Renumbering.keeping(data.users, pairs.user_degrees() > 0)
     items = Renumbering.keeping(data.items, occurring(pairs.indices, pairs.n_items))

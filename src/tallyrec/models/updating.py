@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.merging import merged, new_events, with_tables_of
+from tallyrec.data.merging import merged
 from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike, as_more_of
@@ -38,9 +38,10 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
         Parameters
         ----------
         data
-            Events that the model has not seen, in any form that `fit` takes. They may bring new users, new
-            items and more counts on old pairs. Timed events that it is known to have taken already are
-            skipped, with a warning. Rows without times get the warning, and count again.
+            Events, in any form that `fit` takes. They may bring new users, new items, more counts on old
+            pairs, and returns. Exports may overlap, repeat and come in any order: a timed row that the
+            model has already counts once. Rows without times add up, unless they repeat a whole earlier
+            batch. If nothing is new, nothing is fitted again.
         item_features
             Rows to add to the item features, or to put in place of the same items' rows. Without ``data``,
             nothing is fitted again.
@@ -62,14 +63,13 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
                 f"There is nothing to add. Give new events, {option('item_features')} or both."
             )
         with limited_threads(state.n_threads):
-            joined, new = state.data, None
+            joined = state.data
             if data is not None:
                 batch = as_more_of(state.data, data, with_columns=True)
-                new = new_events(state.data, batch, allow_replay)
-                half_life = state.settings.half_life
-                joined = with_tables_of(joined, batch) if new is None else merged(joined, new, half_life)
+                joined = merged(state.data, batch, state.settings.half_life, allow_replay)
+            has_same_events = joined.pairs is state.data.pairs
             joined = self._unfitted_copy()._with_catalogue(joined, item_features)
-            return self._with_table(joined) if new is None else self._with_events(joined, progress)
+            return self._with_table(joined) if has_same_events else self._with_events(joined, progress)
 
     def _with_table(self, data: Dataset) -> Self:
         """A new model with this fit, for data that has the same events."""

@@ -1,24 +1,23 @@
 """A data set as a model file holds it, and its digest for a checkpoint."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.batches import Batches
-from tallyrec.data.dataset import Dataset
+from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.event_rows import EventColumn, EventRows
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
 from tallyrec.data.graph import is_undirected
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.raw_rows import RawRows
+from tallyrec.data.reading import Reading
+from tallyrec.data.recent import RecentEvents
 from tallyrec.data.vocabulary import Vocabulary, pack_text
 from tallyrec.errors import SettingsError
 from tallyrec.storage.archive import digest
 from tallyrec.storage.arrays import Arrays, State, checked, checked_pairs, pairs_arrays, prefixed, unprefixed
 from tallyrec.storage.removed import checked_removed, removed_arrays
-from tallyrec.storage.spool import in_pieces
 from tallyrec.storage.tables import checked_table, features_state, table_state
 
 _UNWEIGHTED = "pairs.unweighted"
@@ -29,12 +28,14 @@ def dataset_state(data: Dataset) -> State:
     """All of the data but its `Source`."""
     weights = data.event_weights
     header = {
-        "latest_time": _latest_time(data),
-        "batches": data.batches.to_header(),
+        "latest_time": latest_time(data),
         "event_types": None if weights is None else {"column": weights.column, "weights": dict(weights)},
+        "reading": data.reading.to_header(),
         "graph": data.is_graph,
         "events": None,
+        "recent": None,
         "returned": None,
+        "untimed_updates": None,
     }
     arrays = prefixed("users", data.users.to_arrays()) | prefixed("items", data.items.to_arrays())
     arrays |= pairs_arrays("pairs", data.pairs) | removed_arrays(data.removed)
@@ -42,8 +43,13 @@ def dataset_state(data: Dataset) -> State:
         arrays[_UNWEIGHTED] = data.unweighted.values
     state = State(header, arrays).with_child("user_table", table_state(data.user_table))
     state = state.with_child("item_table", table_state(data.item_table))
-    if data.returned is not None:
-        state = state.with_child("returned", _raw_rows_state(data.returned))
+    if data.recent is not None:
+        state = state.with_child(
+            "recent", _rows_state(data.recent.events).with_entries(since=data.recent.since)
+        )
+    for name, raw in (("returned", data.returned), ("untimed_updates", data.untimed_updates)):
+        if raw is not None:
+            state = state.with_child(name, _raw_rows_state(raw))
     return state if data.rows is None else state.with_child("events", _rows_state(data.rows))
 
 
@@ -56,8 +62,9 @@ def checked_dataset(state: State) -> Dataset:
     rows = None if state.header["events"] is None else _checked_rows(state.child("events"), pairs)
     events = rows if isinstance(rows, Events) else None
     last_time = None if state.header["latest_time"] is None else state.number("latest_time")
-    if events and not (last_time is not None and events.times.max() <= last_time < math.inf):
-        raise ValueError("latest_time is not a time at or after the last event")
+    recent = None if state.header["recent"] is None else _checked_recent(state.child("recent"), pairs)
+    if (events or recent) if last_time is None else not abs(last_time) <= _MAX_SECONDS:
+        raise ValueError("latest_time is not a time")
     unweighted = None
     if _UNWEIGHTED in arrays:
         unweighted = pairs.with_values(checked(arrays, _UNWEIGHTED, "float32", (pairs.n_pairs,), low=1e-45))
@@ -70,10 +77,12 @@ def checked_dataset(state: State) -> Dataset:
         events=events,
         untimed_rows=rows if events is None else None,
         last_time=last_time,
-        event_weights=None if state.header["event_types"] is None else _checked_weights(state),
-        returned=None if state.header["returned"] is None else _checked_raw_rows(state.child("returned")),
+        event_weights=_checked_weights(state),
+        reading=Reading.from_header(state.entry("reading", dict), _checked_weights(state)),
+        returned=_checked_raw_rows(state, "returned"),
         removed=checked_removed(arrays),
-        batches=Batches.from_header(state.entry("batches", dict)),
+        untimed_updates=_checked_raw_rows(state, "untimed_updates"),
+        recent=recent,
         unweighted=unweighted,
     )
     if not state.entry("graph", bool):
@@ -102,14 +111,9 @@ def dataset_digest(data: Dataset, bulk_hashes: list[str]) -> str:
     return digest(" ".join(checksums), ids)
 
 
-def _latest_time(data: Dataset) -> float | None:
-    """As `data.dataset.latest_time`, without taking spooled events into memory."""
-    if data.last_time is None and data.events:
-        return max(float(piece.view("float64").max()) for piece in in_pieces(data.events.times))
-    return data.last_time
-
-
-def _checked_weights(state: State) -> EventWeights:
+def _checked_weights(state: State) -> EventWeights | None:
+    if state.header["event_types"] is None:
+        return None
     event_types = state.child("event_types")
     try:
         return EventWeights(event_types.entry("weights", dict), event_types.entry("column", str))
@@ -140,14 +144,28 @@ def _checked_rows(state: State, pairs: Pairs) -> EventRows:
     return _checked_events(state, rows) if state.entry("timed", bool) else rows
 
 
+def _checked_recent(state: State, pairs: Pairs) -> RecentEvents:
+    events = _checked_events(state, _checked_untimed_rows(state, pairs.shape))
+    since = state.number("since")
+    if not (-_MAX_SECONDS <= since < events.times.min(initial=_MAX_SECONDS)):
+        raise ValueError("the recent events are not after the time that they are kept since")
+    own_pairs = sum_pairs(events.users, events.items, events.values, pairs.shape)
+    if not own_pairs.are_in(pairs).all():
+        raise ValueError("the recent events are not among the pairs")
+    return RecentEvents(events, since)
+
+
 def _raw_rows_state(raw: RawRows) -> State:
     state = _rows_state(raw.rows)
     ids = prefixed("user_ids", raw.users.to_arrays()) | prefixed("item_ids", raw.items.to_arrays())
     return State(state.header, state.arrays | ids)
 
 
-def _checked_raw_rows(state: State) -> RawRows:
-    """Undo `_raw_rows_state`."""
+def _checked_raw_rows(parent: State, name: str) -> RawRows | None:
+    """Undo `_raw_rows_state`, for a child that may be absent."""
+    if parent.header[name] is None:
+        return None
+    state = parent.child(name)
     users = Vocabulary.from_arrays(unprefixed("user_ids", state.arrays))
     items = Vocabulary.from_arrays(unprefixed("item_ids", state.arrays))
     rows = _checked_untimed_rows(state, (len(users), len(items)))

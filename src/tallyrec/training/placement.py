@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tallyrec.data import recency
-from tallyrec.data.dataset import Dataset, latest_time, without_events
-from tallyrec.data.replays import digests
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.merging import for_model
 from tallyrec.errors import DataError, needing_extra
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.io.scan import Scan
@@ -56,7 +54,7 @@ def open_backend(
     elif keep_events or data.options.edges or data.options.context:  # which the shuffle does not handle
         source = WholeScanSource(data, prepared, with_catalogue, spool)
     else:
-        source = ScanSource(data, settings.half_life, with_catalogue)
+        source = ScanSource(data, settings.half_life, with_catalogue, spool)
     with (
         Threads(thread_count(settings)) as threads,
         ClusterBackend(client, source, threads, spool) as backend,
@@ -68,9 +66,4 @@ def _prepared(data: DataLike, half_life: float | None, keep_events: bool) -> Dat
     log = as_interactions(data)
     if log.n_pairs == 0:
         raise DataError("There is nothing to fit: the data has no pair with a count above zero.")
-    log = replace(log, batches=digests(log), unweighted=None)
-    if half_life is not None and log.events is not None:
-        recency.warn_of_leap(recency.events_by_day(log.events.times), half_life)
-        log = replace(log, unweighted=None if keep_events else log.pairs)
-    log = recency.weighted(log, half_life, latest_time(log))
-    return log if keep_events else without_events(log)
+    return for_model(log, half_life, keep_events)

@@ -69,7 +69,9 @@ class ClusterBackend(Backend):
             return self._data
         if self._gathered is None:
             pairs = _stacked(self.map_blocks(_own_pairs))
-            self._gathered = replace(self._data, pairs=pairs)
+            values = self.source.unweighted_values
+            unweighted = None if values is None else pairs.with_values(values)
+            self._gathered = replace(self._data, pairs=pairs, unweighted=unweighted)
         return self._gathered
 
     def map_blocks(self, function: Callable[[Pairs, int], Result]) -> list[Result]:

@@ -5,20 +5,23 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 from distributed import Future
 
-from tallyrec.data import recency
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.events import check_sums, sum_pairs
+from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
+from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.raw_rows import RawRows
+from tallyrec.data.recency import no_times
+from tallyrec.data.recent import RecentEvents, max_kept
+from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
@@ -29,8 +32,9 @@ from tallyrec.io.scan import Scan
 from tallyrec.io.sources.parquet import parquet_rows
 from tallyrec.io.sources.registry import files_of
 from tallyrec.numerics.threads import balanced_spans, spans
-from tallyrec.storage.spool import Spool
-from tallyrec.training.cluster import transfers
+from tallyrec.storage.spool import Spool, concatenated
+from tallyrec.training.cluster import runs, transfers
+from tallyrec.training.cluster.transfers import Held, Parcel
 from tallyrec.training.cluster.whole_data import made_on_a_worker
 from tallyrec.training.cluster.worker_state import Block
 from tallyrec.training.cluster.workers import Opaque, Workers
@@ -39,7 +43,6 @@ logger = logging.getLogger(__name__)
 
 _PARTITION_ROWS = 2**23
 _SUMMARIES_A_MERGE = 8
-_COLUMNS = {"block": np.int32, "user": np.int32, "item": np.int32, "value": np.float32}
 
 
 class LocalSource:
@@ -51,10 +54,10 @@ class LocalSource:
     def blocks(self, workers: Workers) -> list[Future]:
         """A `Block` on each of the first workers, in user order."""
         pairs = self.data.pairs
-        runs = balanced_spans(pairs.indptr, len(workers.addresses))
+        user_spans = balanced_spans(pairs.indptr, len(workers.addresses))
         return [
             transfers.send(workers, Block(pairs.block(first, stop), first), [address])[0]
-            for (first, stop), address in zip(runs, workers.addresses, strict=False)
+            for (first, stop), address in zip(user_spans, workers.addresses, strict=False)
         ]
 
 
@@ -86,38 +89,51 @@ class _Summary(NamedTuple):
     """What the client learns of the partitions: ids and totals, but no pair."""
 
     sources: list[Source]
-    users: Vocabulary
-    items: Vocabulary
+    ids: dict[str, Vocabulary]  # by role
     user_rows: np.ndarray
-    latest_times: list[float]  # of each partition that has times
-    events_by_day: Counter[int]
-
-
-class _Numbering(NamedTuple):
-    """What a worker needs to turn a partition's rows into those of the whole data."""
-
-    users: Vocabulary
-    items: Vocabulary
-    edges: list[int]  # the first user of each block, and then their number
-    half_life: float | None
-    latest_time: float | None
+    last_times: list[float]  # of each partition that has times
 
 
 class ScanSource:
     """Files that the workers read, and regroup by user with Dask's shuffle."""
 
     data: Dataset  # once they are read: all but the pairs, which stay on the workers
+    unweighted_values: np.ndarray | None = None  # of those pairs, if they have had a half-life
 
     def __init__(
-        self, scan: Scan, half_life: float | None, with_catalogue: Callable[[Dataset], Dataset]
+        self, scan: Scan, half_life: float | None, with_catalogue: Callable[[Dataset], Dataset], spool: Spool
     ) -> None:
         self.scan = scan
         self.half_life = half_life
         self._with_catalogue = with_catalogue
-        self._ids: tuple[Vocabulary, Vocabulary] | None = None  # of the users and items, as first read
+        self._spool = spool
+        self._ids: dict[str, Vocabulary] | None = None  # as first read
 
     def blocks(self, workers: Workers) -> list[Future]:
         """A `Block` on each of the first workers, in user order."""
+        source, numbering, held = self._runs(workers)
+        counts: list[runs.Counts] = workers.results([workers.submit(runs.counts, run) for run, _ in held])
+        source = _with_counts(source, counts)
+        if self._ids is None:
+            self.data = self._without_pairs(workers, source, numbering, held, counts)
+        ids = runs.FinalIds(
+            Renumbering.between(numbering.users, self.data.users).places,
+            Renumbering.between(numbering.items, self.data.items).places,
+            self.data.n_items,
+        )
+        (sent,) = workers.send(ids, workers.addresses[:1])
+        held = [run for run, own in zip(held, counts, strict=True) if own.n_pairs]
+        if self._ids is None and numbering.is_timed:
+            self._keep_times(workers, held, sent, source.used)
+        self._ids = {"user": numbering.users, "item": numbering.items}
+        logger.info("%s", source.describe())
+        now = self.data.last_time
+        return [
+            workers.submit(runs.block, run, sent, self.half_life, now, on=address) for run, address in held
+        ]
+
+    def _runs(self, workers: Workers) -> tuple[Source, runs.Numbering, list[Held]]:
+        """Read the files, and leave a `Run` on each of the first workers."""
         reader = LogReader(self.scan.options)
         n_workers = len(workers.addresses)
         (partitions,) = workers.results([workers.submit(_partitions, Opaque(self.scan.paths), n_workers)])
@@ -129,55 +145,112 @@ class ScanSource:
         ]
         del fetched, texts
         summary = _summarize(workers, tables)
-        source = self._take_ids(summary)
-        user_rows = summary.user_rows
-
-        runs = balanced_spans(np.append(0, np.cumsum(user_rows)), n_workers)
-        edges = [0, *(stop for _, stop in runs)]
-        numbering = _Numbering(self.data.users, self.data.items, edges, self.half_life, self.data.last_time)
+        source = self._checked_source(summary)
+        files = {path: number for number, path in enumerate(dict(partitions))}
+        numbering = _numbering(summary, source, len(files), n_workers)
         (sent,) = workers.send(numbering, workers.addresses[:1])
-        frames = [workers.submit(_numbered, table, sent) for table in tables]
+        frames = [
+            workers.submit(runs.numbered, table, sent, files[path])
+            for table, (path, _) in zip(tables, partitions, strict=True)
+        ]
         with workers.client.as_current():
-            rows = dd.from_delayed(frames, meta=_COLUMNS, verify_meta=False)
-            by_block = rows.set_index("block", divisions=list(range(len(edges)))).to_delayed()
-            regrouped = workers.client.compute(by_block)
-        blocks = [
-            workers.submit(_summed, frame, sent, source.origin, first, stop, on=address)
+            rows = dd.from_delayed(frames, meta=numbering.columns(), verify_meta=False)
+            by_run = rows.set_index("run", divisions=list(range(len(numbering.edges)))).to_delayed()
+            regrouped = workers.client.compute(by_run)
+        held = [
+            Held(workers.submit(runs.summed, frame, sent, source.origin, first, stop, on=address), address)
             for frame, (first, stop), address in zip(
-                regrouped, pairwise(edges), workers.addresses, strict=False
+                regrouped, pairwise(numbering.edges), workers.addresses, strict=False
             )
         ]
-        del tables, frames, rows, by_block, regrouped  # so that Dask frees each stage as the next one ends
-        n_pairs = sum(workers.results([workers.submit(_n_pairs, block) for block in blocks]))
-        logger.info("%s", replace(source, used=n_pairs, merged=int(user_rows.sum()) - n_pairs).describe())
-        return blocks
+        return source, numbering, held  # with no future of an earlier stage, so Dask frees each as it can
 
-    def _take_ids(self, summary: _Summary) -> Source:
-        """Set `data`, and return the account of the reading."""
+    def _checked_source(self, summary: _Summary) -> Source:
+        """The account of the reading so far, in which every row that was not dropped counts as merged."""
         dropped = dict(sum((Counter(source.dropped) for source in summary.sources), Counter()))
-        source = replace(joint_source(summary.sources), dropped=dropped)
-        users = summary.users
-        items = summary.items
+        source = replace(joint_source(summary.sources), dropped=dropped, merged=int(summary.user_rows.sum()))
+        users = summary.ids["user"]
         if len(users) == 0:
             raise no_interactions(source.origin, dropped)
-        if self._ids is not None and (users, items) != self._ids:
+        if self._ids is not None and any(summary.ids[role] != ids for role, ids in self._ids.items()):
             raise DataError(f"{source.origin} changed during the fit.")
-        users.warn_of_float_ids()
-        items.warn_of_float_ids()
-        times = summary.latest_times
-        if self.half_life is not None and not times:
-            raise recency.no_times()
-        if self.half_life is not None:
-            recency.warn_of_leap(summary.events_by_day, self.half_life)
-        if self._ids is None:
-            no_pairs = Pairs.empty(len(users), len(items))
-            last_time = max(times, default=None)
-            data = Dataset(users, items, no_pairs, last_time=last_time, event_weights=source.weights)
-            self.data = self._with_catalogue(self.scan._named(data))
-            self._ids = users, items
+        if self.half_life is not None and not summary.last_times:
+            raise no_times()
         warn_of_missing_marks(source.origin, "user", users, lambda index: summary.user_rows[index])
-        warn_of_small_times(source.origin, max(times, default=-math.inf))
+        warn_of_small_times(source.origin, max(summary.last_times, default=-math.inf))
         return source
+
+    def _without_pairs(
+        self,
+        workers: Workers,
+        source: Source,
+        numbering: runs.Numbering,
+        held: list[Held],
+        counts: list[runs.Counts],
+    ) -> Dataset:
+        """The ids that have pairs, with the catalogue and the returns."""
+        users = numbering.users.take(np.concatenate([own.has_user for own in counts]))
+        items = numbering.items.take(np.any([own.has_item for own in counts], axis=0))
+        rows = _joined(self._fetched(workers, held, runs.returned))
+        returned = RawRows(numbering.users, numbering.items, rows).where(np.ones(len(rows), bool)) or None
+        no_pairs = Pairs.empty(len(users), len(items))
+        data = Dataset(
+            users, items, no_pairs, event_weights=source.weights, reading=source.reading, returned=returned
+        )
+        return self._with_catalogue(self.scan._named(data))
+
+    def _keep_times(self, workers: Workers, held: list[Held], sent: Future, n_pairs: int) -> None:
+        """Give the data what `merging.for_model` keeps of its times."""
+        n_kept = max_kept(n_pairs)
+        times = [workers.submit(runs.own_newest_times, run, n_kept) for run, _ in held]
+        (since,) = workers.results([workers.submit(runs.joint_cutoff, n_kept, *times)])
+        recent = RecentEvents(_joined(self._fetched(workers, held, runs.events_after, sent, since)), since)
+        self.data = replace(self.data, recent=recent, last_time=recent.present(self.data.n_users))
+        if self.half_life is not None:
+            self.unweighted_values = concatenated(self._fetched(workers, held, runs.unweighted_values))
+
+    def _fetched(
+        self, workers: Workers, held: list[Held], make: Callable[..., Parcel], *arguments: object
+    ) -> list[Any]:
+        """What ``make(run, *arguments)`` gives for each run, with its arrays in the spool."""
+        parcels = [Held(workers.submit(make, run, *arguments, on=address), address) for run, address in held]
+        return transfers.fetch(workers, parcels, self._spool)
+
+
+def _numbering(summary: _Summary, source: Source, n_files: int, n_workers: int) -> runs.Numbering:
+    """The whole log's ids, and runs of users with about equally many rows."""
+    edges = [0, *(stop for _, stop in balanced_spans(np.append(0, np.cumsum(summary.user_rows)), n_workers))]
+    types = None
+    if EVENT_TYPE in summary.ids:
+        types = EventColumn(summary.ids[EVENT_TYPE], np.empty(0, np.int32), source.columns[EVENT_TYPE])
+    users, items = summary.ids["user"], summary.ids["item"]
+    return runs.Numbering(
+        users, items, types, edges, bool(summary.last_times), n_files, source.reading.value_kind
+    )
+
+
+def _with_counts(source: Source, counts: list[runs.Counts]) -> Source:
+    """The account of the reading, once the runs have been summed."""
+    n_pairs = sum(own.n_pairs for own in counts)
+    n_events = sum(own.n_events for own in counts)
+    n_repeated = sum(own.n_repeated for own in counts)
+    more = {"repeated from another file": n_repeated, "returned": source.merged - n_repeated - n_events}
+    dropped = dict(Counter(source.dropped) + Counter(more))
+    if n_pairs == 0:
+        raise no_interactions(source.origin, dropped)
+    return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped)
+
+
+def _joined(runs_events: list[Events]) -> Events:
+    """The events of all the runs, whose arrays stay in the spool."""
+    arrays = {
+        name: concatenated([each.arrays()[name] for each in runs_events]) for name in runs_events[0].arrays()
+    }
+    columns = {
+        name: reduce(EventColumn.followed_by, [each.columns[name] for each in runs_events]).compacted()
+        for name in runs_events[0].columns
+    }
+    return Events(**arrays, columns=columns)
 
 
 def _partitions(paths: Opaque[tuple[str, ...]], n_workers: int) -> list[tuple[Path, tuple[int, int] | None]]:
@@ -209,57 +282,24 @@ def _summarize(workers: Workers, tables: list[Future]) -> _Summary:
 
 
 def _merged(*summaries: _Summary) -> _Summary:
-    users = Vocabulary.union(*(summary.users for summary in summaries))
-    user_rows = np.zeros(len(users), np.int64)
+    ids = {role: Vocabulary.union(*(summary.ids[role] for summary in summaries)) for role in summaries[0].ids}
+    user_rows = np.zeros(len(ids["user"]), np.int64)
     for summary in summaries:
-        user_rows[users.indices(summary.users.ids)] += summary.user_rows
+        np.add.at(user_rows, ids["user"].indices(summary.ids["user"].ids), summary.user_rows)
     return _Summary(
         sources=[source for summary in summaries for source in summary.sources],
-        users=users,
-        items=Vocabulary.union(*(summary.items for summary in summaries)),
+        ids=ids,
         user_rows=user_rows,
-        latest_times=[time for summary in summaries for time in summary.latest_times],
-        events_by_day=sum((summary.events_by_day for summary in summaries), Counter()),
+        last_times=[time for summary in summaries for time in summary.last_times],
     )
 
 
 def _summary(rows: Rows) -> _Summary:
     user_rows = np.bincount(rows.arrays["user"], minlength=len(rows.users))
-    item_rows = np.bincount(rows.arrays["item"], minlength=len(rows.items))
     times = rows.arrays.get("time", ())
     return _Summary(
         sources=[replace(rows.source, dropped=rows.dropped)],
-        users=rows.users.take(user_rows > 0),
-        items=rows.items.take(item_rows > 0),
+        ids={role: ids.take(rows.arrays[role]) for role, ids in rows.ids.items()},
         user_rows=user_rows[user_rows > 0],
-        latest_times=[float(np.max(times))] if len(times) else [],
-        events_by_day=recency.events_by_day(np.asarray(times)),
+        last_times=[float(np.max(times))] if len(times) else [],
     )
-
-
-def _numbered(rows: Rows, sent: Opaque[_Numbering]) -> pd.DataFrame:
-    """A partition's rows by their indices in the whole data, each with the block that it belongs to."""
-    numbering = sent.content
-    users = numbering.users.indices(rows.users.ids).astype(np.int32)[rows.arrays["user"]]
-    items = numbering.items.indices(rows.items.ids).astype(np.int32)[rows.arrays["item"]]
-    values = rows.arrays["value"]
-    if numbering.half_life is not None and numbering.latest_time is not None:
-        values = recency.decayed(values, numbering.latest_time - rows.arrays["time"], numbering.half_life)
-    blocks = (np.searchsorted(numbering.edges, users, side="right") - 1).astype(np.int32)
-    return pd.DataFrame({"block": blocks, "user": users, "item": items, "value": values})
-
-
-def _summed(
-    frame: pd.DataFrame, sent: Opaque[_Numbering], origin: str, first: int, stop: int
-) -> Opaque[Block]:
-    numbering = sent.content
-    shape = (stop - first, len(numbering.items))
-    pairs = sum_pairs(
-        frame["user"].to_numpy() - first, frame["item"].to_numpy(), frame["value"].to_numpy(), shape
-    )
-    check_sums(pairs, numbering.users.ids[first:stop], numbering.items.ids, origin)
-    return Opaque(Block(pairs, first))
-
-
-def _n_pairs(block: Opaque[Block]) -> int:
-    return block.content.pairs.n_pairs

@@ -2,7 +2,11 @@
 
 from tallyrec.storage.arrays import State
 
+_NO_READING = {"columns": {}, "ignored": [], "options": {}, "value_kind": "count", "zero_is_guest": None}
+
 
 def migrated(file: State) -> State:
-    """The file with this part in the layout of format 4."""
-    return file.with_entries(returned=None)
+    """The file without its digests of batches. It has kept no recent events, and no returns."""
+    header = {name: entry for name, entry in file.header.items() if name != "batches"}
+    absent = dict.fromkeys(["recent", "returned", "untimed_updates"])
+    return State(header | absent | {"reading": _NO_READING}, file.arrays)
