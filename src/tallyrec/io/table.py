@@ -25,6 +25,14 @@ from tallyrec.messages import shown
 
 SAMPLE_ROWS = 200  # the rows from which a table's layout and its columns' roles are judged
 
+
+class _Absent(str):
+    __slots__ = ()
+
+
+ABSENT = _Absent()
+"""The blank cell of a record that lacks the key. An update of features tells it from a null by identity."""
+
 Row: TypeAlias = Sequence[object]
 
 Column: TypeAlias = Categorical | np.ndarray

@@ -8,7 +8,7 @@ import numpy as np
 from tallyrec.errors import DataError
 from tallyrec.io.cells import array_cells
 from tallyrec.io.sources.in_memory import InMemoryTable
-from tallyrec.io.table import Input
+from tallyrec.io.table import ABSENT, Input
 from tallyrec.messages import shown
 
 DICT_FORMS = (
@@ -18,7 +18,7 @@ DICT_FORMS = (
 
 
 class DictTable(InMemoryTable):
-    """Dicts as a table. A key that a row lacks is a blank."""
+    """Dicts as a table. A key that a row lacks is `ABSENT`."""
 
     @classmethod
     def takes(cls, input_: Input) -> bool:
@@ -44,7 +44,7 @@ class DictTable(InMemoryTable):
 
     def _add_rows(self, rows: Sequence[Mapping[object, object]]) -> None:
         for key in dict.fromkeys(key for row in rows for key in row):
-            self._add_column(str(key), [row.get(key) for row in rows])
+            self._add_column(str(key), [row.get(key, ABSENT) for row in rows])
 
     def _add_column(self, name: object, column: object) -> None:
         if not isinstance(name, str) or isinstance(column, str | Set) or not isinstance(column, Collection):
