@@ -7,6 +7,8 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset, latest_time, own_items
 from tallyrec.data.events import Events, check_sums, sum_pairs
+from tallyrec.data.liking import AS_COUNTS, LikedLog, LikedRows, rated_again
+from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import decayed
 from tallyrec.data.traffic import DAY
 from tallyrec.data.vocabulary import Vocabulary, id_text
@@ -28,6 +30,11 @@ class _Visited(Fitted):
 
     original: Fitted = field(kw_only=True)
     original_users: np.ndarray = field(kw_only=True)  # each user's index there, or -1
+    disliked_pairs: Pairs | None = field(kw_only=True)
+
+    @cached_property
+    def liked(self) -> LikedLog:
+        return LikedLog(AS_COUNTS, self.data, self.disliked_pairs)
 
     def batch(self, users: np.ndarray) -> UserBatch:
         events = self.data.events
@@ -54,13 +61,14 @@ def with_visit(
 
     ``indices`` are those in ``fit``. In both, -1 marks a user of whom nothing is known.
     """
-    if visit.pairs.n_pairs == 0 or len(ids) == 0:
+    if not visit.n_seen().any() or len(ids) == 0:
         return fit, indices
-    data = fit.data
+    data = fit.liked.data
     users, rows = Vocabulary.encode(data.users.spelled(ids, indices))
-    new = _visit_events(fit, visit, users, notes)
-    if len(new) == 0:
+    visit_rows = _visit_rows(visit, users, notes)
+    if not visit.n_seen()[visit_rows >= 0].any():
         return fit, indices
+    new = _visit_events(fit, visit, visit_rows)
     stored_rows, firsts = np.unique(rows[indices >= 0], return_index=True)
     stored_users = indices[indices >= 0][firsts]
     stored = data.pairs.take(stored_users)
@@ -89,18 +97,38 @@ def with_visit(
     if data.events is not None:
         old = data.events.take(stored_users)
         events = replace(old, users=stored_rows[old.users]).followed_by(new)
+    stored_disliked = _in_rows(fit.disliked(stored_users), stored_rows, len(users))
+    new_disliked = _in_rows(visit.disliked, visit_rows, len(users))
+    pairs, events, disliked = rated_again(LikedRows(pairs, events, stored_disliked), new_disliked)
     joined = Dataset(users, data.items, pairs, events=events, item_table=data.item_table)
-    has_history = np.append(pairs.user_degrees() > 0, False)  # a blank id has row -1
+    n_seen = Histories(users.ids, pairs, events, disliked).n_seen()
+    has_history = np.append(n_seen > 0, False)  # a blank id has row -1
     original_users = np.full(len(users), -1)
     original_users[stored_rows] = stored_users
     visited = _Visited(
-        joined, fit.scorer, fit.settings, fit.trace, original=fit, original_users=original_users
+        joined,
+        fit.scorer,
+        fit.settings,
+        fit.trace,
+        original=fit,
+        original_users=original_users,
+        disliked_pairs=disliked,
+        drops_low_ratings=fit.drops_low_ratings,
     )
     return visited, np.where(has_history[rows], rows, -1).astype(np.int64)
 
 
-def _visit_events(fit: Fitted, visit: Histories, users: Vocabulary, notes: Notes) -> Events:
-    """The visit's events, with their users numbered as in ``users``. Those without times happen now."""
+def _in_rows(pairs: Pairs | None, rows: np.ndarray, n_rows: int) -> Pairs | None:
+    """The pairs with each user moved to their one of ``rows``, or left out for -1."""
+    if pairs is None:
+        return None
+    sources = np.full(n_rows, -1)
+    sources[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+    return pairs.take_or_empty(sources)
+
+
+def _visit_rows(visit: Histories, users: Vocabulary, notes: Notes) -> np.ndarray:
+    """The place of each of the visit's users in ``users``, or -1."""
     rows = find(users, visit.users, notes)
     if visit.is_nameless and rows[0] < 0:
         if len(users) != 1:
@@ -113,6 +141,11 @@ def _visit_events(fit: Fitted, visit: Histories, users: Vocabulary, notes: Notes
         others = [id_text(id_) for id_ in visit.users[rows < 0]]
         count = counted(len(others), "user")
         notes.notices.append(f"Left out the visits of {count} who got no list: {listed(others, 5)}.")
+    return rows
+
+
+def _visit_events(fit: Fitted, visit: Histories, rows: np.ndarray) -> Events:
+    """The visit's events, with their users numbered by ``rows``. Those without times happen now."""
     events = visit.events
     if events is None:
         pairs = visit.pairs
