@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.liking import liked_log
 from tallyrec.data.merging import merged
 from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
@@ -71,6 +72,10 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
             joined = self._unfitted_copy()._with_catalogue(joined, item_features)
             return self._with_table(joined) if has_same_events else self._with_events(joined, progress)
 
+    def _liked(self, data: Dataset) -> Dataset:
+        """Fitted or joined data as this model's scorer knows it."""
+        return liked_log(data, self._drops_low_ratings, fitted(self).settings.half_life).data
+
     def _with_table(self, data: Dataset) -> Self:
         """A new model with this fit, for data that has the same events."""
         state = fitted(self)
@@ -78,7 +83,7 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
         old, new = state.data.item_table.features, data.item_table.features
         has_same_items = data.items == state.data.items
         if new and new is not old and not (has_same_items and new.differs_only_in_status(old)):
-            scorer = with_items(scorer, data, state.data.items.indices(data.items.ids))
+            scorer = with_items(scorer, self._liked(data), state.data.items.indices(data.items.ids))
         model = self._unfitted_copy()
         model._fitted = replace(state, data=data, scorer=scorer)
         return model
@@ -91,7 +96,7 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
         if joined.n_pairs > 2 * old.n_pairs:
             logger.info("The new data outweighs the old, so the model is fitted afresh to both.")
         else:
-            previous = PreviousFit.lined_up(self._scorer, old, joined)
+            previous = PreviousFit.lined_up(self._scorer, self._liked(old), self._liked(joined))
         model = self._unfitted_copy()
         with local_backend(joined, settings) as backend:
             model._train(settings, backend, Monitors(progress), previous)

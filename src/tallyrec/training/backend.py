@@ -1,12 +1,14 @@
 """Where a fit's data lies and its work runs. This is one machine's threads; `cluster` has Dask's workers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Concatenate, Generic, TypeVar
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.values import ValueKind
 from tallyrec.numerics.pair_hashes import events_hash, pairs_hash
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.archive import digest
@@ -50,6 +52,11 @@ class Backend:
         """How many `tasks` run at once."""
         return self.threads.count
 
+    @property
+    def value_kind(self) -> ValueKind:
+        """What the training data's values measure."""
+        return self._data.value_kind
+
     def validation_split(self, user_share: float, pair_share: float, key: int) -> ValidationSplit:
         """`validation.validation_split` for the training data, without gathering it."""
         return validation_split(self._data, user_share, pair_share, key)
@@ -86,6 +93,10 @@ class Backend:
     def over(self, data: Dataset) -> "Backend":
         """A back end for other data, in the same place. It lasts until it or this one is closed."""
         return Backend(data, self.threads)
+
+    def mapped(self, function: Callable[[Pairs], Pairs]) -> "Backend":
+        """`over` the pairs that ``function`` makes of each block of users, where that block lies."""
+        return self.over(replace(self._data, pairs=function(self._data.pairs)))
 
     def close(self) -> None:
         """Drop what other processes hold for this back end."""

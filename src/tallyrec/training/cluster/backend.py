@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Concatenate, Self, cast
+from typing import Any, Concatenate, NamedTuple, Self, cast
 
 import numpy as np
-from distributed import Client
+from distributed import Client, Future
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
@@ -22,7 +22,7 @@ from tallyrec.training.cluster.relay import call_together
 from tallyrec.training.cluster.transfers import Held
 from tallyrec.training.cluster.whole_data import DataCopies, WorkerTasks
 from tallyrec.training.cluster.worker_state import Call, WorkerState
-from tallyrec.training.cluster.workers import Workers
+from tallyrec.training.cluster.workers import Opaque, Workers
 from tallyrec.training.segments import Argument, SegmentFactory, Segments, SegmentT
 from tallyrec.training.shards import Arguments
 
@@ -38,7 +38,11 @@ class ClusterBackend(Backend):
     is_local = False
 
     def __init__(
-        self, client: Client, source: LocalSource | ScanSource, threads: Threads, spool: Spool
+        self,
+        client: Client,
+        source: "LocalSource | ScanSource | _MappedSource",
+        threads: Threads,
+        spool: Spool,
     ) -> None:
         self.client = client
         self.source = source
@@ -97,7 +101,13 @@ class ClusterBackend(Backend):
         self._data_copies().run(function, self.workers.addresses)
 
     def over(self, data: Dataset) -> Backend:
-        other = ClusterBackend(self.client, LocalSource(data), self.threads, self.spool)
+        return self._beside(LocalSource(data))
+
+    def mapped(self, function: Callable[[Pairs], Pairs]) -> Backend:
+        return self._beside(_MappedSource(self, self._data, function))
+
+    def _beside(self, source: "LocalSource | _MappedSource") -> Backend:
+        other = ClusterBackend(self.client, source, self.threads, self.spool)
         self._others.append(other)
         other._load()  # if a worker is lost, this back end recovers and the fit asks again
         return other
@@ -147,6 +157,25 @@ class ClusterBackend(Backend):
             for number, (block, address) in enumerate(zip(blocks, self.addresses, strict=True))
         ]
         workers.results(futures)
+
+
+class _MappedSource(NamedTuple):
+    """The blocks of another back end, each changed on its worker."""
+
+    backend: ClusterBackend
+    data: Dataset  # all but the pairs
+    function: Callable[[Pairs], Pairs]
+
+    def blocks(self, workers: Workers) -> list[Future]:
+        """A `Block` on each of the first workers, in user order."""
+        addresses = self.backend.addresses
+        if workers.addresses[: len(addresses)] != addresses:
+            raise WorkerLostError("The workers have changed.")
+        function = Opaque(self.function)
+        return [
+            workers.submit(worker_state.mapped_block, (self.backend.fit, number), function, on=address)
+            for number, address in enumerate(addresses)
+        ]
 
 
 class ClusterSegments(Segments[SegmentT]):

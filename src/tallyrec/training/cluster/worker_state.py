@@ -120,6 +120,14 @@ def run_call(key: Key, request: Opaque[Call]) -> Parcel:
         return Parcel(request.content(_states[key]))
 
 
+def mapped_block(key: Key, function: Opaque[Callable[[Pairs], Pairs]]) -> Opaque[Block]:
+    """The block that ``function`` makes of the one that was installed under ``key``."""
+    if key not in _states:
+        raise WorkerLostError("A worker has restarted.")
+    state = _states[key]
+    return Opaque(Block(function.content(state.pairs), state.first_user))
+
+
 def evict(fit: str) -> None:
     """Drop all that this worker holds for a fit."""
     for key in [key for key in _states if key[0] == fit]:
