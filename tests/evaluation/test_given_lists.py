@@ -81,10 +81,11 @@ def test_repeats_count_only_on_request():
         evaluate(lists, test, train=TRAIN, repeats=True, drop_seen=True)
 
 
-def test_repeats_from_before_the_end_of_training_get_a_warning(caplog):
-    log = rows(ana="ab").assign(time=[1, 2])
-    evaluate(rows(ana="a"), log, train=log, repeats=True)
-    assert "flatters" in caplog.text
+def test_an_event_that_training_has_is_no_predicted_repeat():
+    log = rows(ana="abb").assign(time=[10**9, 10**9 + 1, 10**9 + 2])
+    assert evaluate(rows(ana="ab"), log, train=log[:2], repeats=True)["mrr@10"] == 1 / 2
+    with pytest.raises(DataError, match="Every test event is also in the training data"):
+        evaluate(rows(ana="a"), log, train=log, repeats=True)
 
 
 @pytest.mark.parametrize("k", [10, 10**12])

@@ -58,7 +58,7 @@ def test_new_items_are_ranked_among_themselves(log, caplog):
 def test_a_fit_that_adds_items_is_judged_by_ids(log, by):
     train, test = tallyrec.split(log, by=by)
     model = make("ensemble").fit(train)
-    assert len(model.item_ids) == 120
+    assert len(model.item_ids) == (60 if by == "time" else 120)  # the past has no row of a later item
     ndcg = judge(model, line_up(train, test), [10]).overall["ndcg@10"]
     assert ndcg == tallyrec.evaluate(model, test)["ndcg@10"]
     assert tallyrec.evaluate(model, test, k=30)["recall@30"] > 0.9  # a genre has 30 items

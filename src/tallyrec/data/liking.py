@@ -15,6 +15,7 @@ from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
 from tallyrec.data.scales import RatingScale, are_in_own_units, log_sums, look_like_ratings, usual_quantities
+from tallyrec.data.signed_rows import signed_rows
 from tallyrec.data.values import UNRATED, ValueKind, given_ratings, held_ratings, rated_pairs
 
 _MIN_STRENGTH = 1e-30
@@ -37,20 +38,17 @@ class Liking:
 
     @classmethod
     def of(cls, data: Dataset, drops_low_ratings: bool = True) -> "Liking":
-        """The liking that the data's values show. Unless it ``drops_low_ratings``, a rating is a count.
-
-        The pairs must not have had a half-life.
-        """
+        """The liking that the data's values show. Unless it ``drops_low_ratings``, a rating is a count."""
         kind = data.value_kind
         if kind is ValueKind.COUNT or data.is_graph:
             return cls()
         if kind is ValueKind.RATING and not drops_low_ratings:
             return cls(scale=RatingScale.of_counts())
-        pairs = data.pairs
+        pairs = undecayed_pairs(data)
         if kind is ValueKind.RATING or (
             kind is ValueKind.UNSTATED and drops_low_ratings and look_like_ratings(pairs.values)
         ):
-            return cls(scale=RatingScale.of(given_ratings(_rated(pairs, data.events).values)))
+            return cls(scale=RatingScale.of(given_ratings(_rated(pairs, _ratings(data)).values)))
         return cls.of_amounts(kind, log_sums(pairs))
 
     @classmethod
@@ -175,23 +173,35 @@ def joined(pairs: Pairs, others: Pairs) -> Pairs:
 
 def _changed_log(data: Dataset, drops_low_ratings: bool, half_life: float | None) -> LikedLog | None:
     """None where the data stays as it is, because a cached result must not keep its key alive."""
-    undecayed = data.pairs if half_life is None else undecayed_pairs(data)
-    liking = Liking.of(replace(data, pairs=undecayed), drops_low_ratings)
+    liking = Liking.of(data, drops_low_ratings)
     if liking.takes_values_as_counts:
         return None
+    liked = replace(data, unweighted=None, recent=None)
     if liking.scale is None:  # a unit divides a decayed quantity as it does any other
         pairs, events, _ = liking.of_rows(data.pairs, data.events)
-        return LikedLog(liking, replace(data, pairs=pairs, events=events), None)
-    pairs, events, disliked = liking.of_rows(undecayed, data.events)
-    is_liked = undecayed.are_in(pairs)
-    rows = data.untimed_rows and data.untimed_rows.where(is_liked[places_in(undecayed, data.untimed_rows)])
-    liked = replace(data, pairs=pairs, events=events, untimed_rows=rows)
+        return LikedLog(liking, replace(liked, pairs=pairs, events=events), None)
+    rated = undecayed_pairs(data)
+    pairs, events, disliked = liking.of_rows(rated, _ratings(data, half_life) if drops_low_ratings else None)
+    is_liked = rated.are_in(pairs)
+    liked = replace(liked, pairs=pairs, events=events)
     if events is not None:
         liked = weighted(liked, half_life, latest_time(data))
     elif half_life is not None:
-        fading = (data.pairs.values / undecayed.values)[is_liked]
-        liked = replace(liked, pairs=pairs.with_values(pairs.values * fading))
+        liked = replace(
+            liked, pairs=pairs.with_values(pairs.values * (data.pairs.values / rated.values)[is_liked])
+        )
+    if data.events is None:
+        rows = data.untimed_rows
+        liked = with_rows(liked, rows and rows.where(is_liked[places_in(rated, rows)]))
+    if disliked is not None:  # with few likes left, such an item would pass for a promising new one
+        is_panned = disliked.item_degrees() > pairs.item_degrees()
+        liked = replace(liked, item_table=data.item_table.without_features_of(is_panned))
     return LikedLog(liking, liked, disliked)
+
+
+def _ratings(data: Dataset, half_life: float | None = None) -> Events | None:
+    """The timed rows behind the pairs, as far as the data has kept them."""
+    return data.events if data.recent is None else signed_rows(replace(data, returned=None), half_life).rows
 
 
 def _rounded(strengths: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -60,7 +61,8 @@ def evaluate(
     k
         The length of the lists, or several lengths.
     graded
-        Use the test values as nDCG's gains, in place of 1.
+        Use the test values as nDCG's gains, in place of 1. A low rating is then a hit too, as in Kuo and
+        Chen's protocol. Otherwise it is no hit for any model.
     drop_seen
         Leave out test pairs that are also in the training data, instead of refusing them.
     seed
@@ -95,17 +97,18 @@ def evaluate(
     lengths = list_lengths(k)
     seed = seed_number("seed", seed)
     repeats = bool(flag("repeats", repeats))
+    lined_up = partial(line_up, drop_seen=drop_seen, repeats=repeats, seed=seed, graded=graded)
     if isinstance(model, str | os.PathLike) or hasattr(model, "columns"):
         entries = read_ranked_lists(cast(TableLike, model))
         if train is not None:
             data = as_interactions(train)
-            hold_out = line_up(data, as_more_of(data, test), drop_seen=drop_seen, repeats=repeats, seed=seed)
+            hold_out = lined_up(data, as_more_of(data, test))
         elif drop_seen:
             raise SettingsError(
                 f"{option('drop_seen', True)} needs {option('train')}, to know what was seen."
             )
         else:
-            hold_out = whole_test_set(as_interactions(test))
+            hold_out = whole_test_set(as_interactions(test), graded)
         lists = GivenLists(entries, hold_out, lengths[-1])
         return judge(lists, hold_out, lengths, graded).overall | hold_out.counts() | lists.faults
 
@@ -114,7 +117,7 @@ def evaluate(
     known = fitted(model).data if isinstance(model, Model) else model.data
     if train is not None:
         raise SettingsError(f"A model knows its training data. {option('train')} goes with a table of lists.")
-    hold_out = line_up(known, as_more_of(known, test), drop_seen=drop_seen, repeats=repeats, seed=seed)
+    hold_out = lined_up(known, as_more_of(known, test))
     return judge(model, hold_out, lengths, graded).overall | hold_out.counts()
 
 

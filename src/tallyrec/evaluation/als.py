@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from tallyrec.data.dataset import Dataset, latest_time
+from tallyrec.data.liking import liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
 from tallyrec.errors import needing_extra
-from tallyrec.evaluation.rankers import excluded_pairs
+from tallyrec.evaluation.rankers import excluded_pairs, liked_histories
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import serial_blas
 from tallyrec.query.factor_scorer import dot_products
@@ -55,7 +56,7 @@ class ALS:
     def fit(self, data: Dataset, progress: bool = False) -> Self:
         """Fit, and return the ranker. ``progress`` is accepted as a model accepts it, and ignored."""
         self.data = data
-        counts = weighted(data, self.half_life, latest_time(data)).pairs
+        counts = weighted(liked_log(data).data, self.half_life, latest_time(data)).pairs
         self._mean_log_count = np.log1p(counts.values).mean()
         self._threads = 1 if data.n_pairs < _MIN_THREADED_PAIRS else allowed_threads(self.n_threads)
         with serial_blas():
@@ -71,7 +72,7 @@ class ALS:
         return self
 
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
-        own = batch.histories
+        own = liked_histories(self.data, batch)
         if batch.users is None:
             with serial_blas():
                 factors = self._solver.recalculate_user(np.arange(own.n_users), self._confidences(own))

@@ -7,7 +7,7 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
-from tallyrec.evaluation.holdout import HoldOut, Target
+from tallyrec.evaluation.holdout import HoldOut, Target, liked_test_set
 from tallyrec.io.ranked_lists import RankedEntries
 from tallyrec.messages import option, shown
 from tallyrec.query.rules import Seen
@@ -75,8 +75,9 @@ class GivenLists:
         return Lists(self._lists.items[rows], self._lists.scores[rows])
 
 
-def whole_test_set(test: Dataset) -> HoldOut:
-    """Every test pair, numbered as in the test set itself, for lists whose training data is not known."""
+def whole_test_set(test: Dataset, graded: bool) -> HoldOut:
+    """The test pairs, numbered as in the test set itself, for lists whose training data is not known."""
+    test = liked_test_set(test, test, graded)
     users = np.flatnonzero(test.pairs.user_degrees())
     return HoldOut(test, test.pairs.take(users), users, Target.ALL, Vocabulary.of([]))
 

@@ -6,7 +6,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, latest_time
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.liking import Liking
+from tallyrec.data.merging import not_held
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, SettingsError
@@ -96,13 +98,19 @@ class HoldOut:
 
 
 def line_up(
-    train: Dataset, test: Dataset, *, drop_seen: bool = False, repeats: bool = False, seed: int = 0
+    train: Dataset,
+    test: Dataset,
+    *,
+    drop_seen: bool = False,
+    repeats: bool = False,
+    seed: int = 0,
+    graded: bool = False,
 ) -> HoldOut:
     """Match the test set's ids to the training data's, and choose whom to judge.
 
     The test users who have training pairs are judged. If there are none, every test user is folded in from
     some of their pairs, which ``seed`` chooses, and judged on the rest. If training knows the test items
-    only by their features, they are ranked among themselves.
+    only by their features, they are ranked among themselves. A low rating is no test pair, unless ``graded``.
     """
     if drop_seen and repeats:
         raise SettingsError(
@@ -111,6 +119,7 @@ def line_up(
     if test.n_pairs == 0:
         raise DataError("The test set is empty. Hold out a larger share of the data.")
     warn_of_contexts(test)
+    test = liked_test_set(train, _untrained(train, test) if repeats else test, graded)
     hold_out, pairs = _matched(train, test)
     if train.is_graph and (hold_out.relevant.indices >= train.n_items).all():  # whole nodes were held out
         pairs = pairs.take(np.flatnonzero(train.users.indices(test.users.ids) < 0))
@@ -126,11 +135,6 @@ def line_up(
         hold_out = _folded_in(hold_out, pairs, seed)
     elif not repeats:
         hold_out = _without_seen(hold_out, drop_seen)
-    elif test.events and test.events.times.min() < (latest_time(train) or -np.inf):
-        logger.warning(
-            "The test set starts before the training data ends. An event that is in both counts as a "
-            "predicted repeat, which flatters the result."
-        )
     if hold_out.relevant.n_users == 0:
         finding = "Every test user is new and has only one item. " if _one_item_each(test) else ""
         raise DataError(
@@ -144,6 +148,16 @@ def line_up(
     return hold_out
 
 
+def liked_test_set(train: Dataset, test: Dataset, graded: bool) -> Dataset:
+    """The test set without the ratings that are low on the training data's scale, unless ``graded``."""
+    liked = Liking.of(train, drops_low_ratings=not graded).liked(test)
+    if liked.n_pairs == 0:
+        raise DataError("Every rating in the test set is low, so no list can have a hit.")
+    if n_low := test.n_pairs - liked.n_pairs:
+        logger.info("Left out %s with a low rating, since that is no hit.", counted(n_low, "test pair"))
+    return liked
+
+
 def warn_of_contexts(data: Dataset) -> None:
     """Say that an evaluation takes no account of the data's contexts, if it has any."""
     if data.contexts is not None:
@@ -152,10 +166,20 @@ def warn_of_contexts(data: Dataset) -> None:
 
 def line_up_targets(train: Dataset, test: Dataset) -> dict[Target, HoldOut]:
     """A hold-out for each target on which some user of the training data can be judged."""
-    whole, _ = _matched(train, test)
+    whole, _ = _matched(train, Liking.of(train).liked(test))
     seen = _are_seen(whole)
     hold_outs = [_narrowed(whole, ~seen, Target.NEW), _narrowed(whole, seen, Target.REPEATS), whole]
     return {hold_out.target: hold_out for hold_out in hold_outs if hold_out.relevant.n_users}
+
+
+def _untrained(train: Dataset, test: Dataset) -> Dataset:
+    """The test set without the events that training has, which would count as predicted repeats."""
+    rest = not_held(train, test)
+    if rest is None:
+        raise DataError("Every test event is also in the training data, so there is nothing to predict.")
+    if rest.events and test.events and (n_held := len(test.events) - len(rest.events)):
+        logger.info("Left out %s that training has too.", counted(n_held, "test event"))
+    return rest
 
 
 def _matched(train: Dataset, test: Dataset) -> tuple[HoldOut, Pairs]:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array
 from tallyrec.data.dataset import Dataset, with_every_featured_item
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Vocabulary
-from tallyrec.evaluation.rankers import Ranker
+from tallyrec.evaluation.rankers import Ranker, liked_histories
 from tallyrec.models.registry import MODELS, model_class
 from tallyrec.query.rules import Seen
 from tallyrec.query.scorer import UserBatch
@@ -33,7 +33,7 @@ class AmongCandidates:
         self._scores_of = scores_of
 
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
-        histories = batch.histories
+        histories = liked_histories(self.data, batch)
         if seen is Seen.ONLY:  # nobody has seen a candidate
             return Lists.empty(histories.n_users, n)
         n_candidates = len(self._candidates)

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, left_out
+from tallyrec.data.liking import liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.rules import Rules, Seen
@@ -20,7 +21,7 @@ class Ranker(Protocol):
 
     @property
     def data(self) -> Dataset:
-        """The training data, which numbers the users and items."""
+        """The training data, which numbers the users and items. Its pairs are those seen, liked or not."""
 
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
         """A list of about n items for each user of the batch. The caller pads or cuts it."""
@@ -37,7 +38,8 @@ class ModelRanker:
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
         rules = self._rules._replace(seen=seen)
         if batch.users is None:
-            return self._state.rank_batch(batch, n, rules)
+            liked, _, disliked = self._state.liked.liking.of_rows(batch.histories, None)
+            return self._state.rank_batch(UserBatch(liked), n, rules, disliked)
         return self._state.rank(batch.users, n, rules)
 
 
@@ -51,7 +53,7 @@ class FixedOrder:
 
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
         if seen is Seen.ONLY:
-            own = batch.histories
+            own = liked_histories(self.data, batch)
             return top_of_pairs(own.pair_users(), own.indices, self.item_scores[own.indices], own.n_users, n)
         excluded = excluded_pairs(self.data, batch, seen)
         # A list skips only its excluded items, so the rest of the catalogue need not be scored.
@@ -62,13 +64,21 @@ class FixedOrder:
 
 
 class Popularity(FixedOrder):
-    """Lists the items with the most users."""
+    """Lists the items that the most users like."""
 
     def __init__(self, data: Dataset) -> None:
-        super().__init__(data, data.pairs.user_shares())
+        super().__init__(data, liked_log(data).data.pairs.user_shares())
+
+
+def liked_histories(data: Dataset, batch: UserBatch) -> Pairs:
+    """The pairs that the batch's users like, with their strengths."""
+    liking, liked, _ = liked_log(data)
+    return liking.of_pairs(batch.histories) if batch.users is None else liked.pairs.take(batch.users)
 
 
 def excluded_pairs(data: Dataset, batch: UserBatch, seen: Seen) -> Pairs:
     """What each list of the batch must leave out, unless ``seen`` is ONLY."""
-    excluded = Pairs.empty(*batch.histories.shape) if seen is Seen.KEEP else batch.histories
+    excluded = batch.histories
+    if seen is Seen.KEEP:
+        excluded = excluded.where(~excluded.are_in(liked_histories(data, batch)))
     return excluded if batch.users is None else left_out(data, batch.users, excluded)

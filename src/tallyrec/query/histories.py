@@ -50,9 +50,9 @@ class Histories(NamedTuple):
 def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking = AS_COUNTS) -> Histories:
     """One history or several, lined up with a model's ``data`` and read with its ``liking``.
 
-    Times are read only if the data has events.
+    Times are kept only if the data has events.
     """
-    with_times = data.events is not None
+    with_times = data.events is not None or liking.scale is not None  # the later of two ratings counts
     if isinstance(given, str):
         refuse_file(data.items, given, "To read a history from it, pass it as a pathlib.Path.")
     elif isinstance(given, os.PathLike) or hasattr(given, "columns"):
@@ -60,7 +60,7 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking
         given = read_history(table, with_times=with_times, weights=data.event_weights, is_id=data.items.has)
     if isinstance(given, Dataset) or hasattr(given, "tocoo"):
         log = as_interactions(cast(DataLike, given))
-        return _by_liking(_of_log(log, data.items, notes, with_times), liking.for_log(log))
+        return _by_liking(_of_log(log, data.items, notes, with_times), liking.for_log(log), data)
     times = None
     if isinstance(given, Mapping):
         ids = id_list(list(given))
@@ -74,15 +74,15 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking
             records = [_checked_record(entry) for entry in ids]
             ids = id_list(cast(Ids, [record["item"] for record in records]))
             values[:] = [_record_value(record, liking) for record in records]
-            times = _record_times(records, latest_time(data)) if with_times else None
+            times = _record_times(records, latest_time(data) or 0.0) if with_times else None
     rows = np.zeros(len(ids), np.int32)
     columns = _columns(data.items, ids, notes)
     lined_up = partial(
         _lined_up, text_array([NEWCOMER]), rows, columns, liking.held(columns, values), data.items
     )
     if times is None and liking.scale is not None:  # as events of one moment, two ratings are not summed
-        return _by_liking(lined_up(np.zeros(len(ids))), liking)._replace(events=None)
-    return _by_liking(lined_up(times), liking)
+        return _by_liking(lined_up(np.zeros(len(ids))), liking, data)._replace(events=None)
+    return _by_liking(lined_up(times), liking, data)
 
 
 def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> Histories:
@@ -115,8 +115,9 @@ def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = Fa
     return _lined_up(log.users.ids, events.users, columns[events.items], events.values, items, events.times)
 
 
-def _by_liking(histories: Histories, liking: Liking) -> Histories:
-    return Histories(histories.users, *liking.of_rows(histories.pairs, histories.events))
+def _by_liking(histories: Histories, liking: Liking, data: Dataset) -> Histories:
+    pairs, events, disliked = liking.of_rows(histories.pairs, histories.events)
+    return Histories(histories.users, pairs, None if data.events is None else events, disliked)
 
 
 def _columns(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
@@ -155,7 +156,7 @@ def _checked_record(entry: object) -> Mapping[str, object]:
     return entry
 
 
-def _record_times(records: list[Mapping[str, object]], now: float | None) -> np.ndarray | None:
+def _record_times(records: list[Mapping[str, object]], now: float) -> np.ndarray | None:
     """Each record's time, with ``now`` for one that has none. None if none has."""
     timed = [place for place, record in enumerate(records) if record.get("time") is not None]
     if not timed:
@@ -173,13 +174,13 @@ def _record_times(records: list[Mapping[str, object]], now: float | None) -> np.
 
 def _record_value(record: Mapping[str, object], liking: Liking) -> float:
     """A record's rating or count, or NaN if it has neither."""
-    if "rating" in record and liking.scale is None:
+    key = "count" if record.get("rating") is None else "rating"
+    if key == "rating" and liking.scale is None:
         raise DataError(
             f"Item {shown(record['item'])} has a rating, and the model was not fitted to ratings. "
             "Give only the items that the user liked."
         )
-    key = "rating" if "rating" in record else "count"
-    return _checked_value(record["item"], record[key], liking) if key in record else np.nan
+    return np.nan if record.get(key) is None else _checked_value(record["item"], record[key], liking)
 
 
 def _checked_value(item: object, value: object, liking: Liking) -> float:
