@@ -4,7 +4,6 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import partial
 from typing import ClassVar, Generic, Self, TypeVar, cast
 
 from tallyrec.data.dataset import Dataset, with_every_featured_item, with_only_columns
@@ -19,6 +18,7 @@ from tallyrec.query.scorer import Scorer
 from tallyrec.settings import SettingsT, copy_as
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
+from tallyrec.training.liked import liked_backend
 from tallyrec.training.loop import Callback, Monitors, train
 from tallyrec.training.trainer import PreviousFit, Trainer
 
@@ -111,5 +111,9 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
         monitors: Monitors,
         previous: PreviousFit[ScorerT] | None = None,
     ) -> None:
-        scorer, trace = train(partial(self._trainer, settings, backend, previous), backend, monitors)
-        self._fitted = Fitted(backend.gather(), scorer, settings, trace, time.time())
+        def start() -> Trainer[ScorerT]:
+            liked = liked_backend(backend, self._drops_low_ratings, settings.half_life)
+            return self._trainer(settings, liked, previous)
+
+        scorer, trace = train(start, backend, monitors)
+        self._fitted = Fitted(backend.gather(), scorer, settings, trace, time.time(), self._drops_low_ratings)

@@ -6,6 +6,7 @@ from copy import copy
 from importlib import import_module
 from typing import Self
 
+from tallyrec.data.liking import liked_log
 from tallyrec.models.family import Family, ScorerT
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.settings import SettingsT, copy_as, saved_values
@@ -42,8 +43,11 @@ class SavingMethods(Family[SettingsT, ScorerT]):
         settings = copy_as(self._settings_type, build(**saved.settings))
         as_fitted = copy(self)
         vars(as_fitted).update(vars(settings))  # its own settings may have changed since
-        scorer = as_fitted._restore_scorer(saved.scorer, saved.data)
-        self._fitted = Fitted(saved.data, scorer, settings, saved.trace, saved.fit_time)
+        liked = liked_log(saved.data, self._drops_low_ratings, settings.half_life)
+        scorer = as_fitted._restore_scorer(saved.scorer, liked.data)
+        self._fitted = Fitted(
+            saved.data, scorer, settings, saved.trace, saved.fit_time, self._drops_low_ratings
+        )
 
     def __copy__(self) -> Self:
         """A fit never changes, so a shallow copy shares it."""
