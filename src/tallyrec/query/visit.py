@@ -21,7 +21,7 @@ from tallyrec.query.ids import find
 from tallyrec.query.notes import Notes
 from tallyrec.query.scorer import UserBatch
 
-_MAX_HALVINGS = 2  # of a stored history by a later visit, whose date may be wrong
+_MAX_HALVINGS = 2  # in the time after the model's present, since a visit's date may be wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +82,10 @@ def with_visit(
         assert fit_time is not None
         clocks = np.full(len(users), fit_time)  # a user's own latest event, where that is later
         np.maximum.at(clocks, new.users, new.times)
-        waits = np.minimum(clocks - fit_time, _MAX_HALVINGS * half_life * DAY)
-        old_values = decayed(old_values, waits[old_rows], half_life)
-        new_values = decayed(new_values, clocks[new.users] - new.times, half_life)
+        longest_wait = _MAX_HALVINGS * half_life * DAY
+        old_values = decayed(old_values, np.minimum(clocks - fit_time, longest_wait)[old_rows], half_life)
+        waits = np.minimum(clocks[new.users] - np.maximum(new.times, fit_time), longest_wait)
+        new_values = decayed(new_values, np.maximum(fit_time - new.times, 0) + waits, half_life)
     pairs = sum_pairs(
         np.concatenate([old_rows, new.users]),
         np.concatenate([stored.indices, new.items]),

@@ -174,6 +174,23 @@ def test_a_visit_long_after_now_does_not_make_a_lost_customer(auto):
     )
 
 
+def test_one_stray_date_does_not_bury_the_rest_of_a_history(auto):
+    own = SHOP[SHOP["user"] == 3]
+
+    def hits_with(*days):
+        history = joined(own, orders([3] * len(days), days, n_lines=1))
+        return auto.recommend_for(history, n=60, keep_seen=True)["probability"].sum()
+
+    for stray_day in (6600, YEAR_1970):
+        assert hits_with(90, stray_day) == pytest.approx(hits_with(90, 91), rel=0.25)
+
+
+def test_a_model_without_times_learns_again_at_an_update():
+    log = SHOP[["user", "item"]]
+    model = quick_auto().fit(log[:1500]).updated(log[1500:2500]).updated(log[2500:4000])
+    assert expected_hits(model) == pytest.approx(hits(log[:4000]), rel=0.1)
+
+
 def test_a_file_keeps_the_trading_time(tmp_path):
     model = quick_auto().fit(weekdays(PAUSES["a fortnight, then nine days"]))
     model.save(tmp_path / "m.tally")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyrec.data.event_rows import run_starts
-from tallyrec.data.events import Events
+from tallyrec.data.events import Events, occurring
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.trading import TradingTime
 from tallyrec.data.traffic import DAY
@@ -47,19 +47,24 @@ class Occasions(NamedTuple):
         """The occasions as of ``now``, or as of a user's own latest event where that is later.
 
         Days are those of UTC. If the ``horizon`` is under four days, an occasion spans a quarter of it.
+        For a user with an event by ``now``, all later time counts as at most one horizon: the model has not
+        seen that time, and the date may be wrong.
         """
         n_users, n_items = shape
         require_supported(shape)
         length = horizon * DAY
-        clocks = _UserClocks.of(events, n_users, now, length)
         period = min(DAY, length / 4)
+        is_later = events.times > now
+        latest = np.full(n_users, now)
+        np.maximum.at(latest, events.users[is_later], events.times[is_later])
+        longest_waits = np.where(occurring(events.users[~is_later], n_users), length, np.inf)
 
         def periods_back(users: np.ndarray, times: np.ndarray) -> np.ndarray:
-            return np.floor(clocks.latest[users] / period) - np.floor(times / period)
+            return np.floor(latest[users] / period) - np.floor(times / period)
 
         def ticks_back(users: np.ndarray, times: np.ndarray) -> np.ndarray:
-            earlier = trading.ages(times, now) + clocks.ahead[users]
-            return np.where(times > now, clocks.latest[users] - times, earlier) * (_TICKS / length)
+            waits = np.minimum(latest[users] - np.maximum(times, now), longest_waits[users])
+            return (trading.ages(np.minimum(times, now), now) + waits) * (_TICKS / length)
 
         # Both kinds of key put a pair's events in the same order, so the marks of one select from the other.
         is_first = run_starts(_sorted_keys(events, n_items, periods_back))
@@ -92,27 +97,6 @@ def require_supported(shape: tuple[int, int]) -> None:
         raise LimitError(
             f"AutoPF takes at most {MAX_CELLS:.2g} users times items, not {shape[0]:,} times {shape[1]:,}."
         )
-
-
-class _UserClocks(NamedTuple):
-    """Each user's own now, which is later than the model's if they have a later event."""
-
-    latest: np.ndarray  # (users,): seconds since 1970
-    ahead: np.ndarray  # (users,): the seconds by which their events up to the model's now have aged
-
-    @classmethod
-    def of(cls, events: Events, n_users: int, now: float, longest_wait: float) -> "_UserClocks":
-        """The wait from ``now`` to a user's next event counts for at most ``longest_wait`` seconds.
-
-        The model has not seen that time, so a long wait is no sign that the user stayed away.
-        """
-        is_later = events.times > now
-        users, times = events.users[is_later], events.times[is_later]
-        latest = np.full(n_users, now)
-        np.maximum.at(latest, users, times)
-        soonest = latest.copy()
-        np.minimum.at(soonest, users, times)
-        return cls(latest, np.minimum(soonest - now, longest_wait) + (latest - soonest))
 
 
 def _sorted_keys(

@@ -127,8 +127,6 @@ def _starting_point(
 ) -> tuple[Clock | None, Coefficients | None]:
     """The clock, or None if times cannot be used, and any coefficients that need not be learned again."""
     clock = new_clock(data, horizon)
-    if previous is not None and previous.clock is None and clock is None:
-        return None, previous.coefficients
     if previous and previous.clock and clock and previous.coefficients.cover(signals.SIGNALS):
         assert data.events is not None
         if clock.has_a_window_like(previous.clock, data.events):
