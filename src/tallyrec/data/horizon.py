@@ -4,7 +4,6 @@ import numpy as np
 
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events
-from tallyrec.data.present import present
 from tallyrec.data.trading import TradingTime
 from tallyrec.data.traffic import DAY, WEEK
 
@@ -18,7 +17,7 @@ def default_horizon(events: Events) -> float:
     Both are measured in trading time up to the log's present, so that neither a closure nor a stray date
     stretches them. The span leaves out the earliest and the latest 1% of events.
     """
-    now = present(events.users, events.times)
+    now = events.present
     trading = TradingTime.of(events, now, WEEK / DAY)
     step = 1 + len(events) // _MAX_SAMPLED_EVENTS
     on_time = events.times <= now

@@ -1,10 +1,15 @@
 """A log's present: the time of its last event, leaving out strays such as an order with a mistyped year."""
 
+import logging
 import math
 
 import numpy as np
 
+from tallyrec.data.summary import iso_time
 from tallyrec.data.traffic import DAY, HOUR, Traffic, middle
+from tallyrec.messages import counted
+
+logger = logging.getLogger(__name__)
 
 _MIN_SHARE = 1 / 30  # of an ordinary period's users, which is enough to move the present by one period
 _MAX_GAP_COST = 4  # ordinary periods, which are enough to move it over any gap
@@ -26,6 +31,16 @@ def present(users: np.ndarray, times: np.ndarray) -> float:
 def beginning(users: np.ndarray, times: np.ndarray) -> float:
     """The earliest of the ``times``, leaving out strays such as a few rows dated 1970."""
     return float(times[-times < _end_of_trade(users, -times, DAY)].min())
+
+
+def warn_of_strays(times: np.ndarray, now: float, consequence: str) -> None:
+    """Name the events that are more than a day after ``now``, since their dates are probably wrong."""
+    strays = times[times > now + DAY]
+    if len(strays):
+        logger.warning(
+            "The log's regular events end on %s, and it has %s after that, up to %s. %s",
+            *(iso_time(now)[:10], counted(len(strays), "event"), iso_time(strays.max())[:10], consequence),
+        )
 
 
 def _end_of_trade(users: np.ndarray, times: np.ndarray, length: float) -> float:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.present import beginning
-from tallyrec.data.splits import select_events, time_text, timed_events
-from tallyrec.data.strays import noted_present
+from tallyrec.data.present import beginning, warn_of_strays
+from tallyrec.data.splits import as_of, select_events, time_text, timed_events
 from tallyrec.data.traffic import DAY
 from tallyrec.errors import DataError
 from tallyrec.evaluation.holdout import HoldOut, Target, line_up_targets
@@ -18,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """One window, lined up with everything before it."""
+    """One window, lined up with the log as it stood before it."""
 
     number: int  # 0 ends at the log's present
     past: Dataset
@@ -29,7 +28,8 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
     """The folds that have at least one horizon of past, and a user to judge. Refuses a log with none."""
     events = timed_events(log)
     times = events.times
-    last = noted_present(events, "The backtest leaves them out.")
+    last = events.present
+    warn_of_strays(times, last, "The backtest leaves them out.")
     span = last - beginning(events.users, times)
     length = horizon * DAY
     n_fitting = min(n_folds, int(span // length) - 1)
@@ -54,7 +54,7 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
         end = last - number * length
         cut = end - length
         in_window = (times > cut) & (times <= end)
-        past = select_events(log, times <= cut)
+        past = as_of(log, cut)
         hold_outs = line_up_targets(past, select_events(log, in_window)) if in_window.any() else {}
         name = f"Fold {number}, after {time_text(cut)} until {time_text(end)}"
         if hold_outs:
@@ -65,7 +65,6 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
             logger.warning("%s, is left out: it has no event of a user who was seen before.", name)
     if n_judged == 0:
         raise DataError(
-            f"No user who was seen before returns in any window up to the log's last event, on "
-            f"{time_text(last)}, so nobody can be judged. Check that date, or give a longer "
-            f"{option('horizon')}."
+            f"No user who was seen before returns in any window up to {time_text(last)}, so nobody can be "
+            f"judged. Give a longer {option('horizon')}."
         )

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.present import present
+from tallyrec.data.present import warn_of_strays
 from tallyrec.data.splits import (
     cut_for_share,
     split_at_random,
@@ -20,7 +20,6 @@ from tallyrec.data.splits import (
     time_text,
     timed_events,
 )
-from tallyrec.data.strays import noted_present
 from tallyrec.data.traffic import DAY
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.inputs import DataLike, as_interactions
@@ -63,8 +62,8 @@ def split(
     by
         ``"random"`` holds out pairs, ``"user"`` whole users and ``"item"`` whole items, which only item
         features can rank. ``"time"`` holds out the latest events, less those of pairs already seen in
-        training; events at one instant stay together. The test side ends at the log's present, so it
-        leaves out a few stray events that are dated far later.
+        training; events at one instant stay together. The test side leaves out stray events that
+        are dated long after the rest.
     at
         With ``by="time"``, the last moment of the training side, in place of a share: text such as
         ``"2024-01-31"``, a date, a datetime, or seconds since 1970. A date means its first instant, and a
@@ -77,7 +76,8 @@ def split(
     Returns
     -------
     train, test
-        Each knows only its own users and items. Both keep the whole table of any item features.
+        Each knows only its own users and items. Both keep the whole table of any item features, except that
+        a training side by time has the features of its own items alone.
 
     Examples
     --------
@@ -115,8 +115,7 @@ def split(
 
 def days_ahead(train: Dataset, test: Dataset) -> float:
     """The days from the training data's present to that of the test data."""
-    start, end = (present(events.users, events.times) for events in map(timed_events, (train, test)))
-    return (end - start) / DAY
+    return (timed_events(test).present - timed_events(train).present) / DAY
 
 
 def _split_at(
@@ -129,9 +128,15 @@ def _split_at(
         if (last := float(events.times.max())) < cut + length:
             logger.info("The log ends on %s, %.3g days into the window.", time_text(last), (last - cut) / DAY)
         return sides
-    end = noted_present(events, "The split leaves them out.")
+    now = events.present
+    if cut is not None and cut >= now:
+        return split_by_time(log, cut, math.inf, repeats)
+    warn_of_strays(events.times, now, "The split leaves them out.")
+    if length is not None:
+        return split_by_time(log, now - length, now, repeats)
+    end = now + DAY
     if cut is None:
-        cut = cut_for_share(events.where(events.times <= end), share) if length is None else end - length
+        cut = cut_for_share(events.where(events.times <= end), share)
     return split_by_time(log, cut, end, repeats)
 
 

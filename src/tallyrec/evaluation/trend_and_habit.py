@@ -3,7 +3,6 @@
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.present import present
 from tallyrec.data.splits import timed_events
 from tallyrec.data.traffic import DAY
 from tallyrec.evaluation.rankers import FixedOrder
@@ -25,7 +24,7 @@ class DailyEvents:
         times = events.times[order]
         is_last = np.append((np.diff(cells) != 0) | (np.diff(times // DAY) != 0), True)
         self._places = np.searchsorted(data.pairs.cells(data.n_items), cells[is_last])  # in the pairs
-        self._ages = np.maximum(present(events.users, events.times) - times[is_last], 0) / DAY
+        self._ages = np.maximum(events.present - times[is_last], 0) / DAY
 
     def decayed_counts(self, half_life: float) -> np.ndarray:
         """Each pair's days, counted half as much for every ``half_life`` days of age."""

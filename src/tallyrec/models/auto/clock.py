@@ -11,8 +11,8 @@ from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events, occurring
 from tallyrec.data.horizon import default_horizon
+from tallyrec.data.present import warn_of_strays
 from tallyrec.data.splits import time_text
-from tallyrec.data.strays import noted_present
 from tallyrec.data.trading import TradingTime
 from tallyrec.data.traffic import DAY
 from tallyrec.messages import option
@@ -116,7 +116,8 @@ def new_clock(data: Dataset, horizon: float | None) -> Clock | None:
     if events.times.min() == events.times.max():
         logger.warning("Every event has the same time. %s", _WITHOUT_TIMES)
         return None
-    now = noted_present(events, "They do not move the model's now.")
+    now = events.present
+    warn_of_strays(events.times, now, "They do not move the model's now.")
     chosen = "" if horizon else f" (chosen from the log; set it with {option('horizon')})"
     horizon = horizon or min(max(default_horizon(events), MIN_HORIZON), MAX_HORIZON)
     days = "1 day" if horizon == 1 else f"{horizon:g} days"
