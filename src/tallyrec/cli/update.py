@@ -3,7 +3,7 @@
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -18,6 +18,14 @@ from tallyrec.messages import counted, counted_all, listed
 if TYPE_CHECKING:
     from tallyrec.io.features import FeatureFile
     from tallyrec.models.base import AnyModel
+
+
+class _Removal(NamedTuple):
+    """The ids to remove from one side."""
+
+    side: str  # "user" or "item"
+    named: list[str]  # by a flag; the model must have them
+    listed: list[str]  # in a file; it need not
 
 
 def update(
@@ -40,31 +48,33 @@ def update(
     remove_users: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Remove those of the listed users that the model has.")
     ] = None,
+    remove_item: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="Remove this item. May be repeated.")
+    ] = None,
+    remove_items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Remove those of the listed items that the model has.")
+    ] = None,
     allow_replay: Annotated[
         bool, typer.Option("--allow-replay", help="Count events again that the model has already taken.")
     ] = False,
     reading: ReadOptions,
 ) -> None:
-    """Add new events or item features to a model, or remove users from it."""
-    if not (file or item_features or remove_user or remove_users) or (names and not file):
+    """Add new events or item features to a model, or remove users or items from it."""
+    removes = remove_user or remove_users or remove_item or remove_items
+    if not (file or item_features or removes) or (names and not file):
         raise SettingsError(
-            "Give a FILE of new events, or --item-features, or --remove-user, or --remove-users. "
-            "--names needs a FILE."
+            "Give a FILE of new events, or --item-features, or whom or what to remove with --remove-user, "
+            "--remove-users, --remove-item or --remove-items. --names needs a FILE."
         )
-    check_output(output, file, names, item_features, remove_users)
+    check_output(output, file, names, item_features, remove_users, remove_items)
 
-    from tallyrec.io.lists import read_ids
     from tallyrec.query.fitted import fitted
     from tallyrec.storage.locking import file_version, locked
 
     version = file_version(model_file)
     model = tallyrec.load(model_file)
-    listed_users = []
-    if remove_users:
-        with side_file("Give the list one user on each line, under the header user."):
-            listed_users = read_ids(
-                remove_users, role="user", encoding=reading.encoding, is_id=fitted(model).data.users.has
-            )
+    users = _Removal("user", remove_user or [], _listed_ids(remove_users, "user", model, reading))
+    items = _Removal("item", remove_item or [], _listed_ids(remove_items, "item", model, reading))
     features = reading.features(item_features)
     events = None if file is None else reading.read_more(file, fitted(model).data, names, with_columns=True)
     with locked(output):  # only now, so that a slow pipe holds up no other writer
@@ -73,8 +83,8 @@ def update(
         if events is not None or features is not None:
             with feature_file():
                 model = _add(model, events, features, allow_replay)
-        if remove_user or remove_users:
-            model = _remove_users(model, remove_user or [], listed_users)
+        if removes:
+            model = _remove(model, users, items)
         model.save(output)
     notice(f"Saved the model to {output}.")
 
@@ -105,14 +115,33 @@ def _add(
     return updated
 
 
-def _remove_users(model: "AnyModel", named_users: list[str], listed_users: list[str]) -> "AnyModel":
-    """Remove users, and say how many. Those named by a flag must exist; those listed in a file need not."""
+def _listed_ids(file: Path | None, side: str, model: "AnyModel", reading: ReadOptions) -> list[str]:
+    """The users or items in a file, if one was given."""
+    from tallyrec.io.lists import read_ids
     from tallyrec.query.fitted import fitted
 
-    users = fitted(model).data.users
-    indices = users.indices(listed_users, warn=True)
-    unknown = [user for user, index in zip(listed_users, indices, strict=True) if index < 0]
-    smaller = model.without_users([*named_users, *users.ids[indices[indices >= 0]]])
-    absent = f"; {len(unknown):,} listed but not in the model: {listed(unknown, 5)}" if unknown else ""
-    notice(f"Removed {counted(len(users) - len(smaller.user_ids), 'user')}{absent}.")
+    if file is None:
+        return []
+    known = getattr(fitted(model).data, f"{side}s")
+    with side_file(f"Give the list one {side} on each line, under the header {side}."):
+        return read_ids(file, role=side, encoding=reading.encoding, is_id=known.has)
+
+
+def _remove(model: "AnyModel", users: _Removal, items: _Removal) -> "AnyModel":
+    """Remove users and items in one fit, and say how many."""
+    from tallyrec.data.splits import holds
+    from tallyrec.data.vocabulary import Vocabulary
+    from tallyrec.models.removal import held_ids
+    from tallyrec.query.fitted import fitted
+
+    before = fitted(model).data
+    ids = [held_ids(before, side, named).union(Vocabulary.of(more)) for side, named, more in (users, items)]
+    smaller = model._without(*ids, progress=sys.stderr.isatty())
+    for (side, _, _), given in zip((users, items), ids, strict=True):
+        if len(given):
+            unknown = given.ids[~holds(before, side, given.ids)].tolist()
+            absent = (
+                f"; {len(unknown):,} listed but not in the model: {listed(unknown, 5)}" if unknown else ""
+            )
+            notice(f"Removed {counted(len(given) - len(unknown), side)}{absent}.")
     return smaller

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.data.twin_ids import plain_spelling
+from tallyrec.data.vocabulary import Vocabulary, text_array
 
 _KEY_BYTES = 16
 
@@ -22,12 +23,14 @@ class RemovedIds:
     def __len__(self) -> int:
         return len(self.digests)
 
-    def with_ids(self, ids: Vocabulary, times: np.ndarray) -> "RemovedIds":
-        """These and more. An id that is removed again keeps the later of its times."""
-        if not len(ids):
-            return self
+    def with_ids(self, ids: Vocabulary, times: np.ndarray, has_twin: np.ndarray) -> "RemovedIds":
+        """These and more. An id that is removed again keeps the later of its times.
+
+        A whole number is removed in every spelling, as 7, 007 and 7.0, unless it ``has_twin`` that stays.
+        """
         key = self.key or secrets.token_bytes(_KEY_BYTES)
-        digests, places = np.unique(np.concatenate([self.digests, _digests(ids, key)]), return_inverse=True)
+        texts = np.where(has_twin, ids.texts(), _in_any_spelling(ids))
+        digests, places = np.unique(np.concatenate([self.digests, _digests(texts, key)]), return_inverse=True)
         latest = np.full(len(digests), -np.inf)
         np.maximum.at(latest, places, np.concatenate([self.times, times]))
         return RemovedIds(key, digests, latest)
@@ -36,7 +39,10 @@ class RemovedIds:
         """The time of each id's removal, or -inf if it was never removed."""
         if not len(self):
             return np.full(len(ids), -np.inf)
-        digests = _digests(ids, self.key)
+        return np.maximum(self._times_of(ids.texts()), self._times_of(_in_any_spelling(ids)))
+
+    def _times_of(self, texts: np.ndarray) -> np.ndarray:
+        digests = _digests(texts, self.key)
         places = np.minimum(np.searchsorted(self.digests, digests), len(self) - 1)
         return np.where(self.digests[places] == digests, self.times[places], -np.inf)
 
@@ -49,7 +55,13 @@ class Removed:
     items: RemovedIds = field(default_factory=RemovedIds)
 
 
-def _digests(ids: Vocabulary, key: bytes) -> np.ndarray:
-    """64 bits for each id, which are the same for 42 and "42". Model files keep them."""
-    hashes = (hashlib.blake2b(text.encode(), digest_size=8, key=key) for text in ids.texts().tolist())
+def _in_any_spelling(ids: Vocabulary) -> np.ndarray:
+    """Each id as text. A whole number is spelled plainly and ends in a NUL, which no id does."""
+    texts = ids.texts().tolist()
+    return text_array(f"{plain}\0" if (plain := plain_spelling(text)) else text for text in texts)
+
+
+def _digests(texts: np.ndarray, key: bytes) -> np.ndarray:
+    """64 bits for each text. Model files keep them."""
+    hashes = (hashlib.blake2b(text.encode(), digest_size=8, key=key) for text in texts.tolist())
     return np.frombuffer(b"".join(each.digest() for each in hashes), "<u8").astype(np.uint64)

@@ -1,37 +1,39 @@
 """`Model`: its fit, and what the fit found."""
 
 import os
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tallyrec.data.splits import without_users
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Ids
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike
 from tallyrec.models.family import ScorerT
+from tallyrec.models.removal import RemovalMethods
 from tallyrec.models.saving import SavingMethods
 from tallyrec.models.updating import UpdatingMethods
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.query.export import write_factors
 from tallyrec.query.fitted import fitted
-from tallyrec.query.ids import known_indices
 from tallyrec.query.methods import QueryMethods
 from tallyrec.settings import SettingsT, function, saved_values, thread_count
 from tallyrec.storage.spool import Spool
 from tallyrec.training.checkpoints import FitIdentity, open_checkpoints
 from tallyrec.training.loop import Callback, Monitors
-from tallyrec.training.placement import local_backend, open_backend
+from tallyrec.training.placement import open_backend
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-class Model(QueryMethods, UpdatingMethods[SettingsT, ScorerT], SavingMethods[SettingsT, ScorerT]):
+class Model(
+    QueryMethods,
+    UpdatingMethods[SettingsT, ScorerT],
+    RemovalMethods[SettingsT, ScorerT],
+    SavingMethods[SettingsT, ScorerT],
+):
     """What every model can do. Make one of its subclasses, such as `FastHNBF`, or `load` a saved one.
 
     Examples
@@ -101,36 +103,6 @@ class Model(QueryMethods, UpdatingMethods[SettingsT, ScorerT], SavingMethods[Set
                 )
             self._train(settings, backend, Monitors(progress, callbacks, checkpoints))
         return self
-
-    def without_users(self, users: Ids) -> Self:
-        """A new model without some users' ids, histories and factors.
-
-        The items' factors still sum over everyone who was there. Only a fresh `fit` removes that too.
-        A graph's node is an item as well, so the model of a graph is fitted afresh without it.
-
-        Parameters
-        ----------
-        users
-            One user's id, or several.
-
-        Examples
-        --------
-        >>> model.without_users(["ana", "bo"]).user_ids.tolist()
-        ['cy', 'di', 'ed', 'flo']
-        """
-        state = fitted(self)
-        removed = known_indices(state.data.users, users, "user")
-        data = without_users(state.data, removed)
-        model = self._unfitted_copy()
-        if data.n_items < state.data.n_items:  # a scorer can drop users, but not items
-            with limited_threads(state.n_threads), local_backend(data, state.settings) as backend:
-                model._train(self._fitted_settings, backend, Monitors())
-        elif len(removed):
-            kept = np.setdiff1d(np.arange(state.data.n_users), removed)
-            model._fitted = replace(state, data=data, scorer=state.scorer.select_users(kept, data))
-        else:
-            model._fitted = state
-        return model
 
     @property
     def history(self) -> Table:

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
 from tallyrec.numerics.threads import spans
@@ -39,7 +38,7 @@ class Explanation(NamedTuple):
 class Scorer(ABC):
     """A family's fitted state. It works on indices and never sees an id.
 
-    A family writes the four abstract methods, and overrides the others only to be quicker. Whatever else it
+    A family writes the three abstract methods, and overrides the others only to be quicker. Whatever else it
     can do, it shows by also extending classes of `query.capabilities`.
     """
 
@@ -57,10 +56,6 @@ class Scorer(ABC):
     @abstractmethod
     def explanation(self, batch: UserBatch, item: int) -> Explanation:
         """The parts of the score that the batch's one user gives an item."""
-
-    @abstractmethod
-    def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        """The same scorer with only these training users. ``data`` is the training data cut down to them."""
 
     @abstractmethod
     def state(self) -> State:
