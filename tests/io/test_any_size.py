@@ -223,9 +223,9 @@ def test_a_repeated_header_in_another_order_is_refused(write):
 
 
 @pytest.mark.parametrize("mark", ["NA", "NULL", "\\N"])
-def test_an_id_that_may_mean_missing_gets_a_warning(mark, write, caplog):
-    assert read(write('"user","item"\n"ana","x"\n' + f'{mark},"y"\n' * 50)).n_users == 2
-    assert f"The user {mark!r} has 50 rows" in caplog.text
+def test_a_user_that_is_marked_missing_is_a_guest(mark, write):
+    log = read(write('"user","item"\n"ana","x"\n' + f'{mark},"y"\n' * 50))
+    assert (log.n_users, log.source.dropped) == (1, {"guest": 50})
 
 
 @any_size

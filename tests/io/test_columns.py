@@ -120,9 +120,9 @@ def test_a_description_is_the_item_if_nothing_else_can_be(write, caplog):
 def test_visitors_who_have_not_logged_in(write):
     text = "userId,anonymousId,item\n,a1,tea\n"
     assert tallyrec.read(write(text)).users.ids.tolist() == ["a1"]
-    with pytest.raises(DataError, match=r"user id is missing.*'anonymousId' could be the user"):
-        tallyrec.read(write(text + "7,a2,tea\n"))
-    assert tallyrec.read(write(text + "7,a2,tea\n"), drop_invalid=True).users.ids.tolist() == ["7"]
+    log = tallyrec.read(write(text + "7,a2,tea\n"))
+    assert (log.users.ids.tolist(), log.source.dropped) == (["7"], {"guest": 1})
+    assert "'anonymousId' could be the user" in log.source.describe()
 
 
 def test_columns_that_fit_alike(write):

@@ -74,8 +74,8 @@ def test_a_part_of_a_date_is_no_time(part):
 
 
 def test_a_bad_cell_in_a_folder_is_refused(part):
-    with pytest.raises(DataError, match="user id is missing"):
-        read(part("user=__HIVE_DEFAULT_PARTITION__", item=["tea"]))
+    with pytest.raises(DataError, match="item id is missing"):
+        read(part("item=__HIVE_DEFAULT_PARTITION__", user=["ana"]))
     with pytest.raises(DataError, match="'soon' is not a time"):
         read(part("date=soon", user=["ana"], item=["tea"]))
 

@@ -62,8 +62,8 @@ ONLY_ARROW = [
 SHEET = [
     (12, "12", 12, 12),
     (1.234, "1.234", 1.234, 1.234),
-    (12345678901234567, NO, NO, 12345678901.234567),
-    ("12345678901234567", "12345678901234567", NO, 12345678901.234567),
+    (12345678901234567, NO, NO, NO),
+    ("12345678901234567", "12345678901234567", NO, NO),
     (True, "True", 1, NO),
     (date(2024, 1, 2), "2024-01-02", NO, MIDNIGHT),
     (MOMENT.replace(tzinfo=None), "2024-01-02 03:04:05", NO, SECONDS),
@@ -199,7 +199,7 @@ def test_files_that_hold_no_log_are_named(tmp_path, write):
     pd.DataFrame({"user": [1]}).to_pickle(tmp_path / "log.pkl")
     pl.DataFrame({"user": [1]}).write_ipc(tmp_path / "log.arrow")
     write("%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 1\n", "cut.mtx")
-    write("%%MatrixMarket matrix coordinate real general\n2 2 1\n2 1 -1\n", "negative.mtx")
+    write("%%MatrixMarket matrix coordinate real general\n2 2 1\n2 1 1e13\n", "huge.mtx")
     for name, message in {
         "other.npz": "save_npz",
         "wild.npz": "cannot be read as a SciPy",
@@ -207,7 +207,7 @@ def test_files_that_hold_no_log_are_named(tmp_path, write):
         "log.arrow": "Feather",
         "log.pkl": "pickle",
         "cut.mtx": "cannot be read as Matrix Market",
-        "negative.mtx": r"entry \(1, 0\).*negative",
+        "huge.mtx": r"entry \(1, 0\).*above the limit",
     }.items():
         with pytest.raises(DataError, match=message):
             read(tmp_path / name)

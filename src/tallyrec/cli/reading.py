@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -53,6 +53,9 @@ class ReadOptions:
     user: Annotated[str | None, _column("users")] = None
     item: Annotated[str | None, _column("items")] = None
     value: Annotated[str | None, _column("counts, or none to count rows")] = None
+    value_kind: Annotated[
+        str | None, typer.Option(metavar="count|quantity|rating", help="What the values measure.")
+    ] = None
     time: Annotated[str | None, _column("times, or none")] = None
     event: Annotated[str | None, _column("event types, or none")] = None
     weights: Annotated[
@@ -75,16 +78,12 @@ class ReadOptions:
         bool | None, typer.Option("--drop-invalid", help="Drop and count bad rows rather than refuse them.")
     ] = None
 
-    def read(self, file: str, names: Path | None = None, **defaults: object) -> "tallyrec.Interactions":
-        """Read a log, or load a data set by name. The reader's own notice says how it went.
-
-        ``defaults`` are keywords of the reader, which serve where no flag is given.
-        """
-
+    def read(self, file: str, names: Path | None = None) -> "tallyrec.Interactions":
+        """Read a log, or load a data set by name. The reader's own notice says how it went."""
         item_names = self._item_names(names)
         keywords = self._keywords()
         if not _is_dataset(file):
-            return tallyrec.read(file, names=item_names, **{**defaults, **keywords})
+            return tallyrec.read(file, names=item_names, **keywords)
         if keywords:
             flags = ", ".join(map(flag_for, keywords))
             raise SettingsError(
@@ -97,11 +96,16 @@ class ReadOptions:
         self, file: str, known: "Dataset", names: Path | None = None, *, with_columns: bool = False
     ) -> "tallyrec.Interactions":
         """Read new or test data as the ``known`` data was, and perhaps with its event columns too."""
-        from tallyrec.data.dataset import later_reading
+        from tallyrec.io import options
+        from tallyrec.io.inputs import as_more_of
 
-        later = later_reading(known)
-        options = replace(self, edges=True) if later.edges else self
-        return options.read(file, names, weights=later.weights, **(later.columns if with_columns else {}))
+        if _is_dataset(file):
+            return self.read(file, names)
+        item_names = self._item_names(names)
+        data = as_more_of(
+            known, file, with_columns=with_columns, options=options.ReadOptions(**self._keywords())
+        )
+        return data if item_names is None else data.with_names(item_names)
 
     def scan(self, file: str, names: Path | None = None) -> "tallyrec.Scan | tallyrec.Interactions":
         """A scan for a cluster's workers to read. Standard input and data sets are read here instead."""

@@ -46,6 +46,10 @@ class EventWeights(Mapping[str, float]):
                 )
             self._weights[key] = float(weight)
 
+    def overlaid(self, later: Mapping[str, float]) -> "EventWeights":
+        """These weights, with those that ``later`` adds or changes."""
+        return EventWeights({**self, **later}, getattr(later, "column", None) or self.column)
+
     def __getitem__(self, event_type: object) -> float:
         return self._weights[type_key(event_type)]
 

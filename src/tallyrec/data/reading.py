@@ -23,7 +23,7 @@ class Reading:
         """What a model keeps after an update: this, with the weights that the later log adds or changes."""
         weights = self.weights or later.weights
         if self.weights and later.weights:
-            weights = EventWeights({**self.weights, **later.weights}, later.weights.column)
+            weights = self.weights.overlaid(later.weights)
         zero_is_guest = later.zero_is_guest if self.zero_is_guest is None else self.zero_is_guest
         return replace(self, weights=weights, zero_is_guest=zero_is_guest)
 

@@ -8,6 +8,8 @@ from tallyrec.data.reading import Reading
 from tallyrec.data.values import ValueKind
 from tallyrec.messages import counted, listed, shown
 
+_KIND_NOTES = {ValueKind.RATING: " (ratings)", ValueKind.QUANTITY: " (quantities)"}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -28,6 +30,8 @@ class Source:
     options: Mapping[str, str | int | bool] = field(default_factory=dict)  # that a later log needs too
     value_kind: ValueKind = ValueKind.COUNT
     zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if the log has that id
+    n_added: int = 0  # the rows that were added to undo cancelled orders, until the rows are summed
+    fault: tuple[str, str] | None = None  # until then too: the first invalid cell, and any further advice
 
     @property
     def reading(self) -> Reading:
@@ -44,10 +48,12 @@ class Source:
     def describe(self) -> str:
         """One line that says how the data was read."""
         clauses = [f"Read {self.origin} as {self.form}", self._describe_columns(), self._describe_rows()]
-        return " ".join(["; ".join(filter(None, clauses)) + ".", *self.notes])
+        zero = ["The user 0 stands for guests."] if self.zero_is_guest and "guest" in self.dropped else []
+        return " ".join(["; ".join(filter(None, clauses)) + ".", *self.notes, *zero])
 
     def _describe_columns(self) -> str:
-        phrases = [f"{role} = {shown(column)}" for role, column in self.columns.items()]
+        kinds = {"value": _KIND_NOTES.get(self.value_kind, "")}
+        phrases = [f"{role} = {shown(column)}{kinds.get(role, '')}" for role, column in self.columns.items()]
         if self.weights is not None:
             weights = (f"{shown(event_type)} {weight:g}" for event_type, weight in self.weights.items())
             phrases.append(f"weighted by type ({', '.join(weights)})")

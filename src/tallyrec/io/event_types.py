@@ -1,25 +1,23 @@
-"""Weighting a log's rows by their event types."""
+"""A log's event types: their weights, and the types that undo others."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from tallyrec.data.actions import UNTYPED, known_meaning, meaning_of
 from tallyrec.data.event_weights import EventWeights, type_key
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import OptionNeededError, SettingsError
 from tallyrec.io.categorical import Categorical
-from tallyrec.io.options import ColumnChoice, WeightsLike
+from tallyrec.io.options import ColumnChoice, WeightsLike, says_none
 from tallyrec.io.rows import Locate, Rows
 from tallyrec.messages import listed, option
-
-_MISSING = -1.0  # in place of a weight: the row has no type
-_UNWEIGHTED = -2.0  # in place of a weight: the row's type has none
 
 
 def checked_weights(event: ColumnChoice, weights: WeightsLike | None) -> EventWeights | None:
     """The weights to read with. A column alone gets empty ones, so that an error lists its types."""
-    if event is False or event == "none":
+    if says_none(event):
         if weights is not None and not isinstance(weights, EventWeights):
             raise SettingsError(
                 f"{option('weights')} needs event types, and {option('event', 'none')} reads none."
@@ -30,21 +28,40 @@ def checked_weights(event: ColumnChoice, weights: WeightsLike | None) -> EventWe
     return weights if isinstance(weights, EventWeights) else EventWeights(weights)
 
 
-def check_and_weigh(
-    rows: Rows,
-    types: Categorical,
-    weights: EventWeights,
-    locate: Locate,
-    drop_invalid: bool,
-    skipped: Mapping[str, np.ndarray],
-) -> None:
-    """`Rows.check`, and then multiply each count by its type's weight.
+def add_types(rows: Rows, types: Categorical, weights: EventWeights | None) -> None:
+    """Give the rows their types. Only where there are weights is a row without a type invalid."""
+    blank = UNTYPED if weights is None else ""
+    rows.ids["event"], indices = Vocabulary.encode(
+        [*(type_key(cell) or blank for cell in types.categories), blank]
+    )
+    rows.arrays["event"] = indices[types.codes]
 
-    A row of weight 0 is dropped whatever else it holds: a page view in a shop's log names no item.
+
+def type_weights(types: Vocabulary, weights: EventWeights | None) -> np.ndarray:
+    """What a row of each type counts for, or NaN if its weight is lacking.
+
+    A type that undoes, unless it has a weight of its own, takes back the weight of what it undoes.
     """
-    by_type = [weights.get(key, _UNWEIGHTED) if key else _MISSING for key in map(type_key, types.categories)]
-    row_weights = types.per_row(np.array(by_type, np.float32), _MISSING)
-    unweighted = row_weights == _UNWEIGHTED
+
+    def weight_of(event_type: str) -> float:
+        if weights is not None and event_type in weights:
+            return weights[event_type]
+        action, undoes = meaning_of(event_type)
+        if not undoes:
+            return 1 if weights is None else np.nan
+        undone = [name for name in weights or () if meaning_of(name) == (action, False)]
+        undone = list(filter(known_meaning, undone)) or undone
+        return -max((weights[name] for name in undone), default=1) if weights else -1
+
+    return np.array(list(map(weight_of, types.texts())), np.float32)
+
+
+def weightless_rows(
+    rows: Rows, types: Categorical, weights: EventWeights, locate: Locate, skipped: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """Mark the rows of weight 0, which go whatever else they hold. A type without a weight is refused."""
+    by_type = np.append(type_weights(rows.ids["event"], weights), np.float32(1))
+    unweighted = np.isnan(by_type)[rows.arrays["event"]]
     for mask in skipped.values():
         unweighted &= ~mask
     if unweighted.any():
@@ -58,10 +75,16 @@ def check_and_weigh(
             f"Give every type one with {option('weights')}, where 0 drops its rows.{known}",
             ["weights"],
         )
-
-    rows.arrays["event"] = row_weights
-    rows.check(locate, drop_invalid, {**skipped, "zero weight": row_weights == 0})
-    values = rows.arrays.pop("event")
-    values *= rows.arrays["value"]
-    rows.arrays["value"] = np.maximum(values, np.finfo(np.float32).tiny, out=values)
     rows.source = replace(rows.source, weights=EventWeights(weights, rows.source.columns["event"]))
+    return np.asarray((by_type == 0)[rows.arrays["event"]])
+
+
+def weigh(rows: Rows, weights: EventWeights | None) -> np.ndarray:
+    """Multiply each checked count by its type's weight, whatever its sign, and mark the rows that undo."""
+    by_type = type_weights(rows.ids["event"], weights)
+    if weights is not None:
+        values = np.abs(by_type)[rows.arrays["event"]]
+        values *= np.abs(rows.arrays["value"])
+        np.maximum(values, np.finfo(np.float32).tiny, out=values)
+        rows.arrays["value"] = np.copysign(values, rows.arrays["value"], out=values)
+    return np.asarray((by_type < 0)[rows.arrays["event"]])

@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 from typing import TypeAlias
 
-from tallyrec.data.dataset import Dataset, LaterReading, later_reading
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.graph import as_graph
+from tallyrec.data.reading import Reading
 from tallyrec.io.interactions import Interactions
+from tallyrec.io.later_logs import earlier_reading, refuse_other_ids
 from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ReadOptions
 from tallyrec.io.scan import Scan
@@ -17,36 +19,36 @@ DataLike: TypeAlias = Dataset | Scan | TableLike | SparseMatrix
 
 def as_interactions(data: DataLike) -> Interactions:
     """Interactions as they are, or made from a data set, a sparse matrix, a table, a file or a scan."""
-    return _read(data, LaterReading(weights=None, edges=False, columns={}))
+    return _read(data, data.options if isinstance(data, Scan) else ReadOptions(), None)
 
 
-def as_more_of(known: Dataset, data: DataLike, *, with_columns: bool = False) -> Interactions:
-    """New or test data, read as the ``known`` data was: with its event weights, and as edges for a graph.
+def as_more_of(
+    known: Dataset, data: DataLike, *, with_columns: bool = False, options: ReadOptions | None = None
+) -> Interactions:
+    """New or test data, read with the columns and options of the ``known`` data, and as edges for a graph.
 
-    ``with_columns`` reads its event columns too.
+    ``with_columns`` reads its event columns too. Any ``options``, and those of a scan, come first.
     """
-    reading = later_reading(known)
-    log = _read(data, reading if with_columns else reading._replace(columns={}))
-    return as_graph(log) if reading.edges else log
+    options = options or (data.options if isinstance(data, Scan) else ReadOptions())
+    columns = known.event_columns if with_columns else {}
+    unset = {name: column.source for name, column in columns.items() if not vars(options).get(name)}
+    options = ReadOptions.among({**vars(options), **unset, "edges": options.edges or known.is_graph})
+    if isinstance(data, Dataset):
+        refuse_other_ids(data, known.reading)
+    log = _read(data, options, earlier_reading(known))
+    return as_graph(replace(log, returned=None)) if known.is_graph else log
 
 
-def _read(data: DataLike, reading: LaterReading) -> Interactions:
+def _read(data: DataLike, options: ReadOptions, earlier: Reading | None) -> Interactions:
     if isinstance(data, Interactions):
         return data
     if isinstance(data, Dataset):
         return Interactions(**vars(data))
-    if isinstance(data, Scan):
-        return replace(data, options=_with_defaults(data.options, reading)).read()
     if isinstance(data, SparseMatrix):
         return Interactions.from_matrix(data)
-    reader = LogReader(_with_defaults(ReadOptions(), reading))
+    reader = LogReader(options, earlier)
+    if isinstance(data, Scan):
+        return data._read_with(reader)
     if isinstance(data, str | os.PathLike):
         return reader.read(Interactions, data)
     return reader.read_frame(Interactions, data)
-
-
-def _with_defaults(options: ReadOptions, reading: LaterReading) -> ReadOptions:
-    """The options, with those of ``reading`` where they have none of their own."""
-    defaults = {"weights": reading.weights, **reading.columns}
-    unset = {name: default for name, default in defaults.items() if getattr(options, name) is None}
-    return ReadOptions.among({**vars(options), **unset, "edges": options.edges or reading.edges})

@@ -61,6 +61,7 @@ class Interactions(Dataset):
         user: ColumnChoice = None,
         item: ColumnChoice = None,
         value: ColumnChoice = None,
+        value_kind: str | None = None,
         time: ColumnChoice = None,
         event: ColumnChoice = None,
         weights: WeightsLike | None = None,
@@ -78,10 +79,13 @@ class Interactions(Dataset):
         user, item, value, time
             A column's name, or its number from 1. ``"none"`` reads no value, so each row counts 1, or no
             time.
+        value_kind
+            What the values measure, where their column's name does not say: ``"count"``, ``"quantity"`` or
+            ``"rating"``.
         event, weights
             The column of event types, and a weight for each type, such as ``{"view": 1, "purchase": 5}``. A
             row counts its weight times its count. A weight of 0 drops a type, and a type without one is
-            refused.
+            refused. Types that undo others, such as refunds, need none.
         context
             The column of contexts, such as a tag or a time of day, from which `PowerLawMF` learns.
         decimal
@@ -89,7 +93,7 @@ class Interactions(Dataset):
         date_order
             The order within dates that are text: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
         drop_invalid
-            Drop and count the rows with a missing id or a bad count or time, rather than refuse them.
+            Drop and count the rows with a missing item or a bad count or time, rather than refuse them.
 
         Examples
         --------
@@ -147,9 +151,9 @@ class Interactions(Dataset):
         Parameters
         ----------
         matrix
-            A SciPy sparse matrix or array of counts, users by items.
+            A SciPy sparse matrix or array of counts, users by items. A negative entry is a return.
         drop_invalid
-            Drop and count the entries that are negative, not finite or too large, rather than refuse them.
+            Drop and count the entries that are not finite or too large, rather than refuse them.
 
         Examples
         --------

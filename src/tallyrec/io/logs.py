@@ -4,139 +4,73 @@ A cluster runs the same steps on its workers, each on a file or on a part of one
 """
 
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from datetime import timedelta
 from typing import NamedTuple
 
-import numpy as np
-
 from tallyrec.data.dataset import DatasetT
-from tallyrec.data.event_weights import EventWeights
+from tallyrec.data.reading import Reading
 from tallyrec.data.source import Source
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.values import ValueKind, kind_named
 from tallyrec.errors import SettingsError
-from tallyrec.io.categorical import Categorical, as_categorical
-from tallyrec.io.cells import Kind, check_kind, count_text
+from tallyrec.io import later_logs
+from tallyrec.io.categorical import Categorical
 from tallyrec.io.columns.edges import EndMatcher
 from tallyrec.io.columns.logs import LogMatcher
 from tallyrec.io.columns.names import roles_named
-from tallyrec.io.event_types import check_and_weigh, checked_weights
-from tallyrec.io.number_texts import NumberTexts, parse_together
-from tallyrec.io.options import CellFormat, Layout, ReadOptions
+from tallyrec.io.event_types import checked_weights
+from tallyrec.io.log_columns import LogColumns, checked_rows, number_texts
+from tallyrec.io.options import CellFormat, Layout, ReadOptions, says_none
 from tallyrec.io.partitions import ConstantColumn, has_user_folder, match_with_folders
-from tallyrec.io.roles import ID_ROLES, NEWCOMER, NUMBER_ROLES, ROLES
-from tallyrec.io.row_rules import EXTRA_ROW_REASONS, ExtraRows, IdColumn, extra_rows_of_pairs
-from tallyrec.io.rows import Rows, sum_edges, sum_rows
+from tallyrec.io.roles import ID_ROLES, NEWCOMER, ROLES
+from tallyrec.io.row_rules import EXTRA_ROW_REASONS
+from tallyrec.io.rows import GUEST, RETURNED, Rows
 from tallyrec.io.sources.paths import Paths
-from tallyrec.io.sources.registry import files_of, open_table, open_tables
-from tallyrec.io.table import Column, RawTable
+from tallyrec.io.sources.registry import files_of
+from tallyrec.io.summing import sum_edges, sum_rows
+from tallyrec.io.table import RawTable
 from tallyrec.io.types import Frame
-from tallyrec.messages import option, shown
+from tallyrec.io.undoing import marking_columns, type_column
+from tallyrec.messages import option
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.settings import whole
 
 logger = logging.getLogger(__name__)
 
 _ONE_USER = ConstantColumn("", NEWCOMER)  # of a history that names none
+_NOTED_REASONS = (*EXTRA_ROW_REASONS, GUEST, RETURNED)  # for which a frame gets a notice too
 
 
-class LogColumns(NamedTuple):
-    """The columns of one table of a log: fetched, but not yet parsed or checked."""
+class _Match(NamedTuple):
+    """The columns of a table that have a role."""
 
-    table: RawTable
-    positions: Mapping[str, int]  # by role, of the table's own columns
-    constants: Mapping[str, ConstantColumn]  # by role, the columns that lie outside the table
-    columns: dict[str, Column]  # by role, of both kinds
-    weights: EventWeights | None
+    positions: Mapping[str, int]
+    constants: Mapping[str, ConstantColumn]  # the columns that lie outside the table
     notes: tuple[str, ...] = ()  # on how the columns got their roles
-
-    @property
-    def names(self) -> dict[str, str]:
-        """The name of each role's column or folder."""
-        names = {role: self.table.names[position] for role, position in self.positions.items()}
-        names |= {role: constant.name for role, constant in self.constants.items() if constant.name}
-        return {role: names[role] for role in ROLES if role in names}
-
-    def copy(self) -> "LogColumns":
-        """The same columns, for `checked_rows` to use up while these stay whole."""
-        return self._replace(columns=dict(self.columns))
-
-    def locate(self, row: int, role: str) -> tuple[str, object]:
-        """Where a row's cell of a role is, in words, and what it holds."""
-        if role in self.constants:
-            name, cell = self.constants[role]
-            return f"{self.table.subject}, in the folder for {shown(name)}", cell
-        return self.table.locate(row, self.positions[role])
-
-
-def number_texts(log: LogColumns) -> dict[str, NumberTexts]:
-    """The distinct texts of a table's counts and times, by role.
-
-    Of counts that are parsed already, the first cells still show the other files how they are written.
-    """
-    table = log.table
-    found = {}
-    for role in [role for role in NUMBER_ROLES if role in log.columns]:
-        column = log.columns[role]
-        if not isinstance(column, Categorical):
-            texts = table.first_cells(log.positions[role]) if role == "value" and not table.is_typed else []
-        elif role == "value":
-            if any(isinstance(cell, timedelta | np.timedelta64) for cell in column.categories):
-                check_kind(Kind.DURATION, role, table.describe_column(log.positions[role]))  # says the unit
-            texts = list(map(count_text, column.categories))
-        else:
-            texts = list(map(id_text, column.categories))
-        found[role] = NumberTexts(texts, table.subject, log.names[role], table.assume_point)
-    return found
-
-
-def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid: bool) -> Rows:
-    """A table's checked rows, given the numbers for its `number_texts`. ``log`` gives up its columns."""
-    table = log.table
-    names = log.names
-    ignored = tuple(name for at, name in enumerate(table.names) if name and at not in log.positions.values())
-    rows = Rows(Source(table.origin, table.form, names, ignored, notes=log.notes))
-    rows.dropped["note"] = table.n_notes
-    # Only `rows` holds on to a column, so that dropping rows frees it.
-    for role in [role for role in ROLES if role in log.columns]:
-        if role in NUMBER_ROLES:
-            rows.arrays[role] = _per_row(log.columns.pop(role), parsed[role])
-        elif role != "event":
-            rows.ids[role], rows.arrays[role] = as_categorical(log.columns.pop(role)).as_ids()
-    extra = _extra_rows(log, rows)
-    if "value" not in rows.arrays:
-        rows.arrays["value"] = np.ones(len(rows.arrays["user"]), np.float32)
-    if log.weights is not None and "event" in log.columns:
-        types = as_categorical(log.columns.pop("event"))
-        check_and_weigh(rows, types, log.weights, log.locate, drop_invalid, extra)
-    else:
-        rows.check(log.locate, drop_invalid, extra)
-    return rows
-
-
-def _per_row(column: Column, parsed: np.ndarray) -> np.ndarray:
-    """A column of counts or times as numbers, if it is not so already."""
-    return column.per_row(parsed, np.nan) if isinstance(column, Categorical) else column
-
-
-def _extra_rows(log: LogColumns, rows: Rows) -> ExtraRows:
-    """The rows that hold no data. Only the table's own columns can show that."""
-    own = log.positions
-    ids = [IdColumn(log.names[role], rows.ids[role], rows.arrays[role]) for role in ID_ROLES if role in own]
-    numbers = {role: rows.arrays[role] for role in NUMBER_ROLES if role in own}
-    return extra_rows_of_pairs(log.table, ids, numbers) if ids else {}
+    has_guests: bool = False
 
 
 class LogReader:
-    """Reads any number of tables with one set of options, which it checks first."""
+    """Reads any number of tables with one set of options, which it checks first.
 
-    def __init__(self, options: ReadOptions) -> None:
+    With the record of an ``earlier`` log, that log's columns and options serve where none are given.
+    """
+
+    def __init__(self, options: ReadOptions, earlier: Reading | None = None) -> None:
+        self._is_later = earlier is not None
+        self._earlier = earlier or Reading()
         self._chosen = options.chosen_columns()
-        self._weights = checked_weights(options.event, options.weights)
+        if self._earlier.options.get("event") == "none" and options.event is None and options.weights is None:
+            self._chosen["event"] = False
+        self._weights = checked_weights(self._chosen["event"], options.weights)
+        if self._earlier.weights and not says_none(self._chosen["event"]):
+            self._weights = self._earlier.weights.overlaid(self._weights or {})
+        self._kind = options.stated_kind()
+        self._kept_options = later_logs.kept_options(options)
         self.cell_format = CellFormat(options.decimal, options.date_order)
-        self.drop_invalid = options.drop_invalid
+        self.drop_invalid = options.drop_invalid or "drop_invalid" in self._earlier.options
         self.n_threads = None if options.n_threads is None else whole(1, 1024)("n_threads", options.n_threads)
         self._layout = options.layout()
 
@@ -160,70 +94,134 @@ class LogReader:
     ) -> DatasetT | None:
         """A log, or a table without users that is one person's history. None if it has no rows."""
         layout = replace(self._layout, is_list=True, is_id=is_id, ids_in_index=("item",))
-        with open_tables(given, layout) as tables:
+        files: Sequence[object] = files_of(given) if isinstance(given, str | os.PathLike) else []
+        with ExitStack() as opened:
+            tables = [opened.enter_context(self._open(each, layout)) for each in files or [given]]
             checked = self._checked([self._fetch_history(table) for table in tables if table.n_rows != 0])
-        if not any(len(rows.arrays["item"]) for rows in checked):
+        if not any(len(rows.arrays["item"]) or rows.source.fault for rows in checked):
             return None
-        return self._sum(cls, checked, is_brief=not tables[0].input.is_file)
+        return self._sum(cls, checked, is_brief=not files)
 
     def fetch(self, given: object, span: tuple[int, int] | None = None) -> LogColumns:
         """The columns of one file, or of a ``span`` of a Parquet file's rows, as a worker reads them."""
-        with limited_threads(self.n_threads), open_table(given, replace(self._layout, span=span)) as table:
-            return self._fetch_log(table, table)
+        with limited_threads(self.n_threads), self._open(given, replace(self._layout, span=span)) as table:
+            return self._fetch(table, self._match(table, table))
+
+    def roles(self, given: object) -> set[str]:
+        """The roles that have a column in one file, of which only the first rows are read."""
+        with self._open(given, self._layout) as table:
+            match = self._match(table, table)
+        return {*match.positions, *match.constants}
+
+    def _open(self, given: object, layout: Layout) -> AbstractContextManager[RawTable]:
+        return later_logs.open_as_earlier(given, layout, self._earlier)
 
     def _joined_rows(self, inputs: Sequence[object]) -> list[Rows]:
         """The checked rows of each table, read as they would be if the tables were one."""
         logs = []
         with ExitStack() as opened:
-            heading = None  # the last table that continues no other
+            heading = None  # the last table that neither continues nor repeats the header of another
             for given in inputs:
-                table = opened.enter_context(open_table(given, self._layout))
+                table = opened.enter_context(self._open(given, self._layout))
                 if heading is not None and table.continues(heading):
                     table.names = heading.names
-                else:
+                elif heading is None or not table.has_header or table.names != heading.names:
                     heading = table
-                logs.append(self._fetch_log(table, heading))
+                logs.append(self._fetch(table, self._match(table, heading), heading))
             return self._checked(logs)
 
-    def _fetch_log(self, table: RawTable, heading: RawTable) -> LogColumns:
-        """A table's columns, with the roles that they have in ``heading``."""
+    def _match(self, table: RawTable, heading: RawTable) -> _Match:
+        """The roles that a log's columns have in ``heading``."""
         matcher = LogMatcher(heading)
-        chosen = EndMatcher(heading).with_ends(self._chosen) if self._layout.edges else self._chosen
+        chosen = later_logs.choices_as_earlier(heading, self._chosen, self._earlier)
+        if self._layout.edges:
+            chosen = dict(EndMatcher(heading).with_ends(chosen))
         positions, folders = match_with_folders(matcher, table, chosen, self._weights)
-        return self._fetch(table, positions, folders)._replace(notes=tuple(matcher.notes))
+        for role in later_logs.guessed_among_ignored(heading, positions, chosen, self._earlier):
+            column = heading.names[positions.pop(role)]
+            if role in ID_ROLES:
+                raise later_logs.other_ids_error(table.subject, role, column, self._earlier)
+        return _Match(positions, folders, tuple(matcher.notes), has_guests=not self._layout.edges)
 
     def _fetch_history(self, table: RawTable) -> LogColumns:
-        """A file may be a bare list of items. A frame's columns are named as a log's are."""
+        """A file may be a bare list of items. Other columns are named as a log's are. Nobody is a guest."""
         matcher = LogMatcher(table)
+        chosen = later_logs.choices_as_earlier(table, self._chosen, self._earlier)
         positions = None
-        if table.input.is_file and not has_user_folder(table):
-            positions = matcher.for_history(self._chosen["time"] is None, self._weights)
-        elif not table.input.is_file and "user" not in roles_named(table.names, by_words=True):
-            chosen = {**self._chosen, "user": matcher.add_column("user") + 1}
-            positions = matcher.for_log(chosen, self._weights)
+        is_of_several = chosen["user"] is not None or has_user_folder(table)
+        if not is_of_several and table.input.is_file and chosen["item"] is None:
+            positions = matcher.for_history(chosen["time"] is None, self._weights)
+            if positions and says_none(chosen["value"]):
+                positions.pop("value", None)
+        elif not is_of_several and "user" not in roles_named(table.names, by_words=True):
+            positions = matcher.for_log({**chosen, "user": matcher.add_column("user") + 1}, self._weights)
             del positions["user"]
         if positions is None:
-            return self._fetch_log(table, table)._replace(notes=())
-        return self._fetch(table, positions, {"user": _ONE_USER})
+            return self._fetch(table, self._match(table, table)._replace(notes=(), has_guests=False))
+        return self._fetch(table, _Match(positions, {"user": _ONE_USER}))
 
-    def _fetch(
-        self, table: RawTable, positions: Mapping[str, int], constants: Mapping[str, ConstantColumn]
-    ) -> LogColumns:
+    def _fetch(self, table: RawTable, match: _Match, heading: RawTable | None = None) -> LogColumns:
+        """The columns that have a role, and any others that tell which rows undo."""
+        positions = dict(match.positions)
+        if not says_none(self._chosen["event"]):
+            heading = heading or table
+            if self._weights is None and (types := type_column(heading, positions.values())) is not None:
+                positions["event"] = types
+            positions |= {f"mark{at}": at for at in marking_columns(heading, positions.values())}
         columns = table.columns(positions or {"item": 0})  # if folders hold all, a column counts the rows
         first = next(iter(columns.values()))
         n_rows = len(first.codes if isinstance(first, Categorical) else first)
-        columns |= {role: constant.repeated(n_rows, table.is_typed) for role, constant in constants.items()}
-        return LogColumns(table, positions, constants, columns, self._weights)
+        columns |= {role: each.repeated(n_rows, table.is_typed) for role, each in match.constants.items()}
+        return LogColumns(
+            table,
+            self._source(table, match),
+            positions,
+            match.constants,
+            columns,
+            self._weights,
+            has_guests=match.has_guests,
+            is_graph=self._layout.edges,
+        )
+
+    def _source(self, table: RawTable, match: _Match) -> Source:
+        """What is known of a table before its rows are read."""
+        names = {role: table.names[position] for role, position in match.positions.items()}
+        names |= {role: constant.name for role, constant in match.constants.items() if constant.name}
+        used = match.positions.values()
+        return Source(
+            table.origin,
+            table.form,
+            columns={role: names[role] for role in ROLES if role in names},
+            ignored=tuple(name for at, name in enumerate(table.names) if name and at not in used),
+            notes=match.notes,
+            options=self._kept_options,
+            value_kind=self._value_kind(names),
+            zero_is_guest=self._earlier.zero_is_guest if match.has_guests else None,
+        )
+
+    def _value_kind(self, names: Mapping[str, str]) -> ValueKind:
+        """What the values measure: as the caller says, as in the earlier log, or as their name says."""
+        if "value" not in names or self._layout.edges:
+            return ValueKind.COUNT
+        named = kind_named(names["value"])
+        kind = self._earlier.value_kind if self._is_later else named
+        is_other_column = names["value"] != self._earlier.columns.get("value")
+        if kind is ValueKind.RATING and is_other_column and named is not ValueKind.UNSTATED:
+            kind = named
+        kind = self._kind or kind
+        return ValueKind.COUNT if kind is ValueKind.RATING and "event" in names else kind
 
     def _checked(self, logs: Sequence[LogColumns]) -> list[Rows]:
-        parsed = parse_together(list(map(number_texts, logs)), self.cell_format)
+        parsed = later_logs.parse_as_earlier(list(map(number_texts, logs)), self.cell_format, self._earlier)
         return [checked_rows(log, own, self.drop_invalid) for log, own in zip(logs, parsed, strict=True)]
 
     def _sum(self, cls: type[DatasetT], tables: Sequence[Rows], is_brief: bool) -> DatasetT:
         """Sum the rows, and log how they were read. A brief notice has only what was assumed or left out."""
-        data = (sum_edges if self._layout.edges else sum_rows)(cls, tables)
+        data = (
+            sum_edges(cls, tables) if self._layout.edges else sum_rows(cls, tables, is_update=self._is_later)
+        )
         assert data.source is not None
-        is_brief = is_brief and data.source.dropped.keys().isdisjoint(EXTRA_ROW_REASONS)
+        is_brief = is_brief and data.source.dropped.keys().isdisjoint(_NOTED_REASONS)
         for notice in data.source.notes if is_brief else [data.source.describe()]:
             logger.info("%s", notice)
         return data

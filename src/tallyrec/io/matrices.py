@@ -1,5 +1,6 @@
 """A log or a graph from a SciPy sparse matrix. It is no table: every row and column number is an id."""
 
+import logging
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,26 +10,32 @@ from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, LimitError
 from tallyrec.io.cells import as_float32
-from tallyrec.io.rows import Rows, sum_edges, sum_rows
+from tallyrec.io.rows import Rows
+from tallyrec.io.summing import sum_edges, sum_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
+
+logger = logging.getLogger(__name__)
 
 
 def read_matrix(
     cls: type[DatasetT], matrix: "sparray | spmatrix", *, drop_invalid: bool = False, edges: bool = False
 ) -> DatasetT:
     """Check and copy a matrix of users by items or, with ``edges``, an adjacency matrix."""
-    rows = _checked_entries(matrix, drop_invalid)
+    rows = _checked_entries(matrix, drop_invalid, edges)
     if edges and rows.users != rows.items:
         raise DataError(
             f"An adjacency matrix is square, and this has shape {matrix.shape}.",
             "Pass a matrix of users by items to Interactions.from_matrix.",
         )
-    return (sum_edges if edges else sum_rows)(cls, [rows], keep_unused_ids=True)
+    data = (sum_edges if edges else sum_rows)(cls, [rows], keep_unused_ids=True)
+    if data.returned is not None and data.source is not None:
+        logger.info("%s Negative entries are returns.", data.source.describe())
+    return data
 
 
-def _checked_entries(matrix: "sparray | spmatrix", drop_invalid: bool) -> Rows:
+def _checked_entries(matrix: "sparray | spmatrix", drop_invalid: bool, edges: bool) -> Rows:
     if getattr(matrix, "ndim", None) != 2 or not hasattr(matrix, "tocoo") or matrix.dtype.kind not in "biuf":
         found = type(matrix).__name__ + (f" of {matrix.dtype}" if hasattr(matrix, "dtype") else "")
         raise DataError(f"Expected a SciPy sparse matrix of real numbers, users by items, not {found}.")
@@ -48,5 +55,5 @@ def _checked_entries(matrix: "sparray | spmatrix", drop_invalid: bool) -> Rows:
     def locate(entry: int, role: str) -> tuple[str, object]:
         return f"The matrix, row {entries.row[entry]}, column {entries.col[entry]}", entries.data[entry]
 
-    rows.check(locate, drop_invalid, skipped={})
+    rows.check(locate, drop_invalid, skipped={}, has_returns=not edges)
     return rows

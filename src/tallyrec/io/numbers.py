@@ -19,6 +19,8 @@ _PATTERNS = {
     )
     for mark, thousands in _THOUSANDS_MARKS.items()
 }
+_BOOKED_NEGATIVE = re.compile(r"^(?:\((.+)\)|(.+)-|[\u2212\u2013](.+))$")  # (5), 5- and a typeset minus
+_TRUTHS = {"true": "1", "false": "0"}
 _TO_PYTHON = {mark: str.maketrans(mark, ".", thousands) for mark, thousands in _THOUSANDS_MARKS.items()}
 
 
@@ -73,4 +75,8 @@ def parse_numbers(
 
 
 def _parse_all(texts: Sequence[str], decimal: str) -> np.ndarray:
-    return np.array([parse_number(text, decimal) for text in texts], np.float64)
+    numbers = np.array([parse_number(text, decimal) for text in texts], np.float64)
+    for at in np.flatnonzero(np.isnan(numbers)).tolist():
+        text = texts[at].strip().casefold()
+        numbers[at] = parse_number(_TRUTHS.get(text) or _BOOKED_NEGATIVE.sub(r"-\1\2\3", text), decimal)
+    return numbers

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Self, TypeAlias
 
+from tallyrec.data.values import ValueKind
 from tallyrec.errors import SettingsError
 from tallyrec.io.roles import ID_ROLES, ROLES
 from tallyrec.io.times import DATE_ORDERS
@@ -17,6 +18,11 @@ WeightsLike: TypeAlias = Mapping[str, float] | Mapping[int, float]
 """Each event type's weight. Types may be numbered."""
 
 
+def says_none(choice: ColumnChoice) -> bool:
+    """Whether a choice says that no column has the role."""
+    return choice is False or choice == "none"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The keywords of `tallyrec.read` that apply to each file. They are checked when reading starts."""
@@ -24,6 +30,7 @@ class ReadOptions:
     user: ColumnChoice = None
     item: ColumnChoice = None
     value: ColumnChoice = None
+    value_kind: str | None = None
     time: ColumnChoice = None
     event: ColumnChoice = None
     context: ColumnChoice = None
@@ -52,6 +59,14 @@ class ReadOptions:
         """The choice for each role."""
         return {role: getattr(self, role) for role in ROLES}
 
+    def stated_kind(self) -> ValueKind | None:
+        """The kind of value, if the caller gave one."""
+        if self.value_kind not in (None, "count", "quantity", "rating"):
+            raise SettingsError(
+                f"{option('value_kind')} must be count, quantity or rating, not {shown(self.value_kind)}."
+            )
+        return None if self.value_kind is None else ValueKind(self.value_kind)
+
     def layout(self) -> "Layout":
         """The options that a source needs to open a table."""
         texts = [choice for choice in self.chosen_columns().values() if isinstance(choice, str)]
@@ -64,6 +79,7 @@ class ReadOptions:
             sheet=self.sheet,
             decimal=self.decimal,
             chosen_names=tuple(text for text in texts if text != "none" and not text.strip().isdecimal()),
+            chosen_item=self.item,
             edges=bool(flag("edges", self.edges)),
         )
 
@@ -96,6 +112,7 @@ class Layout:
     sheet: str | None = None
     decimal: str | None = None
     chosen_names: tuple[str, ...] = ()  # column names that the caller gave, which mark a row as the header
+    chosen_item: ColumnChoice = None  # the caller's choice of the item, which may lie in a list of records
     edges: bool = False  # the names of an edge's two ends mark a row as the header
     is_list: bool = False  # one column is enough, and so is no row
     is_catalogue: bool = False  # a row for each item, whose cells may be lists

@@ -65,6 +65,11 @@ def match_with_folders(
     return {role: position for role, position in positions.items() if role not in taken}, taken
 
 
+def column_names(table: RawTable) -> list[str]:
+    """The names of a table's own columns, and of those in the folders above it."""
+    return [*table.names, *(folder.name for folder in _folder_columns(table))]
+
+
 def has_user_folder(table: RawTable) -> bool:
     """Whether a folder above a file names its user."""
     return _usual_folder(_folder_columns(table), "user") is not None

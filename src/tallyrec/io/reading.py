@@ -4,6 +4,7 @@ from collections.abc import Callable
 from os import PathLike
 from typing import cast
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.io.interactions import Interactions, NamesLike
 from tallyrec.io.lists import read_names
@@ -19,6 +20,7 @@ def read(
     user: ColumnChoice = None,
     item: ColumnChoice = None,
     value: ColumnChoice = None,
+    value_kind: str | None = None,
     time: ColumnChoice = None,
     event: ColumnChoice = None,
     weights: WeightsLike | None = None,
@@ -38,7 +40,8 @@ def read(
 ) -> Interactions:
     """Read a log from delimited text, Parquet, JSON Lines or a spreadsheet, and sum repeated pairs.
 
-    Most files need no option. Where a file could be read in two ways, the error names the option.
+    Returns cancel purchases, and guests' orders are left out. Most files need no option. Where a file
+    could be read in two ways, the error names the option.
 
     Parameters
     ----------
@@ -47,9 +50,13 @@ def read(
         or a frame.
     user, item, value, time
         A column's name, or its number from 1. ``"none"`` reads no value, so each row counts 1, or no time.
+    value_kind
+        What the values measure, where their column's name does not say: ``"count"``, ``"quantity"`` or
+        ``"rating"``.
     event, weights
         The column of event types, and a weight for each type, such as ``{"view": 1, "purchase": 5}``. A row
         counts its weight times its count. A weight of 0 drops a type, and a type without one is refused.
+        Types that undo others, such as refunds, need none.
     context
         The column of contexts, such as a tag or a time of day, from which `PowerLawMF` learns.
     names
@@ -69,7 +76,7 @@ def read(
     date_order
         The order within dates: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
     drop_invalid
-        Drop and count the rows with a missing id or a bad count or time, rather than refuse them.
+        Drop and count the rows with a missing item or a bad count or time, rather than refuse them.
     n_threads
         The most threads that reading and summing use. By default, one for each processor.
 
@@ -93,6 +100,7 @@ def load_names(names: NamesLike | None, encoding: str | None) -> NamesLike | Non
 
 def read_history(
     given: TableLike,
+    known: Dataset | None = None,
     *,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -102,10 +110,11 @@ def read_history(
 ) -> Interactions | None:
     """A list of items, a table of items and counts, or a log of several users. None if it has no rows.
 
-    A column of times is ignored unless ``with_times`` is set, and one of event types unless there are
-    ``weights``. ``is_id`` tells the known items, so that a first line such as ``Book`` is no header.
+    It is read with the columns and options of the ``known`` data. A column of times is ignored unless
+    ``with_times`` is set. ``is_id`` tells the known items, so that a first line such as ``Book`` is no
+    header.
     """
     options = ReadOptions(
         time=None if with_times else "none", weights=weights, encoding=encoding, decimal=decimal
     )
-    return LogReader(options).read_history(Interactions, given, is_id)
+    return LogReader(options, known and known.reading).read_history(Interactions, given, is_id)

@@ -8,9 +8,11 @@ from typing import Any
 from tallyrec.data.dataset import Dataset
 from tallyrec.errors import SettingsError
 from tallyrec.io.interactions import Interactions, NamesLike
+from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ReadOptions
-from tallyrec.io.reading import load_names, read
+from tallyrec.io.reading import load_names
 from tallyrec.io.sources.paths import Paths
+from tallyrec.io.sources.registry import files_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,22 @@ class Scan:
         >>> tallyrec.scan("*.csv").read()
         Interactions(6 users, 6 items, 14 pairs, with times)
         """
-        return read(self.paths, names=self.names, **vars(self.options))
+        return self._read_with(LogReader(self.options))
+
+    def _read_with(self, reader: LogReader) -> Interactions:
+        names = load_names(self.names, self.options.encoding)  # first, so that a fault in them costs no wait
+        data = reader.read(Interactions, self.paths)
+        return data if names is None else data.with_names(names)
 
     def _named(self, data: Dataset) -> Dataset:
         """Give this scan's item names to data that a cluster's workers have read."""
         names = load_names(self.names, self.options.encoding)
         return data if names is None else Interactions(**vars(data)).with_names(names)
+
+
+def has_times(files: Scan) -> bool:
+    """Whether a scan's log has times, as the top of its first file shows."""
+    return "time" in LogReader(files.options).roles(files_of(files.paths)[0])
 
 
 def scan(paths: Paths, *, names: NamesLike | None = None, **options: Any) -> Scan:

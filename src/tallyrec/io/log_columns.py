@@ -1,0 +1,170 @@
+"""The columns of one table of a log, and the steps that turn them into checked rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyrec.data.event_weights import EventWeights
+from tallyrec.data.source import Source
+from tallyrec.data.values import UNRATED, ValueKind, held_ratings
+from tallyrec.data.vocabulary import id_text
+from tallyrec.io.categorical import Categorical, as_categorical
+from tallyrec.io.cells import Kind, check_kind, count_text
+from tallyrec.io.event_types import add_types, weigh, weightless_rows
+from tallyrec.io.later_logs import evident_format
+from tallyrec.io.missing_ids import MISSING_MARKS
+from tallyrec.io.number_texts import NumberTexts
+from tallyrec.io.partitions import ConstantColumn
+from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
+from tallyrec.io.row_rules import ExtraRows, IdColumn, extra_rows_of_pairs
+from tallyrec.io.rows import GUEST, Rows
+from tallyrec.io.table import Column, RawTable
+from tallyrec.io.times import event_times
+from tallyrec.io.undoing import Mark, marks_of
+from tallyrec.messages import listed, option, shown
+
+
+class LogColumns(NamedTuple):
+    """The columns of one table of a log: fetched, but not yet parsed or checked."""
+
+    table: RawTable
+    source: Source  # without its counts of rows
+    positions: Mapping[str, int]  # of the table's own columns, by role. Marking columns have other keys
+    constants: Mapping[str, ConstantColumn]  # by role, the columns that lie outside the table
+    columns: dict[str, Column]  # of both kinds
+    weights: EventWeights | None
+    has_guests: bool
+    is_graph: bool
+
+    def copy(self) -> "LogColumns":
+        """The same columns, for `checked_rows` to use up while these stay whole."""
+        return self._replace(columns=dict(self.columns))
+
+    def locate(self, row: int, role: str) -> tuple[str, object]:
+        """Where a row's cell of a role is, in words, and what it holds."""
+        if role in self.constants:
+            name, cell = self.constants[role]
+            return f"{self.table.subject}, in the folder for {shown(name)}", cell
+        return self.table.locate(row, self.positions[role])
+
+
+def number_texts(log: LogColumns) -> dict[str, NumberTexts]:
+    """The distinct texts of a table's counts and times, by role.
+
+    Of counts that are parsed already, the first cells still show the other files how they are written.
+    """
+    table = log.table
+    found = {}
+    for role in [role for role in NUMBER_ROLES if role in log.columns]:
+        column = log.columns[role]
+        if not isinstance(column, Categorical):
+            texts = table.first_cells(log.positions[role]) if role == "value" and not table.is_typed else []
+        elif role == "value":
+            if any(isinstance(cell, timedelta | np.timedelta64) for cell in column.categories):
+                check_kind(Kind.DURATION, role, table.describe_column(log.positions[role]))  # says the unit
+            texts = list(map(count_text, column.categories))
+        else:
+            texts = list(map(id_text, column.categories))
+        found[role] = NumberTexts(texts, table.subject, log.source.columns[role], table.assume_point)
+    return found
+
+
+def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid: bool) -> Rows:
+    """A table's checked rows, given the numbers for its `number_texts`. ``log`` gives up its columns."""
+    are_ratings = log.source.value_kind is ValueKind.RATING and "value" in log.columns
+    is_unrated = _blank_rows(log.columns["value"]) if are_ratings else None
+    rows = _parsed_rows(log, parsed)
+    skipped = _extra_rows(log, rows)
+    if log.has_guests:
+        skipped[GUEST] = rows.guest_rows()
+    for role in ID_ROLES:
+        rows.clear_unusable(role)
+    if is_unrated is not None:
+        rows.arrays["value"] = np.where(is_unrated, UNRATED, held_ratings(rows.arrays["value"]))
+    if "value" not in rows.arrays:
+        rows.arrays["value"] = np.ones(len(rows.arrays["user"]), np.float32)
+    if "event" in log.columns:
+        types = as_categorical(log.columns.pop("event"))
+        add_types(rows, types, log.weights)
+        if log.weights is not None:
+            skipped["zero weight"] = weightless_rows(rows, types, log.weights, log.locate, skipped)
+        del types
+    _add_marks(log, rows)
+    rows.check(log.locate, drop_invalid, skipped, has_returns=not log.is_graph)
+    if rows.arrays.keys() & {"event", "mark"}:
+        _undo(log, rows, are_ratings)
+    return rows
+
+
+def _parsed_rows(log: LogColumns, parsed: Mapping[str, np.ndarray]) -> Rows:
+    """The ids and the numbers. Only the result holds on to a column, so that dropping rows frees it."""
+    rows = Rows(log.source, has_guests=log.has_guests)
+    rows.dropped["note"] = log.table.n_notes
+    for role in [role for role in ROLES if role in log.columns and role != "event"]:
+        column = log.columns.pop(role)
+        if role not in NUMBER_ROLES:
+            rows.ids[role], rows.arrays[role] = as_categorical(column).as_ids()
+        elif isinstance(column, Categorical):
+            rows.arrays[role] = column.per_row(parsed[role], np.nan)
+            options = {**evident_format(role, column, parsed[role]), **rows.source.options}
+            rows.source = replace(rows.source, options=options)
+        else:
+            rows.arrays[role] = column
+    if "time" in rows.arrays:
+        rows.arrays["time"] = event_times(rows.arrays["time"], log.source.columns["time"])
+    return rows
+
+
+def _blank_rows(column: Column) -> np.ndarray:
+    """Mark the cells that are empty, or that say so."""
+    if not isinstance(column, Categorical):
+        return np.asarray(np.isnan(column))
+    is_blank = [id_text(cell) in ("", *MISSING_MARKS) for cell in column.categories]
+    return column.per_row(np.array(is_blank, bool), True)
+
+
+def _add_marks(log: LogColumns, rows: Rows) -> None:
+    """Give the rows the highest `Mark` of their statuses and flags, if any row has one."""
+    for key in [key for key in log.columns if key not in ROLES]:
+        name = log.table.names[log.positions[key]]
+        marks = marks_of(name, as_categorical(log.columns.pop(key)))
+        if marks.any():
+            rows.arrays["mark"] = np.maximum(marks, rows.arrays.get("mark", marks))
+            _note(rows, name, f"{shown(name)} marks returns or cancelled orders")
+
+
+def _undo(log: LogColumns, rows: Rows, are_ratings: bool) -> None:
+    """Weigh the checked rows, and turn those that undo others into returns. A rating stands regardless."""
+    marks = rows.arrays.pop("mark", np.zeros(len(rows.arrays["user"]), np.int8))
+    if "event" in rows.arrays:
+        undoes = weigh(rows, log.weights)
+        marks[undoes] = Mark.RETURN
+        if undoes.any() and log.weights is None:
+            types = listed(rows.ids["event"].take(rows.arrays["event"][undoes]).ids.tolist(), 4)
+            name = log.table.names[log.positions["event"]]
+            _note(rows, name, f"In {shown(name)}, earlier events are undone by {types}")
+    if are_ratings:
+        marks[rows.arrays["value"] != UNRATED] = Mark.NONE
+    rows.undo(marks == Mark.RETURN, marks == Mark.VOID)
+
+
+def _note(rows: Rows, column: str, finding: str) -> None:
+    """Say what a column without a role did."""
+    note = f"{finding}; {option('event', 'none')} counts every row."
+    ignored = tuple(name for name in rows.source.ignored if name != column)
+    rows.source = replace(rows.source, ignored=ignored, notes=(*rows.source.notes, note))
+
+
+def _extra_rows(log: LogColumns, rows: Rows) -> ExtraRows:
+    """The rows that hold no data. Only the table's own columns can show that."""
+    own = log.positions
+    ids = [
+        IdColumn(log.source.columns[role], rows.ids[role], rows.arrays[role])
+        for role in ID_ROLES
+        if role in own
+    ]
+    numbers = {role: rows.arrays[role] for role in NUMBER_ROLES if role in own}
+    return extra_rows_of_pairs(log.table, ids, numbers) if ids else {}

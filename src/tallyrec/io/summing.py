@@ -1,0 +1,131 @@
+"""From the checked rows of several tables to one data set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tallyrec.data.actions import UNTYPED
+from tallyrec.data.dataset import DatasetT, with_rows
+from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
+from tallyrec.data.events import Events, check_sums, sum_pairs
+from tallyrec.data.graph import as_graph
+from tallyrec.data.overlaps import repeated_rows
+from tallyrec.data.raw_rows import RawRows
+from tallyrec.data.returns import of_returned_pairs, remaining
+from tallyrec.data.values import ValueKind, rated_pairs
+from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.io.missing_ids import is_zero_the_guests
+from tallyrec.io.roles import ID_ROLES
+from tallyrec.io.rows import (
+    GUEST,
+    Rows,
+    accounted,
+    joint_source,
+    no_interactions,
+    warn_of_small_times,
+    without_unused,
+)
+
+
+def sum_rows(
+    cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool = False, is_update: bool = False
+) -> DatasetT:
+    """Join checked tables, settle their returns and sum them. They give up their arrays, to save memory.
+
+    A log with nothing but returns has no pair, and still serves as an update. So does one with nothing but
+    guests, if it ``is_update``.
+    """
+    file_sizes = [len(table.arrays["user"]) for table in tables]
+    rows = _joined(tables)
+    n_rows = len(rows.arrays["user"])
+    is_timed = "time" in rows.arrays
+    if is_timed and len(tables) > 1:
+        rows.keep(~repeated_rows(_events(rows), file_sizes))
+    n_repeated = n_rows - len(rows.arrays["user"])
+    if rows.has_guests and rows.source.zero_is_guest is None:
+        n_rows -= _drop_guests_under_zero(rows)
+    returned = _settle(rows)
+    if n_rows == 0 and not keep_unused_ids and not (is_update and rows.dropped[GUEST]):
+        raise no_interactions(rows.source.origin, +rows.dropped)
+
+    for role in () if keep_unused_ids else rows.ids:
+        rows.ids[role], rows.arrays[role] = without_unused(rows.ids[role], rows.arrays[role])
+    events = _events(rows)
+    source = replace(rows.source, dropped=rows.dropped)
+    add = rated_pairs if source.value_kind is ValueKind.RATING and not is_timed else sum_pairs
+    pairs = add(events.users, events.items, events.values, (len(rows.users), len(rows.items)))
+    check_sums(pairs, rows.users.ids, rows.items.ids, source.origin)
+    if is_timed:
+        warn_of_small_times(source.origin, events.times.max(initial=-np.inf))
+    source = accounted(source, n_rows, n_repeated, len(events), pairs.n_pairs)
+    data = cls(rows.users, rows.items, pairs, source=source, reading=source.reading, returned=returned)
+    data = replace(data, event_weights=source.weights)
+    return with_rows(data, events if is_timed else events.without_times())
+
+
+def sum_edges(cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool = False) -> DatasetT:
+    """As `sum_rows`, for rows that join two nodes. A row is *used* when it starts an edge."""
+    for rows in tables:
+        is_loop = rows.items.indices(rows.users.ids)[rows.arrays["user"]] == rows.arrays["item"]
+        rows.dropped["self-loop"] += int(is_loop.sum())
+        rows.keep(~is_loop)
+    graph = as_graph(replace(sum_rows(cls, tables, keep_unused_ids), returned=None))
+    assert graph.source is not None
+    n_rows = graph.source.used + graph.source.merged
+    n_edges = graph.n_pairs // 2
+    return replace(graph, source=replace(graph.source, used=n_edges, merged=n_rows - n_edges))
+
+
+def _joined(tables: Sequence[Rows]) -> Rows:
+    """The rows of all tables, with one vocabulary for each role. A single table's arrays are not copied."""
+    source = joint_source([replace(table.source, dropped=table.dropped) for table in tables])
+    rows = Rows(source, has_guests=tables[0].has_guests)
+    rows.dropped.update(source.dropped)
+    if any(EVENT_TYPE in table.ids for table in tables):
+        for table in [table for table in tables if EVENT_TYPE not in table.ids]:
+            table.ids[EVENT_TYPE] = Vocabulary.of([UNTYPED])
+            table.arrays[EVENT_TYPE] = np.zeros(len(table.arrays["user"]), np.int32)
+    for role in tables[0].ids:
+        first, *others = [table.ids[role] for table in tables]
+        rows.ids[role] = first.union(*others) if others else first
+        for table in tables if others else ():
+            places = rows.ids[role].indices(table.ids[role].ids).astype(np.int32)
+            table.arrays[role] = places[table.arrays[role]]
+    for role in list(tables[0].arrays):
+        arrays = [table.arrays.pop(role) for table in tables]
+        rows.arrays[role] = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    return rows
+
+
+def _events(rows: Rows) -> Events:
+    """The rows as they are. Those without times all have the time 0."""
+    arrays = rows.arrays
+    columns = {
+        role: EventColumn(ids, arrays[role], rows.source.columns.get(role, ""))
+        for role, ids in rows.ids.items()
+        if role not in ID_ROLES
+    }
+    times = arrays.get("time", np.broadcast_to(0.0, len(arrays["user"])))
+    return Events(arrays["user"], arrays["item"], arrays["value"], times, columns=columns)
+
+
+def _drop_guests_under_zero(rows: Rows) -> int:
+    """Drop the rows of the user 0 if they are those of guests. Returns their number."""
+    if not rows.users.has("0"):
+        return 0
+    user_rows = np.zeros(len(rows.users), np.int64)
+    np.add.at(user_rows, rows.arrays["user"], 1)  # bincount would copy the indices to 64 bits
+    return rows.settle_zero(is_zero_the_guests(rows.users, user_rows))
+
+
+def _settle(rows: Rows) -> RawRows | None:
+    """Take the returns off the purchases. Returns all the rows of the pairs that had one, as they were."""
+    is_open = of_returned_pairs(rows.arrays["user"], rows.arrays["item"], rows.arrays["value"])
+    if not is_open.any():
+        return None
+    returned = RawRows(rows.users, rows.items, _events(rows)).where(is_open)
+    rows.arrays["value"] = rows.arrays["value"].copy()
+    rows.arrays["value"][is_open] = remaining(returned.rows)
+    rows.keep(rows.arrays["value"] > 0)
+    return returned
