@@ -90,7 +90,7 @@ class _Audiences:
 
     def among_seen(self, users: np.ndarray, n: int) -> Lists:
         """Only the items' own training pairs are scored."""
-        pairs = self._fit.data.pairs
+        pairs = self._fit.liked.data.pairs
         wanted = pairs.where((self._row_of_item >= 0)[pairs.indices])
         users = users[wanted.user_degrees()[users] > 0]
         if len(users) == 0:
@@ -111,10 +111,11 @@ class _Audiences:
     def _scored(self, users: np.ndarray) -> _Block:
         batch = self._fit.batch(users)
         scores = np.array(self._fit.scorer.item_scores(batch, self._items).T, np.float32, order="C")
-        if self._rules.seen is Seen.EXCLUDE:
-            rows = self._row_of_item[batch.histories.indices]
+        seen = batch.histories if self._rules.seen is Seen.EXCLUDE else None
+        for left_out in filter(None, [seen, self._fit.disliked(users)]):
+            rows = self._row_of_item[left_out.indices]
             asked = rows >= 0
-            scores[rows[asked], batch.histories.pair_users()[asked]] = -np.inf  # which enters no list
+            scores[rows[asked], left_out.pair_users()[asked]] = -np.inf  # which enters no list
         return users.astype(np.int32), scores
 
     def _choose_again(self, lists: Lists, n_filled: int, blocks: list[_Block], span: tuple[int, int]) -> None:

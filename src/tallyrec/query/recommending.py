@@ -35,7 +35,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
     data = fit.data
     notes = Notes()
     candidates = None if request.candidates is None else candidates_of(request.candidates, data.items, notes)
-    visit = None if request.visit is None else histories_of(request.visit, data, notes)
+    visit = None if request.visit is None else histories_of(request.visit, data, notes, fit.liked.liking)
     if request.users is not None:
         users = request.users
     elif candidates is not None:
@@ -81,18 +81,20 @@ def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
     fit = in_context(whole_fit, request.context)
     data = fit.data
     notes = Notes()
-    histories = histories_of(request.history, data, notes)
+    histories = histories_of(request.history, data, notes, fit.liked.liking)
     indices = np.array([-1]) if histories.is_nameless else data.users.indices(histories.users)
     rules = rules_of(request, data, histories.users, indices, notes)
-    degrees = histories.pairs.user_degrees()
+    degrees = histories.n_seen()
     longest = int(degrees.max(initial=1)) if rules.seen is Seen.ONLY else data.n_items
     n = list_length(request.n, len(degrees), longest)
     is_cold = degrees == 0
     events = histories.events
     if events is not None:
         events = replace(events, users=renumbered(events.users, ~is_cold))
-    batch = UserBatch(histories.pairs.take(np.flatnonzero(~is_cold)), events=events)
-    lists = _with_cold_starts(fit, fit.rank_batch(batch, n, rules.among(~is_cold)), is_cold, rules)
+    warm = np.flatnonzero(~is_cold)
+    batch = UserBatch(histories.pairs.take(warm), events=events)
+    disliked = histories.disliked and histories.disliked.take(warm)
+    lists = _with_cold_starts(fit, fit.rank_batch(batch, n, rules.among(~is_cold), disliked), is_cold, rules)
     n_cold_starts = _n_cold_starts(is_cold, rules)
     marks = is_cold if n_cold_starts else None
     table = ranking(

@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from tallyrec.data.dataset import Dataset, without_events
+from tallyrec.data.dataset import Dataset
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import NAME, AutoSettings
 from tallyrec.models.auto.trainer import AutoTrainer
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.models.sections import FamilyReport
-from tallyrec.query.fitted import Fitted, fitted
+from tallyrec.query.fitted import fitted
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
 from tallyrec.training.trainer import PreviousFit
@@ -50,6 +50,7 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
     _search_space: ClassVar = {"taste": (None, "fasthnbf"), "n_factors": (16, None, 128)}
     _toy_settings: ClassVar = {"n_factors": 2, "half_life": None}
     _keeps_events = True
+    _drops_low_ratings = True
 
     @property
     def fitted_horizon(self) -> float | None:
@@ -80,8 +81,7 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
     def _fitted_taste_model(self) -> AnyModel:
         """The taste model as a model of its own, sharing this one's memory."""
         model = self._fitted_settings._new_taste_model()
-        data = without_events(fitted(self).data)
-        model._fitted = Fitted(data, self._scorer.taste, model._settings_for_fit(), self.history)
+        model._fitted = replace(fitted(self), scorer=self._scorer.taste, settings=model._settings_for_fit())
         return model
 
     def _report(self) -> FamilyReport:
