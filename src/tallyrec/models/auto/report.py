@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.splits import time_text
 from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import text_array
 from tallyrec.models import figures
@@ -22,7 +21,7 @@ def family_report(scorer: AutoScorer, taste: FamilyReport) -> FamilyReport:
             "The log's times could not be used, so taste ranks alone. These are pairs held out at random."
         )
     else:
-        source = f"These are the {scorer.clock.horizon:g} days up to {time_text(scorer.clock.window_end)}."
+        source = f"These are the {scorer.clock.describe_window()}."
     reliability: list[str | Image] = [
         f"{source} Each point is a group of cases with similar probabilities. It should lie on the line. "
         "The coefficients come from the same cases, so only a backtest shows how they hold up later.",
