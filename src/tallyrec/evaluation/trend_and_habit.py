@@ -3,6 +3,7 @@
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.liking import liked_log
 from tallyrec.data.splits import timed_events
 from tallyrec.data.traffic import DAY
 from tallyrec.evaluation.rankers import FixedOrder
@@ -13,29 +14,31 @@ from tallyrec.query.top import Lists, top_of_pairs
 
 
 class DailyEvents:
-    """A log with each user, item and day counted once, at its latest event, whatever its rows and values."""
+    """A log's liked events, with each user, item and day counted once, at its latest event."""
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        events = timed_events(data)
+        liked = liked_log(data).data
+        self.pairs = liked.pairs
+        events = timed_events(liked)
         cells = events.users.astype(np.int64) * data.n_items + events.items
         order = lexsort((events.times, cells))
         cells = cells[order]
         times = events.times[order]
-        is_last = np.append((np.diff(cells) != 0) | (np.diff(times // DAY) != 0), True)
-        self._places = np.searchsorted(data.pairs.cells(data.n_items), cells[is_last])  # in the pairs
-        self._ages = np.maximum(events.present - times[is_last], 0) / DAY
+        is_last = (np.diff(cells, append=-1) != 0) | (np.diff(times // DAY, append=0) != 0)
+        self._places = np.searchsorted(self.pairs.cells(data.n_items), cells[is_last])  # in the pairs
+        self._ages = np.maximum(timed_events(data).present - times[is_last], 0) / DAY
 
     def decayed_counts(self, half_life: float) -> np.ndarray:
         """Each pair's days, counted half as much for every ``half_life`` days of age."""
-        return np.bincount(self._places, np.exp2(-self._ages / half_life), self.data.n_pairs)
+        return np.bincount(self._places, np.exp2(-self._ages / half_life), self.pairs.n_pairs)
 
 
 class Trend(FixedOrder):
     """Lists the items with the highest decayed count. Ties go to the item with more users."""
 
     def __init__(self, daily: DailyEvents, half_life: float) -> None:
-        pairs = daily.data.pairs
+        pairs = daily.pairs
         counts = np.bincount(pairs.indices, daily.decayed_counts(half_life), pairs.n_items)
         # Places in the order serve as scores, since old counts are too small for float32.
         scores = np.empty(pairs.n_items, np.float32)
@@ -49,7 +52,7 @@ class Habit:
     def __init__(self, daily: DailyEvents, half_life: float, trend: Trend) -> None:
         self.data = daily.data
         self._trend = trend
-        self._counts = self.data.pairs.with_values(daily.decayed_counts(half_life))
+        self._counts = daily.pairs.with_values(daily.decayed_counts(half_life))
 
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
         if seen is Seen.EXCLUDE or batch.users is None:
