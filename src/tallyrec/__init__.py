@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # the names of _MODULES again, for type checkers and the refe
     from tallyrec.evaluation.comparison import compare as compare
     from tallyrec.evaluation.splitting import split as split
     from tallyrec.io.downloads import load_dataset as load_dataset
+    from tallyrec.io.features import FeatureTable as FeatureTable
     from tallyrec.io.interactions import Interactions as Interactions
     from tallyrec.io.reading import read as read
     from tallyrec.io.scan import Scan as Scan
@@ -53,6 +54,7 @@ _MODULES = {
     "AutoPF": "models.auto.model",
     "EnsemblePF": "models.ensemble.model",
     "FastHNBF": "models.hnbf.model",
+    "FeatureTable": "io.features",
     "HNBF": "models.hnbf.model",
     "HPF": "models.hnbf.model",
     "Interactions": "io.interactions",

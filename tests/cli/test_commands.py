@@ -91,9 +91,21 @@ def test_allow_and_deny_take_ids_and_names(run, model_file):
     assert run("recommend", model_file, "u0", "--deny", "deny.txt").refused("'i28', 'i29'")
 
 
-def test_an_empty_allow_list_gives_a_header_alone(run, model_file):
-    Path("allow.txt").touch()
-    assert run("recommend", model_file, "u0", "--allow", "allow.txt").out == "user,item,rank,score,name\n"
+@pytest.mark.parametrize("text", ["", "\n", "item\n", "item,note\n,\n"])
+def test_an_allow_file_without_ids_is_refused(text, run, model_file):
+    Path("list.csv").write_text(text)
+    assert run("recommend", model_file, "u0", "--allow", "list.csv").refused("list.csv lists no item")
+    assert len(run("recommend", model_file, "u0", "--deny", "list.csv").rows) == 10
+
+
+@pytest.mark.parametrize(
+    ("query", "header"),
+    [("recommend u0", "user,item"), ("similar i0", "query,item"), ("audience i0", "item,user")],
+)
+def test_an_allow_file_with_lists_for_nobody_binds_nobody(query, header, run, model_file):
+    command, owner = query.split()
+    Path("allow.csv").write_text(f"{header}\n")
+    assert len(run(command, model_file, owner, "--allow", "allow.csv").rows) == 10
 
 
 def test_an_unknown_user_is_refused_or_marked(run, model_file):

@@ -139,7 +139,7 @@ def test_later_rows_replace_only_their_own_cells():
     data = LOG.with_item_features(FRAME).with_item_features({"item": ["tea", "urn"], "Price": ["5", "90"]})
     np.testing.assert_equal(cells(data)["price"], ("number", [np.nan, 20, 5, 90]))
     assert cells(data)["brand"] == ("category", ["", "Acme", "Acme", ""])
-    with pytest.raises(DataError, match="'cheap', which is not a number"):
+    with pytest.raises(DataError, match="without a number: 'cheap' for 'tea'"):
         data.with_item_features({"item": ["tea"], "price": ["cheap"]})
 
 
@@ -165,20 +165,25 @@ def test_a_file_in_another_encoding(tmp_path):
     assert cells(LOG.with_item_features(tmp_path / "a.csv", encoding="cp1252"))["brand"][1] == ["Thé"]
 
 
-def test_numbers_that_read_in_two_ways_are_not_guessed(tmp_path, caplog):
+def test_numbers_that_read_in_two_ways_are_not_guessed(tmp_path):
     (tmp_path / "a.csv").write_text("item;stock\ntea;1,200\n")
-    assert cells(LOG.with_item_features(tmp_path / "a.csv")) == {"stock": ("category", ["1,200"])}
-    assert "decimal=" in caplog.text
+    with pytest.raises(DataError, match="decimal="):
+        LOG.with_item_features(tmp_path / "a.csv")
     assert cells(LOG.with_item_features(tmp_path / "a.csv", decimal=".")) == {"stock": ("number", [1200])}
 
 
-def test_a_point_between_semicolons_may_mark_thousands(tmp_path, caplog):
+def test_a_point_between_semicolons_may_mark_thousands(tmp_path):
     (tmp_path / "a.csv").write_text("item;stock\ntea;1.200\n")
-    assert cells(LOG.with_item_features(tmp_path / "a.csv")) == {"stock": ("category", ["1.200"])}
-    assert "could be 1.2 or 1200" in caplog.text
+    with pytest.raises(DataError, match=r"could be 1\.2 or 1200"):
+        LOG.with_item_features(tmp_path / "a.csv")
     assert cells(LOG.with_item_features(tmp_path / "a.csv", decimal=",")) == {"stock": ("number", [1200])}
     (tmp_path / "a.csv").write_text("item,weight\ntea,1.200\n")
     assert cells(LOG.with_item_features(tmp_path / "a.csv")) == {"weight": ("number", [1.2])}
+
+
+def test_a_price_shows_the_decimal_mark_of_the_other_columns(tmp_path):
+    (tmp_path / "a.csv").write_text("item;stock;price\ntea;1.200;4,50\n")
+    assert cells(LOG.with_item_features(tmp_path / "a.csv"))["stock"] == ("number", [1200])
 
 
 def test_an_earlier_feature_is_not_taken_for_the_ids():
@@ -187,13 +192,12 @@ def test_an_earlier_feature_is_not_taken_for_the_ids():
         LOG.with_item_features(FRAME).with_item_features(ids_in_the_index)
 
 
-def test_later_rows_that_share_no_item_and_no_column_get_a_warning(caplog):
+def test_later_rows_that_share_no_item_and_no_column_are_refused():
     data = LOG.with_item_features(FRAME)
     for related in ({"urn": {"Brand": "Acme"}}, {"jam": {"maker": "Acme"}}, {"mug": {"maker": "Acme"}}):
         data.with_item_features(related)
-    assert "shares no item" not in caplog.text
-    data.with_item_features({"urn": {"maker": "Acme"}})
-    assert "shares no item and no column" in caplog.text
+    with pytest.raises(DataError, match="shares no item and no column"):
+        data.with_item_features({"urn": {"maker": "Acme"}})
 
 
 @pytest.mark.filterwarnings("error")

@@ -129,8 +129,9 @@ def test_a_history_or_a_catalogue_is_refused_as_a_filter_whatever_its_ids(shop, 
         shop.recommend(10, **{keyword: dict.fromkeys(keys, note)})
 
 
-def test_an_empty_mapping_allows_nothing(shop, caplog):
-    assert items_of(shop, allow={}) == []
+@pytest.mark.parametrize("empty", [{}, pd.DataFrame({"user": [], "item": []})], ids=["mapping", "table"])
+def test_lists_for_no_user_bind_nobody(shop, empty, caplog):
+    assert items_of(shop, allow=empty) == items_of(shop, deny=empty) == items_of(shop) != []
     assert not caplog.messages
 
 

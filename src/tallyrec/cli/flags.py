@@ -110,7 +110,7 @@ def read_flag(
         case Kind.CANDIDATES, Path() as path:
             return files.candidates(path)
         case Kind.FILTER, Path() as path:
-            return files.filter(path, request_type.owner or "user", request_type.entry)
+            return files.filter(path, parameter.name, request_type.owner or "user", request_type.entry)
         case Kind.WHERE, list() as texts:
             return _parse_conditions(texts)
         case Kind.AT_MOST, list() as texts:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.reading import side_file
-from tallyrec.errors import SettingsError, UnknownIdError
+from tallyrec.errors import DataError, SettingsError, UnknownIdError
 from tallyrec.messages import counted, listed, shown
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def resolve_items(labels: list[str], data: "Dataset") -> list[str]:
     """The ids of items given by id or by name. An unknown item is refused, with the names nearest to it."""
     ids = resolve_names(labels, data)
-    for label, index in zip(labels, data.items.indices(ids, warn=True), strict=True):
+    for label, index in zip(labels, data.items.indices(ids), strict=True):
         if index < 0:
             close = _close_names(label, data)
             hint = f" Did you mean {listed(close, 5)}?" if close else ""
@@ -39,10 +39,11 @@ class SideFiles:
     encoding: str | None
     decimal: str | None
 
-    def filter(self, path: Path, owner: str, noun: str) -> "np.ndarray | dict[str, np.ndarray]":
+    def filter(self, path: Path, keyword: str, owner: str, noun: str) -> "np.ndarray | dict[str, np.ndarray]":
         """The known ids that a file lists: for all lists, or for each ``owner`` if it has that column.
 
-        ``noun`` says whether they are items or users. A notice counts the unknown ones.
+        ``keyword`` is allow or deny. ``noun`` says whether they are items or users. A notice counts
+        the unknown ones.
         """
         import numpy as np
 
@@ -54,9 +55,13 @@ class SideFiles:
         with side_file(remedy):
             is_id = known.has if noun == "user" else partial(_is_item, data)
             owners, labels = read_own_ids(path, owner, encoding=self.encoding, is_id=is_id)
-        indices = known.indices(labels if noun == "user" else resolve_names(labels, data), warn=True)
+        indices = known.indices(labels if noun == "user" else resolve_names(labels, data))
         unknown = list(dict.fromkeys(filter(None, compress(labels, indices < 0))))
         ignored = f"; ignoring {len(unknown):,} not in the model: {listed(unknown, 5)}" if unknown else ""
+        if owners is None and not labels and keyword == "allow":
+            raise DataError(
+                f"{path} lists no {noun}, so every list would be empty.", "To allow all, leave out --allow."
+            )
         if owners is None:
             notice(f"Read {path} as a list of {counted(len(labels), noun)}{ignored}.")
             return known.ids[indices[indices >= 0]]

@@ -13,6 +13,7 @@ class ColumnIndex:
     """The distinct values of a column, numbered by codes. A blank has no code, and a list has several."""
 
     kind: FeatureKind
+    unit: str
     numbers: np.ndarray  # ascending: the value of each code, in a column of numbers or dates
     code_of: dict[str, int]  # the code of each text without its letter case, in any other column
     item_starts: np.ndarray  # int64, (items + 1,): where each item's codes begin in `codes`
@@ -39,9 +40,8 @@ class ColumnIndex:
             codes = np.fromiter((code_of.setdefault(text, len(code_of)) for text in texts), np.int32)
         items = np.repeat(np.arange(len(lengths)), lengths)[np.argsort(codes, kind="stable")]
         code_starts = _starts(np.bincount(codes))
-        return cls(
-            column.kind, numbers, code_of, _starts(lengths), codes.astype(np.int32), code_starts, items
-        )
+        codes = codes.astype(np.int32)
+        return cls(column.kind, column.unit, numbers, code_of, _starts(lengths), codes, code_starts, items)
 
     @property
     def n_codes(self) -> int:

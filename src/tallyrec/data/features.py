@@ -39,6 +39,13 @@ class FeatureColumn:
     kind: FeatureKind
     cells: np.ndarray
     separator: str = "|"  # between a list's entries, for reading later rows
+    unit: str = ""  # of numbers, such as "usd" or "kg"
+    is_given: np.ndarray | None = None  # in rows that were just read, false where a record lacks the key
+
+    @property
+    def description(self) -> str:
+        """The kind and any unit, such as "number in kg"."""
+        return f"{self.kind} in {self.unit}" if self.unit else self.kind
 
     @property
     def is_status(self) -> bool:
@@ -51,7 +58,15 @@ class FeatureColumn:
         """The cells at these rows, with a blank for -1."""
         blank = np.empty(1, self.cells.dtype)
         blank[0] = np.nan if self.kind.is_numeric else () if self.kind is FeatureKind.LIST else ""
-        return replace(self, cells=np.concatenate([self.cells, blank])[rows])
+        is_given = None if self.is_given is None else np.append(self.is_given, False)[rows]
+        return replace(self, cells=np.concatenate([self.cells, blank])[rows], is_given=is_given)
+
+    def as_list(self) -> "FeatureColumn":
+        """Categories or text as lists of one entry."""
+        if self.kind is FeatureKind.LIST:
+            return self
+        cells = np.fromiter(((cell,) if cell else () for cell in self.cells.tolist()), object)
+        return replace(self, kind=FeatureKind.LIST, cells=cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +77,7 @@ class Features:
     columns: Mapping[str, FeatureColumn]
     name_column: str | None = None  # the column that can also name the ids
     side: str = "item"  # or "user"
+    id_column: str | None = None  # the heading of the ids, for reading later rows
 
     def where(self, keep: np.ndarray) -> "Features":
         """The rows marked in ``keep``."""
@@ -86,7 +102,7 @@ class Features:
         )
 
     def updated(self, new: "Features") -> "Features":
-        """This table with the rows of ``new`` added or put in place. Other columns keep their cells."""
+        """This table with the cells of ``new`` added or put in place. A cell that it lacks stays."""
         ids = self.vocabulary.joined(new.vocabulary)
         old_rows = self.vocabulary.indices(ids.ids)
         new_rows = new.vocabulary.indices(ids.ids)
@@ -94,18 +110,27 @@ class Features:
         for name, column in new.columns.items():
             taken = column.take(new_rows)
             if name in columns:
-                taken = self._overlaid(name, columns[name], taken, new_rows >= 0)
+                is_new = new_rows >= 0 if taken.is_given is None else taken.is_given
+                taken = self._overlaid(name, columns[name], taken, is_new)
             columns[name] = taken
-        return Features(ids, columns, self.name_column or new.name_column, self.side)
+        offered = filter(None, [self.name_column, new.name_column])
+        naming = [name for name in offered if columns[name].kind is not FeatureKind.LIST]
+        name_column = min(naming, key=lambda name: "desc" in name.casefold(), default=None)  # a title first
+        return Features(ids, columns, name_column, self.side, self.id_column or new.id_column)
 
     def _overlaid(
         self, name: str, old: FeatureColumn, new: FeatureColumn, is_new: np.ndarray
     ) -> FeatureColumn:
-        """The old column with the new one's cells in the marked rows."""
-        if old.kind != new.kind and {old.kind, new.kind} != {FeatureKind.CATEGORY, FeatureKind.TEXT}:
+        """The old column with the new one's cells in the marked rows. Categories may become lists."""
+        is_numeric = old.kind.is_numeric or new.kind.is_numeric
+        if (is_numeric and old.kind != new.kind) or len({old.unit, new.unit} - {""}) > 1:
             raise DataError(
-                f"The {self.side} feature {shown(name)} was taken as a {old.kind}, and the new rows have it "
-                f"as a {new.kind}. Pass their table as {self.side}_features, which reads it as the earlier "
-                "one was read."
+                f"The {self.side} feature {shown(name)} was taken as a {old.description}, and the new rows "
+                f"have it as a {new.description}. Pass their table as {self.side}_features, which reads it "
+                "as the earlier one was read."
             )
-        return replace(old, cells=np.where(is_new, new.cells, old.cells))
+        if FeatureKind.LIST in (old.kind, new.kind):
+            old, new = old.as_list(), new.as_list()
+        is_given = None if old.is_given is None else old.is_given | is_new
+        cells = np.where(is_new, new.cells, old.cells)
+        return replace(old, cells=cells, unit=old.unit or new.unit, is_given=is_given)

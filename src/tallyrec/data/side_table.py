@@ -38,7 +38,8 @@ class SideTable:
         is_open = names == ids.texts()
         if old and new and old.name_column is not None:
             is_open |= names == old.names(old.vocabulary.indices(ids.ids))
-        return SideTable(np.where(is_open & (offered != ""), offered, names), features, rows)
+        offered = np.where(offered == "", ids.texts(), offered)
+        return SideTable(np.where(is_open, offered, names), features, rows)
 
     def moved(self, change: Renumbering) -> "SideTable":
         """The table of the new ids. The features keep all their rows."""

@@ -1,10 +1,11 @@
-"""Item features from any source of tables."""
+"""Features of items or users, from any source of tables, matched to the ids of a log or a model."""
 
 import logging
-import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import chain, compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,35 +13,30 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FeatureColumn, FeatureKind, Features
 from tallyrec.data.vocabulary import Vocabulary, id_text
-from tallyrec.errors import DataError, LimitError
-from tallyrec.io.columns.lists import ListMatcher
-from tallyrec.io.columns.names import USUAL_NAMES, normalized_name
-from tallyrec.io.feature_cells import feature_column, plain_cell
+from tallyrec.errors import DataError, LimitError, OptionNeededError
+from tallyrec.io.columns import features as named
+from tallyrec.io.feature_cells import as_text, plain_cell, text_column
+from tallyrec.io.feature_ids import IdMatcher, Known
+from tallyrec.io.feature_numbers import NumberReader
 from tallyrec.io.options import CellFormat, Layout
 from tallyrec.io.row_rules import data_rows, extra_rows_of_items
 from tallyrec.io.sources.registry import open_tables
-from tallyrec.io.table import RawTable
+from tallyrec.io.table import ABSENT, RawTable
 from tallyrec.io.types import TableLike
-from tallyrec.messages import counted, listed, shown
+from tallyrec.io.variants import Columns, ItemRows, filled_cells, item_rows, merged, repeated_rows
+from tallyrec.messages import as_keyword, counted, current_option_style, listed, option, shown
 
 logger = logging.getLogger(__name__)
 
-
-class FeatureFile(NamedTuple):
-    """A file of item features, with the options that it is read by."""
-
-    path: str | os.PathLike[str]
-    encoding: str | None = None
-    cell_format: CellFormat = CellFormat()
-
-
-FeaturesLike: TypeAlias = (
-    TableLike | FeatureFile | Mapping[str, object] | Mapping[int, object] | Sequence[Mapping[str, object]]
+FeatureSource: TypeAlias = (
+    TableLike | Mapping[str, object] | Mapping[int, object] | Sequence[Mapping[str, object]]
 )
 """A file or a table; a dict of columns; or a dict for each item, in a list or by id."""
 
 MAX_COLUMNS = 2000
+_MAX_NAME_LENGTH = 100  # characters of the median description, if descriptions are to serve as names
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas calls an index that it saved
+_OPTIONS = {"id_column", "encoding", "decimal", "date_order"}
 _KIND_WORDS = {
     FeatureKind.CATEGORY: "categories",
     FeatureKind.LIST: "lists",
@@ -50,149 +46,256 @@ _KIND_WORDS = {
 }
 
 
-class _Catalogue(NamedTuple):
-    """The cells of a table of item features, as its source holds them."""
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """A table of features, with the options that it is read by. Pass it wherever ``item_features`` is taken.
+
+    Most tables need no option, and can be passed as they are.
+
+    Parameters
+    ----------
+    source
+        A file, a frame or a dict with a row for each item.
+    id_column
+        The column of ids, by its name or its number from 1. By default it is the one that matches the log.
+    encoding, decimal, date_order
+        As in `read`.
+
+    Examples
+    --------
+    >>> items = {"code": ["T1", "P1"], "slug": ["tea", "pot"], "price": ["4,500", "20"]}
+    >>> priced = model.updated(item_features=tallyrec.FeatureTable(items, id_column="slug", decimal=","))
+    >>> priced.recommend("ana", keep_seen=True, where={"price": 4.5})["item"].tolist()
+    ['tea']
+    """
+
+    source: FeatureSource
+    _: KW_ONLY
+    id_column: str | int | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+def FeatureFile(path: FeatureSource, encoding: str | None, cell_format: CellFormat) -> FeatureTable:
+    """A file of features."""
+    return FeatureTable(path, encoding=encoding, **vars(cell_format))
+
+
+FeaturesLike: TypeAlias = FeatureSource | FeatureTable
+
+
+class _Cells(NamedTuple):
+    """The rows of a table of features, as its source holds them."""
 
     origin: str
     id_name: str
-    ids: list[object]
-    columns: dict[str, list[object]]
-    assume_point: bool = True  # 1.234 is a fraction unless its column shows otherwise
+    rows: ItemRows
+    has_header: bool
+    assume_point: bool  # 1.234 is a fraction unless its column shows otherwise
 
 
-def read_features(source: FeaturesLike, data: Dataset) -> Features:
-    """Read features that are meant for ``data``, and log how each column was taken.
+def read_features(given: FeaturesLike, data: Dataset) -> Features:
+    """Read features that are meant for the items of ``data``, and log how each column was taken.
 
     A column that its features already have is taken as it was before.
     """
-    given, encoding, cell_format = source if isinstance(source, FeatureFile) else (source, None, CellFormat())
-    layout = Layout(encoding=encoding, is_catalogue=True, is_id=data.items.has, noun="table of item features")
-    raw = _read_cells(given, layout)
+    table = given if isinstance(given, FeatureTable) else FeatureTable(given)
     earlier = data.item_table.features
-    known = {} if earlier is None else earlier.columns
-    if raw.id_name.casefold() in map(str.casefold, known):
-        raise DataError(
-            f"{raw.origin} has no column of ids: {shown(raw.id_name)} is one of the earlier features. "
-            "Put the ids in a column called item."
-        )
-    items, rows = _distinct_rows(raw)
-    earlier_names = {name.casefold(): name for name in known if name not in raw.columns}
-    columns: dict[str, FeatureColumn] = {}
-    blank = []
-    for heading, cells in raw.columns.items():
-        name = heading if heading in known else earlier_names.pop(heading.casefold(), heading)
-        where = f"{raw.origin}: the column {shown(heading)}"
-        distinct = [cells[row] for row in rows.tolist()]
-        column = feature_column(name, distinct, cell_format, where, known.get(name), raw.assume_point)
-        if column is None:
-            blank.append(name)
-        else:
-            columns[name] = column
-    if not columns:
-        raise DataError(f"{raw.origin} has no features beside the ids in {shown(raw.id_name)}.")
-    features = Features(items, columns, _name_column(columns))
-    n_matched = int(np.count_nonzero(items.indices(data.items.ids) >= 0))
-    if n_matched == 0 and earlier is None:
-        raise DataError(
-            f"{raw.origin} matches no item: the ids in {shown(raw.id_name)} are like "
-            f"{listed(items.ids[:3].tolist())}, and the data's are like "
-            f"{listed(data.items.ids[:3].tolist())}."
-        )
-    logger.info("%s", _notice(raw, features, blank, n_matched))
-    is_unrelated = n_matched == 0 and known.keys().isdisjoint(columns)
-    if earlier is not None and is_unrelated and (items.indices(earlier.vocabulary.ids) < 0).all():
-        logger.warning(
-            "%s shares no item and no column with the earlier features, so nothing relates its items to the "
-            "rest. Name its columns as the earlier ones: %s.",
-            raw.origin,
-            listed(list(known)),
-        )
+    known = Known("item", data.items if earlier is None else data.items.joined(earlier.vocabulary), earlier)
+    try:
+        raw = _read_cells(table, known)
+        features = _features(raw, CellFormat(table.decimal, table.date_order), known)
+        _check_match(raw, features, known)
+    except OptionNeededError as error:
+        if current_option_style() is not as_keyword or not error.options & _OPTIONS:
+            raise
+        remedy = f"{error.remedy} That is a keyword of tallyrec.FeatureTable, which takes the table's place."
+        raise OptionNeededError(error.finding, remedy, error.options) from None
+    logger.info("%s", _notice(raw, features, data.items))
     return features
 
 
-def _read_cells(given: object, layout: Layout) -> _Catalogue:
+def _read_cells(given: FeatureTable, known: Known) -> _Cells:
     """The rows of one table, or of all files of a folder or a pattern."""
-    with open_tables(given, layout) as tables:
-        parts = list(map(_cells_of, tables))
-    if len(parts) == 1:
+    names = [given.id_column, *named.COMMON_NAMES]
+    if known.earlier is not None:
+        names += [known.earlier.id_column, *known.earlier.columns]
+    layout = Layout(
+        encoding=given.encoding,
+        chosen_names=tuple(name for name in names if isinstance(name, str) and not name.isdecimal()),
+        is_catalogue=True,
+        is_id=known.ids.has,
+        noun=f"table of {known.side} features",
+    )
+    with open_tables(given.source, layout) as tables:
+        alike = defaultdict(list)
+        for table in tables:
+            alike[tuple(table.names)].append(table)
+        parts = [_cells_of(group, given.id_column, known) for group in alike.values()]
+    if len(tables) == 1:
         return parts[0]
-    names = dict.fromkeys(name for part in parts for name in part.columns)
     columns = {
-        name: [cell for part in parts for cell in part.columns.get(name, [None] * len(part.ids))]
-        for name in names
+        name: [cell for part in parts for cell in part.rows.columns.get(name, [ABSENT] * len(part.rows.ids))]
+        for name in dict.fromkeys(name for part in parts for name in part.rows.columns)
     }
-    ids = [id_ for part in parts for id_ in part.ids]
-    return _Catalogue(str(given), parts[0].id_name, ids, columns, all(part.assume_point for part in parts))
+    ids = [id_ for part in parts for id_ in part.rows.ids]
+    rows = ItemRows(ids, columns, sum(part.rows.n_without_id for part in parts))
+    assume_point = all(table.assume_point for table in tables)
+    return parts[0]._replace(origin=str(given.source), rows=rows, assume_point=assume_point)
 
 
-def _cells_of(table: RawTable) -> _Catalogue:
-    """The cells in a table's rows of data."""
-    if not table.names:
-        raise DataError(f"{table.subject} is empty.")
-    if len(table.names) > MAX_COLUMNS:
+def _cells_of(tables: Sequence[RawTable], id_column: str | int | None, known: Known) -> _Cells:
+    """The cells in the rows of data of tables that have the same columns."""
+    first = tables[0]
+    if not first.names:
+        raise DataError(f"{first.subject} is empty.")
+    if len(first.names) > MAX_COLUMNS:
         raise LimitError(
-            f"{table.subject} has {len(table.names):,} columns, and the limit is {MAX_COLUMNS:,}.",
+            f"{first.subject} has {len(first.names):,} columns, and the limit is {MAX_COLUMNS:,}.",
             "Put flags into one column of lists, such as a|b.",
         )
-    id_position = ListMatcher(table).for_features()
-    rows = list(table.rows())
-    extra = extra_rows_of_items(table, id_position, [id_text(row[id_position]) for row in rows], rows)
-    rows = list(compress(rows, data_rows(table, extra, len(rows)).tolist()))
-    columns: dict[str, list[object]] = {}
-    for position, name in enumerate(table.names):
-        if name in columns:
-            raise DataError(f"{table.subject} has two columns called {shown(name)}.", "Rename one.")
-        if position != id_position and not _ROW_NUMBERS.fullmatch(name):
+    by_table = [list(table.rows()) for table in tables]
+    id_position = IdMatcher(first, list(chain.from_iterable(by_table)), known).position(id_column)
+    id_name = first.names[id_position]
+    rows: list[Sequence[object]] = []
+    for table, own in zip(tables, by_table, strict=True):
+        extra = extra_rows_of_items(table, id_position, [id_text(row[id_position]) for row in own], own)
+        rows += compress(own, data_rows(table, extra, len(own)).tolist())
+    columns: Columns = {}
+    for position, name in enumerate(first.names):
+        if position == id_position or (name != id_name and not _ROW_NUMBERS.fullmatch(name)):
+            if name in columns:
+                raise DataError(f"{first.subject} has two columns called {shown(name)}.", "Rename one.")
             columns[name] = [row[position] for row in rows]
-    ids = [row[id_position] for row in rows]
-    return _Catalogue(table.subject, table.names[id_position], ids, columns, table.assume_point)
-
-
-def _distinct_rows(raw: _Catalogue) -> tuple[Vocabulary, np.ndarray]:
-    """The items, and each one's row. An item may have several rows only if they agree."""
-    if any(isinstance(id_, list | dict | np.ndarray) for id_ in raw.ids):
-        raise DataError(f"{raw.origin} has lists in {shown(raw.id_name)}. Give each item a row of its own.")
-    items, indices = Vocabulary.encode(raw.ids)
-    if len(items) == 0:
-        raise DataError(f"{raw.origin} has no row with an id in {shown(raw.id_name)}.")
-    with_id = np.flatnonzero(indices >= 0)
-    if len(with_id) < len(indices):
-        logger.warning(
-            "%s: skipped %s without an id.", raw.origin, counted(len(indices) - len(with_id), "row")
-        )
-    first_rows = with_id[np.unique(indices[with_id], return_index=True)[1]]
-    repeats = np.setdiff1d(with_id, first_rows)
-    conflicts: dict[str, str] = {}  # an id -> how its rows differ
-    for row, first in zip(repeats.tolist(), first_rows[indices[repeats]].tolist(), strict=True):
-        for name, cells in raw.columns.items():
-            one, other = plain_cell(cells[first]), plain_cell(cells[row])
-            if one != other:
-                difference = f"{shown(name)} is both {shown(one)} and {shown(other)}"
-                conflicts.setdefault(id_text(raw.ids[row]), difference)
-    if conflicts:
-        ids = list(conflicts)
-        raise DataError(
-            f"{raw.origin} has rows that disagree for {counted(len(ids), 'item')}: {listed(ids, 5)}. For "
-            f"{shown(ids[0])}, {conflicts[ids[0]]}. Keep one row for each item, with several values as a|b."
-        )
-    return items, first_rows
-
-
-def _name_column(columns: dict[str, FeatureColumn]) -> str | None:
-    """The column of text that is called a name or a title."""
-    texts = [name for name, column in columns.items() if column.kind is FeatureKind.TEXT]
-    return next((name for name in texts if re.fullmatch(USUAL_NAMES["name"][0], normalized_name(name))), None)
-
-
-def _notice(raw: _Catalogue, features: Features, blank: list[str], n_matched: int) -> str:
-    """How the table was read, in words."""
-    taken = []
-    for kind, words in _KIND_WORDS.items():
-        if names := [name for name, column in features.columns.items() if column.kind is kind]:
-            taken.append(f"{listed(names, 40)} as {words}")
-    n_items = len(features.vocabulary)
-    notice = (
-        f"{raw.origin} describes {counted(n_items, 'item')} by {shown(raw.id_name)}, "
-        f"{n_items - n_matched:,} of them not yet in the data. Took {'; '.join(taken)}."
+    if any(isinstance(id_, list | dict | np.ndarray) for id_ in columns[id_name]):
+        raise DataError(f"{first.subject} has lists in {shown(id_name)}. Give each id a row of its own.")
+    return _Cells(
+        first.subject, id_name, item_rows(columns, id_name, known), first.has_header, first.assume_point
     )
+
+
+def _features(raw: _Cells, cell_format: CellFormat, known: Known) -> Features:
+    """Each column in its kind, with one cell for each id."""
+    if not raw.rows.ids:
+        raise DataError(f"{raw.origin} has no row with an id in {shown(raw.id_name)}.")
+    if raw.rows.n_without_id:
+        logger.warning("%s: skipped %s without an id.", raw.origin, counted(raw.rows.n_without_id, "row"))
+    ids, indices = Vocabulary.encode(raw.rows.ids)
+    ids, new_indices = ids.without_twins()
+    indices = indices if new_indices is None else new_indices[indices]
+    columns = _columns(raw, cell_format, {} if known.earlier is None else known.earlier.columns)
+    if not columns:
+        raise DataError(f"{raw.origin} has no features beside the ids in {shown(raw.id_name)}.")
+    repeats = repeated_rows(indices, raw.rows.columns)
+    _refuse_conflicts(
+        raw, columns, {str(ids.ids[index]): rows for index, rows in repeats.items()}, known.side
+    )
+    first_rows = np.unique(indices, return_index=True)[1]
+    columns = {name: merged(name, column, first_rows, repeats) for name, column in columns.items()}
+    return Features(ids, columns, _name_column(raw, columns, known.earlier), known.side, raw.id_name)
+
+
+def _columns(
+    raw: _Cells, cell_format: CellFormat, earlier: Mapping[str, FeatureColumn]
+) -> dict[str, FeatureColumn]:
+    """A cell for each row, under the earlier names. A column that is new and blank is left out."""
+    numbers = NumberReader(raw.origin, raw.rows.ids, raw.rows.columns, cell_format, raw.assume_point)
+    earlier_names = {name.casefold(): name for name in earlier if name not in raw.rows.columns}
+    columns = {}
+    for heading, given in raw.rows.columns.items():
+        name = heading if heading in earlier else earlier_names.pop(heading.casefold(), heading)
+        like = earlier.get(name)
+        cells = list(map(plain_cell, given))
+        if like is None and not any(cells):
+            continue
+        may_be_numeric = like is not None or all(isinstance(cell, str) for cell in cells)
+        column = numbers.column(heading, list(map(as_text, cells)), like) if may_be_numeric else None
+        is_given = np.array([cell is not ABSENT for cell in given])
+        columns[name] = replace(
+            column or text_column(name, cells, like), is_given=None if is_given.all() else is_given
+        )
+    return columns
+
+
+def _refuse_conflicts(
+    raw: _Cells, columns: Mapping[str, FeatureColumn], repeats: Mapping[str, list[int]], side: str
+) -> None:
+    """Refuse rows of one id that disagree, unless they are its variants or each gives one of its tags."""
+    if named.is_group(raw.id_name) or named.is_parent(raw.id_name):
+        return
+    telling = {name for name in columns if named.is_key(name, side) or named.names_variants(name)}
+    conflicts = {}
+    for id_, rows in repeats.items():
+        if any(len(set(map(str, columns[name].cells[rows]))) > 1 for name in telling):
+            continue
+        differing = (name for name, column in columns.items() if len(set(filled_cells(column, rows))) > 1)
+        if name := next((name for name in differing if not named.is_tag(name)), None):
+            conflicts[id_] = name
+    if conflicts:
+        id_, name = next(iter(conflicts.items()))
+        given = next(
+            cells for heading, cells in raw.rows.columns.items() if heading.casefold() == name.casefold()
+        )
+        one, *_, other = filter(None, dict.fromkeys(as_text(plain_cell(given[row])) for row in repeats[id_]))
+        raise DataError(
+            f"{raw.origin} has rows that disagree for {counted(len(conflicts), side)}: "
+            f"{listed(list(conflicts), 5)}. For {shown(id_)}, {shown(name)} is both {shown(one)} and "
+            f"{shown(other)}. Keep one row for each {side}, with several values as a|b."
+        )
+
+
+def _name_column(raw: _Cells, columns: Mapping[str, FeatureColumn], earlier: Features | None) -> str | None:
+    """The column of titles, or else of short descriptions. Without a header it is the first of text."""
+    texts = [name for name, column in columns.items() if column.kind is FeatureKind.TEXT]
+    if title := next(filter(named.is_title, texts), None):
+        return title
+    if named.is_title(raw.id_name):
+        return None
+    for name in texts:
+        if named.is_description(name) or (name == "2" and not raw.has_header):
+            cells = columns[name].cells.tolist()
+            if earlier is not None and name in earlier.columns:
+                cells += earlier.columns[name].cells.tolist()
+            if any(cells) and np.median([len(cell) for cell in cells if cell]) <= _MAX_NAME_LENGTH:
+                return name
+    return None
+
+
+def _check_match(raw: _Cells, features: Features, known: Known) -> None:
+    """Refuse a table that has nothing in common with the data or the earlier features."""
+    if (features.vocabulary.indices(known.ids.ids) >= 0).any():
+        return
+    if known.earlier is None:
+        raise OptionNeededError(
+            f"{raw.origin} matches no {known.side}: the ids in {shown(raw.id_name)} are like "
+            f"{listed(features.vocabulary.ids[:3].tolist())}, and the data's are like "
+            f"{listed(known.ids.ids[:3].tolist())}.",
+            f"If another column has the ids, name it with {option('id_column')}.",
+            ["id_column"],
+        )
+    if known.earlier.columns.keys().isdisjoint(features.columns):
+        raise DataError(
+            f"{raw.origin} shares no {known.side} and no column with the earlier features.",
+            f"Name its columns as the earlier ones: {listed(list(known.earlier.columns))}.",
+        )
+
+
+def _notice(raw: _Cells, features: Features, ids: Vocabulary) -> str:
+    """How the table was read, in words."""
+    names_by_words = defaultdict(list)
+    for kind, words in _KIND_WORDS.items():
+        for name, column in features.columns.items():
+            if column.kind is kind:
+                names_by_words[f"{words} in {column.unit}" if column.unit else words].append(name)
+    taken = [f"{listed(names, 40)} as {words}" for words, names in names_by_words.items()]
+    n_ids, n_rows = len(features.vocabulary), len(raw.rows.ids)
+    n_new = int(np.count_nonzero(ids.indices(features.vocabulary.ids) < 0))
+    in_rows = f" in {n_rows:,} rows" if n_rows > n_ids else ""
+    notice = (
+        f"{raw.origin} describes {counted(n_ids, features.side)} by {shown(raw.id_name)}{in_rows}, "
+        f"{n_new:,} of them not yet in the data. Took {'; '.join(taken)}."
+    )
+    kept = set(map(str.casefold, features.columns))
+    blank = [name for name in raw.rows.columns if name.casefold() not in kept]
     return f"{notice} Left out as blank: {listed(blank)}." if blank else notice

@@ -1,14 +1,16 @@
 """Item names and lists of ids, from any source of tables."""
 
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tallyrec.data.vocabulary import id_text, text_array
+from tallyrec.data.vocabulary import Vocabulary, id_text, text_array
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import as_categorical
-from tallyrec.io.columns.lists import ListMatcher
+from tallyrec.io.columns.features import is_group
+from tallyrec.io.columns.lists import ListMatcher, matching
 from tallyrec.io.columns.logs import LogMatcher
 from tallyrec.io.columns.names import roles_named
 from tallyrec.io.options import Layout
@@ -18,23 +20,48 @@ from tallyrec.io.table import Column, RawTable
 from tallyrec.io.types import TableLike
 
 
-def read_names(given: TableLike, *, encoding: str | None = None) -> dict[str, str]:
-    """Each item id's name, both as text. Of two names for one id, the first counts.
+class Names(dict[str, str]):
+    """Each item id's name, both as text. A table with several columns of ids gives `alternatives`."""
+
+    alternatives: Sequence[dict[str, str]] = ()
+
+    def for_items(self, items: Vocabulary) -> dict[str, str]:
+        """The names by the first column of ids that matches these items."""
+        choices = [self, *self.alternatives]
+        found = matching([np.count_nonzero(items.indices(list(each)) >= 0) for each in choices])
+        return choices[found[0]] if found else self
+
+
+def read_names(given: TableLike, *, encoding: str | None = None) -> Names:
+    """A table's names. Of two for one id, the first counts, and a variant has that of its product.
 
     Names go only to items that the data has, so a total or a repeated header among them does no harm.
     """
-    names: dict[str, str] = {}
+    by_column: defaultdict[int, dict[str, str]] = defaultdict(dict)
     with open_tables(given, Layout(encoding=encoding, ids_in_index=(), noun="table of names")) as tables:
         for table in tables:
-            columns = table.columns(ListMatcher(table).for_names())
-            for id_, name in zip(_texts(columns["item"]), _texts(columns["name"]), strict=True):
-                if id_ and name:
-                    names.setdefault(id_, name)
-    if not names and isinstance(given, str | os.PathLike):
+            at, keys = ListMatcher(table).for_names()
+            columns = table.columns({f"column {position}": position for position in (at, *keys)})
+            texts, *key_columns = (_texts(columns[f"column {position}"]).tolist() for position in (at, *keys))
+            for position, ids in zip(keys, key_columns, strict=True):
+                if is_group(table.names[position]):
+                    firsts = _by_id(ids, texts)
+                    texts = [text or firsts.get(id_, "") for id_, text in zip(ids, texts, strict=True)]
+            for place, ids in enumerate(key_columns):
+                by_column[place] = _by_id(ids, texts) | by_column[place]
+    if not any(by_column.values()) and isinstance(given, str | os.PathLike):
         raise DataError(f"{table.subject} holds no names.")
-    if not names and any(_texts(columns["name"])):
+    if not any(by_column.values()) and any(texts):
         raise DataError(f"{table.subject} has no id beside any of its names.")
+    first, *others = list(filter(None, by_column.values())) or [{}]
+    names = Names(first)
+    names.alternatives = others
     return names
+
+
+def _by_id(ids: Sequence[str], texts: Sequence[str]) -> dict[str, str]:
+    """Each id's first text that is not blank."""
+    return {id_: text for id_, text in zip(ids[::-1], texts[::-1], strict=True) if id_ and text}
 
 
 def read_ids(
@@ -63,16 +90,18 @@ def read_own_ids(
     role = "user" if owner == "item" else "item"
     owners: list[str] = []
     ids: list[str] = []
+    has_owners = False
     with open_tables(given, Layout(encoding=encoding, is_list=True, is_id=is_id)) as tables:
         for table in tables:
             named = roles_named(table.names, by_words=True) | ({"query"} & set(table.names))
             if len(table.names) > 1 and {owner, role} <= named:
+                has_owners = True
                 users, items = _listed_pairs(table, user="query" if owner == "query" else None)
                 owners += items if owner == "item" else users
                 ids += users if owner == "item" else items
             else:
                 ids += _listed_ids(table, role)
-    if not owners:
+    if not has_owners:
         return None, _distinct(ids)
     if len(owners) != len(ids) or not all(owners):
         raise DataError(

@@ -13,10 +13,11 @@ import numpy as np
 from tallyrec.data.column_index import ColumnIndex
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureKind
-from tallyrec.data.float_ids import other_spelling
 from tallyrec.data.recency import DAY
+from tallyrec.data.twin_ids import without_fraction
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import SettingsError
+from tallyrec.io.units import amount_in, converted
 from tallyrec.messages import listed, option, shown
 from tallyrec.query.arguments import AtMost, Where
 from tallyrec.query.ids import id_list
@@ -132,7 +133,7 @@ def _spellings(column: ColumnIndex, text: str) -> Iterable[str]:
             text in words and all(cell in TRUE_WORDS + FALSE_WORDS for cell in column.code_of)
         ):
             return words
-    return (text,) if text in column.code_of else (other_spelling(text),)
+    return (text,) if text in column.code_of else (without_fraction(text), f"{text}.0")
 
 
 def _bounds(name: str, column: ColumnIndex, value: object) -> tuple[float, float]:
@@ -167,11 +168,16 @@ def _extent(name: str, column: ColumnIndex, value: object) -> tuple[float, float
     with suppress(ValueError):
         if not math.isnan(number := float(text)):
             return number, number
+    if (amount := amount_in(text)) and amount.unit:  # as the table spells it, such as 500 g
+        with suppress(ValueError):
+            if not math.isnan(number := converted(float(amount.number), amount.unit, column.unit)):
+                return number, number
     word = text.casefold()
     if word in TRUE_WORDS + FALSE_WORDS and column.n_codes <= 2 and set(column.numbers.tolist()) <= {0, 1}:
         return float(word in TRUE_WORDS), float(word in TRUE_WORDS)
+    numbers = f"numbers in {column.unit}" if column.unit else "numbers"
     raise SettingsError(
-        f"The column {shown(name)} holds numbers. Give a number or a range, not {shown(value)}."
+        f"The column {shown(name)} holds {numbers}. Give a number or a range, not {shown(value)}."
     )
 
 

@@ -64,7 +64,7 @@ def known_indices(vocabulary: Vocabulary, ids: Ids, kind: str, remedy: str = "")
         unknown = ids[indices < 0]
         others = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
         finding = f"The model has no {kind} {listed(list(map(id_text, unknown[:3])))}{others}."
-        raise UnknownIdError(f"{finding} {vocabulary.spelling_notice(unknown) or ''}".strip(), remedy)
+        raise UnknownIdError(finding, remedy)
     return indices
 
 
@@ -75,10 +75,7 @@ def known_or_all(vocabulary: Vocabulary, ids: Ids | None, kind: str) -> np.ndarr
 
 def find(vocabulary: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
     """The index of each id of an `id_list`, or -1."""
-    indices = _looked_up(vocabulary, ids)
-    if notice := vocabulary.spelling_notice(ids[indices < 0]):
-        notes.notices.append(notice)
-    return indices
+    return _looked_up(vocabulary, ids)
 
 
 def _looked_up(vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:

@@ -97,12 +97,16 @@ class _FilterReader:
     notes: Notes
 
     def read(self, given: FilterLike) -> np.ndarray | PerList:
-        """The indices that hold for all lists, or each list's own. An empty mapping names no id."""
-        if isinstance(given, Mapping) and given:
+        """The indices that hold for all lists, or each list's own."""
+        is_table = len(getattr(given, "columns", ())) > 1
+        if (is_table or isinstance(given, Mapping)) and isinstance(given, Sized) and len(given) == 0:
+            n_lists = len(self.ids.owners)
+            return PerList(Pairs.empty(n_lists, len(self.ids.entries)), np.zeros(n_lists, bool))
+        if isinstance(given, Mapping):
             return self._of_mapping(given)
         if isinstance(given, Dataset):
             return self._of_log(given)
-        if len(getattr(given, "columns", ())) > 1:
+        if is_table:
             return self._of_table(cast(Frame, given))
         refuse_file(self.ids.entries, given)
         return self._indices(id_list(cast(Ids, given)))
@@ -135,8 +139,6 @@ class _FilterReader:
 
     def _of_table(self, table: Frame) -> PerList:
         ids = self.ids
-        if isinstance(table, Sized) and len(table) == 0:
-            return PerList(Pairs.empty(len(ids.owners), len(ids.entries)), np.zeros(len(ids.owners), bool))
         owner = "query" if ids.owner == "query" else None
         try:
             log = Interactions.from_frame(table, user=owner, value="none", time="none", event="none")

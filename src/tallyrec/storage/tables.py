@@ -1,5 +1,6 @@
 """The table of a data set's users or items, as a model file holds it."""
 
+from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -12,9 +13,8 @@ from tallyrec.storage.arrays import Arrays, State, checked, prefixed, unprefixed
 
 def table_state(table: SideTable) -> State:
     """The names and the features."""
-    state = State(
-        {"features": None}, {} if table.names is None else prefixed("names", pack_text(table.names))
-    )
+    header = {"features": None, "id_column": None if table.features is None else table.features.id_column}
+    state = State(header, {} if table.names is None else prefixed("names", pack_text(table.names)))
     return state if table.features is None else state.with_child("features", features_state(table.features))
 
 
@@ -27,6 +27,8 @@ def checked_table(state: State, ids: Vocabulary, side: str) -> SideTable:
     if state.header["features"] is None:
         return SideTable(names)
     features = _checked_features(state.child("features"), side)
+    if state.header["id_column"] is not None:
+        features = replace(features, id_column=state.entry("id_column", str))
     return SideTable(names, features, features.vocabulary.indices(ids.ids))
 
 
@@ -35,7 +37,8 @@ def features_state(features: Features) -> State:
     arrays = prefixed(f"{features.side}s", features.vocabulary.to_arrays())
     columns = []
     for position, (name, column) in enumerate(features.columns.items()):
-        columns.append({"name": name, "kind": column.kind.value, "separator": column.separator})
+        header = {"name": name, "kind": column.kind.value, "separator": column.separator}
+        columns.append(header | {"unit": column.unit} if column.unit else header)
         arrays |= prefixed(str(position), _column_arrays(column))
     return State({"columns": columns, "name_column": features.name_column}, arrays)
 
@@ -75,4 +78,4 @@ def _checked_column(state: State, n_rows: int) -> FeatureColumn:
     separator = state.entry("separator", str)
     if cells.shape != (n_rows,) or not separator:
         raise ValueError("a feature lacks its separator, or a cell for each id")
-    return FeatureColumn(kind, cells, separator)
+    return FeatureColumn(kind, cells, separator, state.entry("unit", str) if "unit" in state.header else "")

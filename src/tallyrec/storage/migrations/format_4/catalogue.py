@@ -1,8 +1,10 @@
-"""One step from format 3 to format 4."""
+"""Format 4 records which column of a table of features held the ids."""
 
 from tallyrec.storage.arrays import State
 
 
 def migrated(file: State) -> State:
-    """The file with this part in the layout of format 4."""
-    return file
+    """The file with tables whose column of ids is unknown."""
+    return file.with_entries(
+        **{name: {**file.entry(name, dict), "id_column": None} for name in ("user_table", "item_table")}
+    )
