@@ -24,7 +24,7 @@ def replicated_degrees(state: Fitted) -> tuple[dict[str, np.ndarray], int]:
     first scaled to give as many pairs as the data has. Returns the columns of `degree_check` and the number
     of users in it, who are an even sample where the data is large.
     """
-    pairs = state.data.pairs
+    pairs = state.liked.data.pairs
     rates = HasPairRates.required(state.scorer)
     rng = np.random.default_rng(0)
     users = _checked_users(state)
@@ -47,7 +47,7 @@ def thresholded_degrees(state: Fitted, threshold: float) -> tuple[dict[str, np.n
     Returns the columns of `degree_check`, and the number of such cells over the number of pairs.
     """
     users = _checked_users(state)
-    observed = Degrees.of(state.data.pairs.take(users))
+    observed = Degrees.of(state.liked.data.pairs.take(users))
     predicted = Degrees(np.zeros(len(users), np.int64), np.zeros(state.data.n_items, np.int64))
     for rows, batch in _blocks(state, users):
         above = state.scorer.item_scores(batch, np.arange(state.data.n_items)) > threshold
