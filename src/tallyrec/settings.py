@@ -12,6 +12,8 @@ from tallyrec.numerics.thread_limit import allowed_threads
 
 MAX_FACTORS = 2**14
 
+_NO_NUMBERS = (bool, np.timedelta64)  # both count as integers
+
 Value = TypeVar("Value")
 SettingsT = TypeVar("SettingsT", bound="Settings")
 
@@ -33,11 +35,19 @@ def setting(default: object, check: Check[object], *, positional: bool = False, 
     return field(default=default, kw_only=not positional, metadata=metadata)
 
 
+def plain(value: object) -> object:
+    """A NumPy number, truth value or text as Python's own, whose arithmetic cannot overflow."""
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 and value.dtype.kind in "biufU":
+        return value.item()
+    return value
+
+
 def whole(low: int, high: int) -> Check[int]:
     """A check for an integer from ``low`` to ``high``."""
 
     def check(name: str, value: object) -> int:
-        if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        value = plain(value)
+        if isinstance(value, _NO_NUMBERS) or not isinstance(value, Integral) or not low <= int(value) <= high:
             raise SettingsError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
         return int(value)
 
@@ -48,7 +58,8 @@ def between(low: float, high: float) -> Check[float]:
     """A check for a number from ``low`` to ``high``."""
 
     def check(name: str, value: object) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        value = plain(value)
+        if isinstance(value, _NO_NUMBERS) or not isinstance(value, Real) or not low <= float(value) <= high:
             raise SettingsError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
         return float(value)
 
@@ -59,10 +70,10 @@ def one_of(*choices: str | bool) -> Check[str | bool]:
     """A check for one of a few words or truth values."""
 
     def check(name: str, value: object) -> str | bool:
-        plain = value.item() if isinstance(value, np.generic) else value
-        if not isinstance(plain, str | bool) or plain not in choices:
+        value = plain(value)
+        if not isinstance(value, str | bool) or value not in choices:
             raise SettingsError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-        return plain
+        return value
 
     return check
 
@@ -89,11 +100,17 @@ class Settings:
     half_life: float | None = setting(None, between(1e-6, 1e9))  # days
 
     def __post_init__(self) -> None:
+        for declared in fields(self):
+            setattr(self, declared.name, plain(getattr(self, declared.name)))
         saved_values(self)
         self._check_combination()
 
     def _check_combination(self) -> None:
         """Refuse settings that are valid alone but not together."""
+
+    def _inner_model(self, name: str) -> "Settings | None":
+        """The model that the setting ``name`` holds or describes, if any."""
+        return None
 
 
 def saved_values(settings: Settings) -> dict[str, object]:

@@ -1,12 +1,16 @@
 """A model's settings by name, as scikit-learn reads and changes them."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import fields
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tallyrec.errors import SettingsError
 from tallyrec.settings import Settings
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 class ParamMethods(Settings):
@@ -21,19 +25,27 @@ class ParamMethods(Settings):
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The settings by name, as scikit-learn's ``clone`` expects them.
+        """The settings by name, as scikit-learn expects them.
 
         Parameters
         ----------
         deep
-            Accepted for scikit-learn, and ignored.
+            Also give the settings of a setting that is a model, under names such as ``taste__n_factors``.
+            Without it, the names are just the constructor's keywords.
 
         Examples
         --------
         >>> model.get_params()["n_factors"]
         2
         """
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        inner = {
+            f"{name}__{key}": value
+            for name, model in own.items()
+            if deep and isinstance(model, ParamMethods)
+            for key, value in model.get_params().items()
+        }
+        return own | inner
 
     def set_params(self, **settings: object) -> Self:
         """Change settings for the next `fit`, and return the model. What is already fitted stays as it is.
@@ -41,16 +53,42 @@ class ParamMethods(Settings):
         Parameters
         ----------
         **settings
-            Any of the constructor's keywords.
+            Any of the constructor's keywords. ``taste__n_factors`` and the like change `AutoPF`'s taste
+            model, in a copy that then takes its place.
 
         Examples
         --------
         >>> tallyrec.FastHNBF().set_params(n_factors=50)
         FastHNBF(n_factors=50)
+        >>> tallyrec.AutoPF().set_params(taste__n_factors=4)
+        AutoPF(taste=EnsemblePF(n_factors=4))
         """
-        type(self)(**(self.get_params() | settings))  # refuses bad ones before any is changed
-        vars(self).update(settings)
+        own = self.get_params(deep=False)
+        inner: dict[str, dict[str, object]] = {}
+        for key, value in settings.items():
+            name, is_nested, inner_key = key.partition("__")
+            if is_nested:
+                inner.setdefault(name, {})[inner_key] = value
+            else:
+                own[name] = value
+        self._refuse_unknown(inner)
+        for name, changes in inner.items():
+            model = type(self)(**own)._inner_model(name)
+            if not isinstance(model, ParamMethods):
+                raise SettingsError(f"{name} is not a model, so it has no setting {next(iter(changes))!r}.")
+            own[name] = copy(model).set_params(**changes)
+        checked = type(self)(**own)  # refuses bad ones before any is changed
+        vars(self).update(checked.get_params(deep=False))
         return self
+
+    def __sklearn_tags__(self) -> "Tags":
+        """scikit-learn's searches ask every estimator what it takes."""
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(None, TargetTags(required=False), input_tags=InputTags(sparse=True))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return vars(self).get("_fitted") is not None
 
     @classmethod
     def _refuse_unknown(cls, names: Iterable[str]) -> None:

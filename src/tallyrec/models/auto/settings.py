@@ -8,7 +8,7 @@ from tallyrec.errors import SettingsError
 from tallyrec.models.auto.clock import MAX_HORIZON, MIN_HORIZON
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.models.registry import MODELS, model_class
-from tallyrec.settings import MAX_FACTORS, Settings, between, saved_values, setting, whole
+from tallyrec.settings import MAX_FACTORS, Settings, between, plain, saved_values, setting, whole
 
 TasteLike: TypeAlias = AnyModel | str | Mapping[str, object]
 """A model, its name, or its name under the key "model" together with its settings."""
@@ -29,7 +29,7 @@ def _described_taste(name: str, value: object) -> dict[str, object] | str:
         others = ", ".join(key for key in MODELS if key != NAME)
         raise SettingsError(f"{name} must be a model or one of {others}, not {value!r}.")
     _built(value)
-    return value if isinstance(value, str) else dict(value)
+    return value if isinstance(value, str) else {key: plain(each) for key, each in value.items()}
 
 
 def _built(description: str | Mapping[str, object]) -> AnyModel:
@@ -51,6 +51,13 @@ class AutoSettings(Settings):
 
     def _check_combination(self) -> None:
         self._new_taste_model()
+
+    def _inner_model(self, name: str) -> AnyModel | None:
+        if name != "taste":
+            return None
+        if isinstance(self.taste, Model):
+            return self.taste
+        return _built(_DEFAULT_TASTE if self.taste is None else self.taste)
 
     def _new_taste_model(self) -> AnyModel:
         """An unfitted taste model. The settings that every model has override its own, and the seeds add."""
