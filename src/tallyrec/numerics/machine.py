@@ -1,19 +1,19 @@
 """The processors and memory that this process may use."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import psutil
 
 from tallyrec.errors import LimitError
+from tallyrec.numerics import cgroups
 
 LINE_BYTES = 64  # of a cache line
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _MAX_UNCHECKED_BYTES = 2**24  # so little is not worth asking the system about
 
 _own_limit: ContextVar[float | None] = ContextVar("memory_limit", default=None)
@@ -21,10 +21,10 @@ _own_limit: ContextVar[float | None] = ContextVar("memory_limit", default=None)
 
 @cache
 def usable_cpus() -> int:
-    """The processor count, within any affinity mask or container quota."""
-    import joblib
-
-    return int(joblib.cpu_count())
+    """The processor count, within any affinity mask or control group's quota."""
+    process = psutil.Process()
+    count = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()  # macOS
+    return min([count or 1, *cgroups.cpu_quotas()])
 
 
 @contextmanager
@@ -38,15 +38,12 @@ def memory_limited(limit: float | None) -> Iterator[None]:
 
 
 def free_memory() -> int:
-    """The bytes that can still be allocated, within any worker's, container's or address-space limit."""
+    """The bytes that can still be allocated, within any worker's, control group's or address-space limit."""
     process = psutil.Process()
     used = process.memory_info()
-    room = [psutil.virtual_memory().available]
+    room = [psutil.virtual_memory().available, *cgroups.memory_room(used.rss)]
     if (limit := _own_limit.get()) is not None:
         room.append(int(limit) - used.rss)
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            room.append(int(Path(path).read_text()) - used.rss)
     if hasattr(process, "rlimit"):
         for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             soft_limit, _ = process.rlimit(resource)
