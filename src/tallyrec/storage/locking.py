@@ -2,9 +2,13 @@
 
 import hashlib
 import logging
+import math
 import os
+import tempfile
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tallyrec.errors import TallyrecError
@@ -13,6 +17,11 @@ from tallyrec.settings import between
 logger = logging.getLogger(__name__)
 
 _MAX_NAME_LENGTH = 40  # characters, which leaves room for a suffix in any file system's 255 bytes
+_LOCK_MODE = 0o666  # the file is empty, and every writer must be able to open it, whoever made it
+_POLL_SECONDS = 0.05
+
+# Lock files with their process and thread, which may take them again.
+_holds: set[tuple[Path, int, int]] = set()
 
 
 @contextmanager
@@ -35,28 +44,62 @@ def locked(path: str | os.PathLike[str], *, timeout: float | None = None) -> Ite
     >>> with tallyrec.locked("plays.tally"):
     ...     tallyrec.load("plays.tally").without_users("ana").save("plays.tally")
     """
+    seconds = math.inf if timeout is None else between(0, 1e9)("timeout", timeout)
+    deadline = time.monotonic() + seconds
+    with ExitStack() as holding:
+        with refusing_unwritable(path):
+            target = writable_target(path)
+            lock_file = target.with_name(f"{hidden_name(target)}.lock")
+            if not (_take(lock_file, holding) or _take(lock_file, holding)):  # the first may clear the way
+                logger.info("Waiting for another writer of %s to finish.", path)
+                while not _take(lock_file, holding):
+                    if time.monotonic() >= deadline:
+                        raise _refusal(path, f"another writer still has it after {seconds:g} s")
+                    time.sleep(_POLL_SECONDS)
+        yield
+
+
+def _take(lock_file: Path, holding: ExitStack) -> bool:
+    """Have a lock until ``holding`` closes, or return False if another thread or process has it."""
     from filelock import FileLock, Timeout
 
-    seconds = -1 if timeout is None else between(0, 1e9)("timeout", timeout)
-    with refusing_unwritable(path):
-        target = writable_target(path)
-        lock_file = target.with_name(f"{hidden_name(target)}.lock")
-        lock = FileLock(lock_file, is_singleton=True)  # so that a thread may take it again
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            logger.info("Waiting for another writer of %s to finish.", path)
-            try:
-                lock.acquire(timeout=seconds)
-            except Timeout:
-                raise _refusal(path, f"another writer still has it after {seconds:g} s") from None
+    hold = (lock_file, os.getpid(), threading.get_ident())
+    if hold in _holds:
+        return True
     try:
-        yield
-    finally:
-        if lock.lock_counter == 1:
-            with suppress(OSError):  # Windows cannot remove an open file
-                lock_file.unlink()  # filelock tries again if the file that it locks has been removed
-        lock.release()
+        holding.enter_context(FileLock(lock_file, mode=_LOCK_MODE).acquire(blocking=False))
+    except Timeout:
+        return False
+    except PermissionError:
+        tempfile.TemporaryFile(dir=lock_file.parent).close()  # raises if it is the folder that is closed
+        if not _take_anothers(lock_file, holding):
+            return False
+    _holds.add(hold)
+    holding.callback(_holds.remove, hold)
+    holding.callback(_remove, lock_file)  # a waiter tries again if the file that it locks has been removed
+    return True
+
+
+def _take_anothers(lock_file: Path, holding: ExitStack) -> bool:
+    """Lock a file that another user made, and that this one may at most read."""
+    from filelock import lock_descriptor
+
+    time.sleep(_POLL_SECONDS)  # a live writer opens its file to everyone just after making it
+    with ExitStack() as opened, suppress(FileNotFoundError):
+        try:
+            descriptor = opened.enter_context(lock_file.open("rb")).fileno()
+        except PermissionError:  # so no live writer made it
+            lock_file.unlink()
+            return False
+        if lock_descriptor(descriptor, blocking=False) and os.fstat(descriptor).st_nlink > 0:
+            holding.push(opened.pop_all())
+            return True
+    return False
+
+
+def _remove(lock_file: Path) -> None:
+    with suppress(OSError):  # Windows cannot remove an open file, and in /tmp only its owner can
+        lock_file.unlink()
 
 
 def hidden_name(target: Path) -> str:
