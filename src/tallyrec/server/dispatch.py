@@ -101,11 +101,9 @@ class Work:
         """The request's fields. In Python 3.11 a `cached_property` would make all requests share a lock."""
         if self._asked is None:
             shape = self._route.shape
-            is_post = self._route.method == "POST"
+            read = _body_fields if self._route.method == "POST" else _query_fields
             try:
-                self._asked = shape.model_validate(
-                    parsed_json(self._body) if is_post else _query_fields(self._request, shape)
-                )
+                self._asked = shape.model_validate(read(self._request, shape))
             except ValidationError as error:
                 raise InvalidFieldsError(error) from None
         return self._asked
@@ -153,19 +151,28 @@ def identity(served: Served) -> JsonObject:
     return {"fingerprint": served.fingerprint, "fitted_at": served.fitted_at}
 
 
+def _query_pairs(request: Request) -> list[tuple[str, str]]:
+    return parse_qsl(request.scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+
+
+def _body_fields(request: Request, shape: type[Shape]) -> object:
+    for name, _ in _query_pairs(request):
+        if name in shape.model_fields:
+            raise DataError(f"A POST takes {name} in its body, and not in the query string.")
+    return parsed_json(request.scope.get(BODY, b""))
+
+
 def _query_fields(request: Request, shape: type[Shape]) -> dict[str, object]:
     fields: dict[str, object] = {}
     lists: dict[str, list[str]] = {}
-    for name, value in parse_qsl(request.scope["query_string"].decode("latin-1"), keep_blank_values=True):
+    for name, value in _query_pairs(request):
         kind = shape.kinds.get(name)
         if kind is Kind.FILTER:
             lists.setdefault(name, []).append(value)
-        elif kind not in JSON_KINDS:
-            fields[name] = value
-        elif name in fields:
-            raise DataError(f"Give {name} once, as one JSON object.")
+        elif kind is not None and name in fields:
+            raise DataError(f"Give {name} once{', as one JSON object' if kind in JSON_KINDS else ''}.")
         else:
-            fields[name] = parsed_json(value.encode(), name)
+            fields[name] = parsed_json(value.encode(), name) if kind in JSON_KINDS else value
     return fields | lists
 
 

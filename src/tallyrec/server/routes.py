@@ -3,10 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
 from tallyrec.errors import TallyrecError, UnknownIdError
@@ -21,17 +19,16 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class App:
-    """An ASGI app on Starlette's bare router. FastAPI would cost a sixth to a quarter of the lists a second.
+    """An ASGI app on a table of routes. FastAPI would cost a sixth to a quarter of the lists a second.
 
     It answers from ``watched``. ``has_token`` only marks the schema: `Guard` does the check.
     """
 
     def __init__(self, watched: WatchedModel, has_token: bool, metrics: Metrics | None = None) -> None:
-        self.paths: set[str] = set()
+        self.paths: dict[str, dict[str, Endpoint]] = {}  # each path's endpoints by method
         self._watched = watched
         self._has_token = has_token
         self._metrics = metrics
-        self._router = Router()
         self._dispatcher = Dispatcher()
         self._queries = query_routes()
         for route in self._queries:
@@ -42,11 +39,17 @@ class App:
             self._add("GET", "/metrics", self._scrape)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["app"] = self  # so that the router raises its 404 and 405
-        try:
-            await self._router(scope, receive, send)
-        except (TallyrecError, HTTPException) as error:
-            await _error_response(error)(scope, receive, send)
+        endpoints = self.paths.get(scope["path"].rstrip("/"))
+        if endpoints is None:
+            response = _json_response({"detail": "Not Found"}, 404)
+        elif scope["method"] not in endpoints:
+            response = _json_response({"detail": "Method Not Allowed"}, 405, {"Allow": ", ".join(endpoints)})
+        else:
+            try:
+                response = await endpoints[scope["method"]](Request(scope, receive))
+            except TallyrecError as error:
+                response = _error_response(error)
+        await response(scope, receive, send)
 
     def openapi(self) -> JsonObject:
         """The OpenAPI document."""
@@ -54,8 +57,8 @@ class App:
 
     def _add(self, method: str, path: str, endpoint: Endpoint) -> None:
         """One more route. GET brings HEAD with it."""
-        self.paths.add(path)
-        self._router.add_route(path, endpoint, [method])
+        methods = ("GET", "HEAD") if method == "GET" else (method,)
+        self.paths.setdefault(path, {}).update(dict.fromkeys(methods, endpoint))
 
     def _endpoint(self, route: QueryRoute) -> Endpoint:
         async def endpoint(request: Request) -> Response:
@@ -84,11 +87,9 @@ def _json_response(
     return Response(encoded(content), status, headers, JSON)
 
 
-def _error_response(error: TallyrecError | HTTPException) -> Response:
+def _error_response(error: TallyrecError) -> Response:
     """404 for an unknown id, and 422 for any other mistake in a request."""
     if isinstance(error, InvalidFieldsError):
         return _json_response({"detail": error.faults}, 422)
-    if isinstance(error, HTTPException):
-        return _json_response({"detail": error.detail}, error.status_code, error.headers)
     status = 404 if isinstance(error, UnknownIdError) else 422
     return _json_response({"detail": str(error)}, status)
