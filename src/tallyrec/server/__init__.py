@@ -41,7 +41,8 @@ def serve(
     n_threads
         The threads that one request may use, in place of the model's own setting.
     workers
-        The processes that answer, each with its own copy of the model. Of several, one that dies is replaced.
+        The processes that answer, each with its own copy of the model. Of several, one that dies or hangs
+        is replaced.
     access_log
         A file that gets a line of JSON for each request, without ids or tokens. "-" is standard output.
 
@@ -63,7 +64,7 @@ def serve(
             f"{option('workers', workers)} needs the main thread, which receives the signals."
         )
     with needing_extra("serve", "Serving"):
-        from tallyrec.server import processes
+        from tallyrec.server import logs, processes
     from tallyrec.models.loading import load
 
     service = processes.Service(Path(path), n_threads, _checked_log(access_log, Path(path)), token)
@@ -73,7 +74,7 @@ def serve(
             processes.run_here(app, listener)
     else:
         load(path, n_threads=n_threads)  # so that a bad file is one plain error
-        with _listener(host, port) as listener:
+        with logs.error_log(), _listener(host, port) as listener:
             _announce(path, host, listener)
             processes.run_workers(service, listener, workers)
 
@@ -85,7 +86,7 @@ def _announce(path: str | os.PathLike[str], host: str, listener: socket.socket) 
 
 def _checked_log(access_log: str | os.PathLike[str] | None, model_file: Path) -> Path | None:
     """The access log's path, once it is known that it can be written."""
-    from tallyrec.server.monitoring import access_log_handler
+    from tallyrec.server.logs import STANDARD_OUTPUT
     from tallyrec.storage.locking import refusing_unwritable
 
     if access_log is None:
@@ -93,8 +94,9 @@ def _checked_log(access_log: str | os.PathLike[str] | None, model_file: Path) ->
     path = Path(access_log)
     if path.exists() and model_file.exists() and path.samefile(model_file):
         raise SettingsError(f"{option('access_log')} names the model file. Give it a file of its own.")
-    with refusing_unwritable(path):
-        access_log_handler(path).close()
+    if path != STANDARD_OUTPUT and not path.is_fifo():  # opening a pipe waits for its reader
+        with refusing_unwritable(path):
+            path.open("a").close()
     return path
 
 

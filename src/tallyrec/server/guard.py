@@ -1,12 +1,10 @@
 """What is checked before a request is parsed: its token and its size."""
 
 import asyncio
-import json
 import secrets
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tallyrec.server.limits import (
     MAX_BODY_BYTES,
@@ -17,7 +15,7 @@ from tallyrec.server.limits import (
 )
 
 BODY = "tallyrec.body"  # the key of a POST's whole body in its ASGI scope
-_HEADERS_TOO_LARGE = f"The headers are over {MAX_HEADER_BYTES:,} bytes."
+HEADERS_TOO_LARGE = f"The headers are over {MAX_HEADER_BYTES:,} bytes."
 _BODY_TOO_LARGE = f"The body is over {MAX_BODY_BYTES:,} bytes."
 _BODY_SECONDS = 60
 
@@ -37,7 +35,7 @@ class Guard:
         headers = dict(scope["headers"])
         respond = self.app
         if sum(len(name) + len(value) for name, value in scope["headers"]) > MAX_HEADER_BYTES:
-            respond = _refusal(431, _HEADERS_TOO_LARGE)
+            respond = _refusal(431, HEADERS_TOO_LARGE)
         elif scope["path"] != "/health" and not self._is_authorized(headers.get(b"authorization", b"")):
             detail = "Send the token in the header Authorization: Bearer TOKEN."
             respond = _refusal(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -92,33 +90,3 @@ def _held_bytes(body: bytearray) -> int:
 
 def _refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> ASGIApp:
     return JSONResponse({"detail": detail}, status, headers)
-
-
-_DETAIL = json.dumps({"detail": _HEADERS_TOO_LARGE}).encode()
-_REFUSAL = (
-    b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\n"
-    b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(_DETAIL), _DETAIL)
-)
-
-
-class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's parser would buffer headers of any size. This ends a connection whose headers, or trailers,
-    go on past the limit. `Guard` measures those that end.
-    """
-
-    _n_pending_bytes = 0  # received since the parser last handed anything over
-
-    def data_received(self, data: bytes) -> None:
-        self._n_pending_bytes += len(data)
-        super().data_received(data)
-        if self._n_pending_bytes > MAX_HEADER_BYTES + 2 * MAX_QUERY_BYTES and not self.transport.is_closing():
-            self.transport.write(_REFUSAL)
-            self.transport.close()
-
-    def on_headers_complete(self) -> None:
-        self._n_pending_bytes = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._n_pending_bytes = 0
-        super().on_body(body)

@@ -1,16 +1,14 @@
 """Prometheus metrics and the access log. Neither holds anything that a client chose."""
 
+import asyncio
 import json
-import logging
 import os
-import sys
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
-from logging.handlers import WatchedFileHandler
-from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -18,11 +16,11 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tallyrec.server.logs import Log
 from tallyrec.server.watch import WatchedModel
 
 OUTCOME = "tallyrec.outcome"  # the key of a request's `Outcome` in its ASGI scope
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-STANDARD_OUTPUT = Path("-")
 
 _OTHER = "other"
 _METHODS = ("GET", "HEAD", "POST")
@@ -55,6 +53,7 @@ class Metrics:
             "tallyrec_request_duration_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=own
         )
         self._cold_starts = Counter("tallyrec_cold_starts", "Lists of popular items given.", registry=own)
+        self.lost_lines = Counter("tallyrec_access_log_lost_lines", "Lines not written.", registry=own)
         self._client_errors = errors.labels("client")
         self._server_errors = errors.labels("server")
         self._requests = cache(requests.labels)
@@ -92,23 +91,23 @@ class _ModelGauges(Collector):
         yield info
 
 
-def access_log_handler(path: Path) -> logging.Handler:
-    """Appends lines to a file, and opens it anew when it has been rotated."""
-    return logging.StreamHandler(sys.stdout) if path == STANDARD_OUTPUT else WatchedFileHandler(path)
-
-
 class Monitor:
     """ASGI middleware that records each request. Any path but the ``routes`` is recorded as "other"."""
 
     def __init__(
-        self, app: ASGIApp, routes: Collection[str], metrics: Metrics, access_log: logging.Handler | None
+        self, app: ASGIApp, routes: Collection[str], metrics: Metrics, error_log: Log, access_log: Log | None
     ) -> None:
         self.app = app
         self._routes = routes
         self._metrics = metrics
+        self._error_log = error_log
         self._access_log = access_log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            with suppress(asyncio.CancelledError):  # by a second Ctrl-C
+                await self._drain_at_shutdown(receive, send)
+            return
         outcome = Outcome()
         scope[OUTCOME] = outcome
 
@@ -126,8 +125,18 @@ class Monitor:
         finally:
             self._record(scope, outcome, time.perf_counter() - started)
 
+    async def _drain_at_shutdown(self, receive: Receive, send: Send) -> None:
+        """uvicorn ends the process with the signal that stopped it, so no later code could do this."""
+        await receive()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        for log in filter(None, (self._access_log, self._error_log)):
+            log.drain()
+        await send({"type": "lifespan.shutdown.complete"})
+
     def _record(self, scope: Scope, outcome: Outcome, seconds: float) -> None:
-        route = scope["path"] if scope["path"] in self._routes else _OTHER
+        path = scope["path"].rstrip("/")
+        route = path if path in self._routes else _OTHER
         method = scope["method"] if scope["method"] in _METHODS else _OTHER
         self._metrics.record(route, method, outcome, seconds)
         if self._access_log is not None:
@@ -142,4 +151,4 @@ class Monitor:
                 "fingerprint": outcome.fingerprint,
                 "worker": os.getpid(),
             }
-            self._access_log.handle(logging.makeLogRecord({"msg": json.dumps(line)}))
+            self._access_log.write(f"{json.dumps(line)}\n".encode())

@@ -1,5 +1,6 @@
 """Running the app under uvicorn: in this process, or in several that uvicorn supervises."""
 
+import asyncio
 import gc
 import logging
 import multiprocessing
@@ -9,8 +10,9 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -22,8 +24,10 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 
 from tallyrec.errors import TallyrecError
-from tallyrec.server.guard import BoundedProtocol, Guard
-from tallyrec.server.monitoring import Metrics, Monitor, access_log_handler
+from tallyrec.server import logs
+from tallyrec.server.guard import Guard
+from tallyrec.server.monitoring import Metrics, Monitor
+from tallyrec.server.protocol import Protocol
 from tallyrec.server.routes import App
 from tallyrec.server.watch import WatchedModel
 
@@ -33,6 +37,8 @@ _METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # prometheus_client reads it as 
 _DRAIN_SECONDS = 30  # for the requests in flight, after SIGTERM
 _INTERRUPT_SECONDS = 1  # the same after Ctrl-C
 _HUNG_SECONDS = 60  # without a sign of life, after which a worker is replaced
+_LOOP_CHECKS = 60  # in that time
+_LAST_WORDS_SECONDS = 0.2  # for the log's thread to write them
 _LOAD_TRIES = 20
 _LOAD_PAUSE_SECONDS = 0.25
 # A short request gives up the GIL many times, and beside a long one it waits this long to get it back.
@@ -47,22 +53,23 @@ class Service:
     n_threads: int | None
     access_log: Path | None
     token: str = field(repr=False)
+    hung_seconds: float = _HUNG_SECONDS
 
     @contextmanager
     def app(self, is_worker: bool = False) -> Iterator[ASGIApp]:
         """The whole app, which follows the model's file for the length of the block."""
         with ExitStack() as stack:
+            error_log = stack.enter_context(logs.error_log())
             watched = stack.enter_context(WatchedModel(self.path, self.n_threads))
+            metrics = Metrics(watched, is_shared=is_worker)
             access_log = None
             if self.access_log is not None:
-                access_log = access_log_handler(self.access_log)
-                stack.callback(access_log.close)
-            metrics = Metrics(watched, is_shared=is_worker)
+                access_log = stack.enter_context(logs.access_log(self.access_log, metrics.lost_lines.inc))
             app = App(watched, has_token=bool(self.token), metrics=metrics)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(_SWITCH_SECONDS)
             gc.freeze()  # a full collection over the imported libraries would stall every waiting request
-            yield Monitor(Guard(app, self.token), app.paths, metrics, access_log)
+            yield Monitor(Guard(app, self.token), app.paths, metrics, error_log, access_log)
 
 
 def run_here(app: ASGIApp, listener: socket.socket) -> None:
@@ -101,10 +108,11 @@ def _config(make_app: Callable[[], ASGIApp], n_workers: int = 1) -> uvicorn.Conf
         make_app,
         factory=True,
         workers=n_workers,
-        http=BoundedProtocol,
+        http=Protocol,
+        log_config=None,  # its own would close every handler of the program
         log_level="warning",
         access_log=False,
-        lifespan="off",
+        lifespan="on",
         ws="none",
         proxy_headers=False,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
@@ -122,12 +130,38 @@ def _worker_app(service: Service, log_level: int) -> ASGIApp:
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     for _ in range(_LOAD_TRIES):
         try:
-            return _worker_lifetime.enter_context(service.app(is_worker=True))
+            app = _worker_lifetime.enter_context(service.app(is_worker=True))
         except TallyrecError as error:
             reason = str(error)
             time.sleep(_LOAD_PAUSE_SECONDS)
+        else:
+            watch = partial(_exit_if_stuck, asyncio.get_running_loop(), service.hung_seconds)
+            threading.Thread(target=watch, daemon=True).start()
+            return app
     logger.warning("%s This worker cannot start until the file is replaced.", reason)
     sys.exit(1)
+
+
+def _exit_if_stuck(loop: asyncio.AbstractEventLoop, seconds: float) -> None:
+    """End a worker whose loop has stood still for so long, so that it is replaced.
+
+    uvicorn's own check is answered by another thread, and so finds only a process that stands still as a
+    whole. Long requests run in threads, and leave the loop free. Counting checks, and not reading the clock,
+    spares a worker that was merely suspended.
+    """
+    has_turned = threading.Event()
+    n_missed = 0
+    while n_missed < _LOOP_CHECKS:
+        has_turned.clear()
+        with suppress(RuntimeError):  # the loop has closed, and the worker has as long again to exit
+            loop.call_soon_threadsafe(has_turned.set)
+        time.sleep(seconds / _LOOP_CHECKS)
+        n_missed = 0 if has_turned.is_set() else n_missed + 1
+    place = "".join(traceback.format_stack(sys._current_frames()[threading.main_thread().ident or 0]))
+    # The loop may be stuck within a lock of ``logging``.
+    sys.stderr.write(f"Worker {os.getpid()}: Stuck here for {seconds:g} s, so it is replaced.\n{place}")
+    time.sleep(_LAST_WORDS_SECONDS)
+    os._exit(1)
 
 
 def _stop_with_supervisor() -> None:
