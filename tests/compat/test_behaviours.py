@@ -1,13 +1,17 @@
 """What programs written for implicit rely on, with two camps of users who each lack one item of their own."""
 
+import inspect
 import pickle
 
 import numpy as np
 import pytest
+from implicit.cpu.als import AlternatingLeastSquares
 from implicit.evaluation import precision_at_k
+from implicit.recommender_base import RecommenderBase
 from scipy.sparse import csr_matrix
 from support.models import make
 
+import tallyrec
 from tallyrec.compat.implicit import Recommender
 
 SIZE = 40
@@ -28,6 +32,55 @@ def test_each_user_gets_the_missing_item_alone_in_a_batch_or_folded_in(camps):
     np.testing.assert_allclose(folded, (items, scores), atol=5e-4)
     assert 7 not in camps.recommend(7, CAMPS[7], filter_items=[7])[0]
     assert precision_at_k(camps, CAMPS, csr_matrix(np.eye(SIZE)), K=1, show_progress=False) == 1
+
+
+@pytest.fixture(scope="module")
+def als():
+    peer = AlternatingLeastSquares(factors=2, iterations=3, random_state=0)
+    peer.fit(CAMPS, show_progress=False)
+    return peer
+
+
+def listed(ranking):
+    """The numbers that a ranking really holds."""
+    numbers, scores = ranking
+    return set(numbers[scores > -1e30].tolist())
+
+
+@pytest.mark.parametrize("method", ["fit", "recommend", "similar_items", "similar_users"])
+def test_arguments_have_implicits_names_and_places(method):
+    ours, theirs = (
+        inspect.signature(getattr(cls, method)).parameters for cls in (Recommender, RecommenderBase)
+    )
+    assert [(name, each.kind) for name, each in ours.items()] == [
+        (n, each.kind) for n, each in theirs.items()
+    ]
+
+
+@pytest.mark.parametrize("recalculate", [False, True])
+@pytest.mark.parametrize("width", [8, SIZE, SIZE + 3])
+def test_every_stored_entry_is_seen_as_in_implicit(camps, als, recalculate, width):
+    row = csr_matrix(([2.0, 0, -1], [3, 5, 7], [0, 3]), (1, width))
+    arguments = 1, row, SIZE, True, [9], recalculate
+    ours, theirs = listed(camps.recommend(*arguments)), listed(als.recommend(*arguments))
+    assert ours == theirs == set(ALL) - {3, 5, 7, 9}
+    assert row.data.tolist() == [2, 0, -1]
+
+
+def test_a_negative_entry_is_not_liked(camps):
+    signed = csr_matrix(CAMPS.toarray() - 3 * (ALL[:, None] - ALL == 1))
+    np.testing.assert_array_equal(Recommender().fit(signed).item_factors, camps.item_factors)
+    assert signed.min() == -3
+    users = [camps.recommend(1, rows[1], 5, False, None, True) for rows in (signed, CAMPS)]
+    np.testing.assert_array_equal(*users)
+    items = [camps.similar_items(1, 5, True, rows.T.tocsr()[1], [3]) for rows in (signed, CAMPS)]
+    np.testing.assert_array_equal(*items)
+
+
+@pytest.mark.parametrize("rows", [None, CAMPS[:2], CAMPS[0].toarray(), csr_matrix(np.ones((1, SIZE + 1)))])
+def test_rows_that_do_not_fit_the_query_are_refused(camps, rows):
+    with pytest.raises(tallyrec.DataError, match="user_items must"):
+        camps.recommend(0, rows)
 
 
 def test_scores_descend_however_long_the_list(camps):

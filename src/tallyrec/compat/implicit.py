@@ -7,15 +7,24 @@ from typing import BinaryIO, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
-from tallyrec.compat._arguments import UserItems, allowed_indices, checked_indices, checked_rows
+from tallyrec.compat._arguments import (
+    UserItems,
+    allowed_indices,
+    checked_indices,
+    checked_rows,
+    liked_pairs,
+    seen_pairs,
+    without_dislikes,
+)
 from tallyrec.compat._rankings import LOWEST_SCORE, Ranking, as_ranking, completed, neighbours
 from tallyrec.data.dataset import own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.io.inputs import DataLike
 from tallyrec.models.base import AnyModel
 from tallyrec.models.loading import load, restored
-from tallyrec.models.registry import DEFAULT_MODEL, model_class
+from tallyrec.models.registry import model_class
 from tallyrec.query.fitted import fitted
 from tallyrec.query.rankings import list_length
 from tallyrec.query.scorer import UserBatch
@@ -37,7 +46,7 @@ class Recommender:
     Parameters
     ----------
     model
-        Any model, fitted or not. By default it is the one that ``tallyrec fit`` chooses.
+        Any model, fitted or not. By default it is a new `FastHNBF`.
 
     Examples
     --------
@@ -47,7 +56,7 @@ class Recommender:
     """
 
     def __init__(self, model: AnyModel | None = None) -> None:
-        self.model = model_class(DEFAULT_MODEL)() if model is None else model
+        self.model = model_class("fasthnbf")() if model is None else model
 
     def fit(
         self, user_items: DataLike, show_progress: bool = False, callback: StepCallback | None = None
@@ -57,7 +66,8 @@ class Recommender:
         Parameters
         ----------
         user_items
-            A sparse matrix of counts, with a row for each user.
+            A sparse matrix of counts, with a row for each user. A negative entry is a dislike, and
+            counts as a zero.
         show_progress
             Show a bar on standard error.
         callback
@@ -70,7 +80,8 @@ class Recommender:
         (6, 3)
         """
         on_record = _record_callback(callback) if callback else None
-        self.model.fit(user_items, progress=show_progress, callback=on_record)
+        data = without_dislikes(user_items) if issparse(user_items) else user_items
+        self.model.fit(data, progress=show_progress, callback=on_record)
         return self
 
     def recommend(
@@ -95,7 +106,7 @@ class Recommender:
         N
             The length of each list.
         filter_already_liked_items
-            Leave out each user's row of ``user_items``.
+            Leave out every entry that a user's row of ``user_items`` stores, even a zero or a negative one.
         filter_items
             Items to leave out for everyone.
         recalculate_user
@@ -114,13 +125,13 @@ class Recommender:
         state = fitted(self.model)
         n_users = np.size(userid)
         n_items = state.data.n_items
-        histories = excluded = Pairs.empty(n_users, n_items)
+        excluded = Pairs.empty(n_users, n_items)
         if filter_already_liked_items or recalculate_user:
-            histories = checked_rows(user_items, n_users, n_items, "user_items")
+            rows = checked_rows(user_items, n_users, n_items, "user_items")
         if filter_already_liked_items:
-            excluded = histories
+            excluded = seen_pairs(rows)
         if recalculate_user:
-            batch = UserBatch(histories)
+            batch = UserBatch(state.liked.liking.of_pairs(liked_pairs(rows)))
         else:
             batch = state.batch(checked_indices(userid, state.data.n_users, "user"))
         length = list_length(N, n_users, n_items)
@@ -141,8 +152,7 @@ class Recommender:
         itemid: ArrayLike,
         N: int = 10,
         recalculate_item: bool = False,
-        item_users: "UserItems | None" = None,
-        *,
+        item_users: UserItems | None = None,
         filter_items: Iterable[int] | None = None,
         items: ArrayLike | None = None,
     ) -> Ranking:
@@ -174,7 +184,8 @@ class Recommender:
         state = fitted(self.model)
         n_items = state.data.n_items
         if recalculate_item:
-            given = checked_rows(item_users, np.size(itemid), state.data.n_users, "item_users")
+            columns = checked_rows(item_users, np.size(itemid), state.data.n_users, "item_users")
+            given = liked_pairs(columns)
             rows = outside_item_profiles(state.loadings.user_loadings(), given).rows
             queries = _unchanged_items(checked_indices(itemid, 2**31, "item"), given, state.data.pairs)
         else:
