@@ -122,6 +122,21 @@ def test_untimed_rows_that_are_mostly_the_models_own_are_refused():
         model.updated(UNTIMED[30:130])
 
 
+def test_untimed_exports_that_overlap_are_refused_and_the_next_days_count():
+    shop = steady_shop().drop(columns="time")
+    model = fit(shop[:4000])
+    for first, stop in [(1000, 1500), (3700, 4300)]:
+        with pytest.raises(DataError, match="as if the exports overlap"):
+            model.updated(shop[first:stop])
+    assert counts(model.updated(shop[4000:4600])).sum() == 4600
+
+
+def test_a_log_in_which_no_pair_repeats_counts_each_pair_once():
+    likes = UNTIMED.drop(columns="count")
+    model = fit(likes[:100]).updated(likes[97:120]).updated(likes[50:])
+    assert counts(model).tolist() == [1] * len(likes)
+
+
 def test_autopf_dates_a_few_untimed_rows_and_refuses_more_than_a_days_worth():
     model = quick_auto().fit(SHOP)
     few = log((99, 12, 1))

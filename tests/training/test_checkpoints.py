@@ -80,7 +80,7 @@ def test_other_data_settings_and_models_are_refused(data, stopped):
         (make("fasthnbf"), labelled(changed), "other data"),
         (make("fasthnbf"), data.to_scipy(), "other data"),
         (make("fasthnbf", seed=1), data, "seed=0, not 1"),
-        (make("hpf"), data, "another model"),
+        (make("hpf"), data, "another model.*--model fasthnbf"),
     ]:
         with pytest.raises(ModelFileError, match=fault):
             model.fit(given, checkpoint=stopped, resume=True)

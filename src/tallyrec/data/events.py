@@ -10,6 +10,7 @@ import numpy as np
 from tallyrec.data.event_rows import EventRows
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.present import present
+from tallyrec.data.values import rated_pairs
 from tallyrec.errors import LimitError
 from tallyrec.messages import shown
 from tallyrec.numerics.thread_limit import allowed_threads
@@ -100,6 +101,14 @@ def _block_edges(users: np.ndarray, n_users: int) -> np.ndarray:
 def places_in(pairs: Pairs, rows: EventRows) -> np.ndarray:
     """The place in ``pairs`` to which each row was added."""
     return np.searchsorted(pairs.cells(pairs.n_items), rows.cells(pairs.n_items))
+
+
+def current_ratings(ratings: Events, shape: tuple[int, int]) -> Events:
+    """One event for each pair: its `rated_pairs` rating, at the time of its latest row."""
+    pairs = rated_pairs(ratings.users, ratings.items, ratings.values, shape, ratings.times)
+    times = np.full(pairs.n_pairs, -np.inf)
+    np.maximum.at(times, places_in(pairs, ratings), ratings.times)
+    return Events(pairs.pair_users(), pairs.indices, pairs.values, times)
 
 
 def check_sums(pairs: Pairs, user_ids: np.ndarray, item_ids: np.ndarray, origin: str) -> None:

@@ -8,18 +8,18 @@ import numpy as np
 from tallyrec.data.dataset import Dataset, DatasetT, has_times, latest_time, with_only_columns, with_rows
 from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.event_weights import EventWeights
-from tallyrec.data.events import Events, check_sums
+from tallyrec.data.events import Events, check_sums, current_ratings, sum_pairs
 from tallyrec.data.graph import refuse_graph_for
 from tallyrec.data.overlaps import ROUNDING, shared_rows
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.recency import no_times, weighted
 from tallyrec.data.recent import LONG_AGO, MIN_KEPT, RecentEvents, cutoff
 from tallyrec.data.renumbering import Renumbering
-from tallyrec.data.replays import timed_union, untimed_remainder
+from tallyrec.data.replays import changed_ratings, timed_union, untimed_remainder
 from tallyrec.data.signed_rows import signed_rows, summed_until, with_signed_rows
 from tallyrec.data.splits import select_events
 from tallyrec.data.traffic import DAY
-from tallyrec.data.values import ValueKind, rated_pairs
+from tallyrec.data.values import ValueKind
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, listed, option, shown
 
@@ -41,6 +41,10 @@ def for_model(
         return weighted(replace(data, last_time=now), half_life, now)
     recent = RecentEvents.of(events, data.n_pairs, since)
     now = recent.present(data.n_users)
+    if data.value_kind is ValueKind.RATING:  # a sum of ratings would be no rating
+        rated = current_ratings(events, data.pairs.shape)
+        pairs = sum_pairs(rated.users, rated.items, rated.values, data.pairs.shape)
+        data = replace(data, pairs=pairs, events=rated)
     data = replace(
         data,
         last_time=now,
@@ -67,12 +71,12 @@ def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay:
     own = held.among(users, items)
     kept, new = _reweighed(own, old.event_weights, weights), offered.among(users, items)
     since, updates = summed_until(old), old.untimed_updates
-    if _has_one_rating_a_pair(old):
-        updates = None  # a rating that comes again changes nothing
-    elif has_times(batch):
+    if has_times(batch):
         if not allow_replay:
             kept, new, since = timed_union(kept, new, since)
             _report(len(offered) - len(new), old, "Skipped %s that the model already has.")
+    elif old.value_kind is ValueKind.RATING:
+        new = _dated(changed_ratings(kept, new, (len(users), len(items))), old)
     else:
         earlier = updates and updates.among(users, items)
         if not allow_replay:
@@ -80,12 +84,12 @@ def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay:
         updates = _with_batch(RawRows(users, items, new), earlier) if new else updates
         new = _dated(new, old)
     if kept is own and not new:
-        return with_tables_of(replace(old, event_weights=weights, reading=reading), batch)
+        return _with_tables_of(replace(old, event_weights=weights, reading=reading), batch)
     joined = _with_model_rows(old, RawRows(users, items, kept.followed_by(new)), half_life, since)
     joined = replace(joined, source=None, event_weights=weights, reading=reading, untimed_updates=updates)
     if _has_same_counts(old, joined):
         joined = replace(joined, pairs=old.pairs)
-    return with_tables_of(joined, batch)
+    return _with_tables_of(joined, batch)
 
 
 def not_held(old: Dataset, batch: DatasetT) -> DatasetT | None:
@@ -99,20 +103,13 @@ def not_held(old: Dataset, batch: DatasetT) -> DatasetT | None:
     return select_events(batch, ~is_held) if is_held.any() else batch
 
 
-def with_tables_of(old: DatasetT, new: Dataset) -> DatasetT:
+def _with_tables_of(old: DatasetT, new: Dataset) -> DatasetT:
     """``old`` with the features of ``new``, and the names that it gives to the old ids."""
     users, items = Renumbering.between(new.users, old.users), Renumbering.between(new.items, old.items)
-    removed = old.removed
-    is_gone_user = ~users.kept & (removed.users.times_of(new.users) > -np.inf)
-    is_gone_item = ~items.kept & (removed.items.times_of(new.items) > -np.inf)
-    user_table = new.user_table.without_features_of(is_gone_user)
-    item_table = new.item_table.without_features_of(
-        is_gone_item | is_gone_user if old.is_graph else is_gone_item
-    )
     return replace(
         old,
-        user_table=old.user_table.joined(Renumbering.unchanged(old.users), user_table, users),
-        item_table=old.item_table.joined(Renumbering.unchanged(old.items), item_table, items),
+        user_table=old.user_table.joined(Renumbering.unchanged(old.users), new.user_table, users),
+        item_table=old.item_table.joined(Renumbering.unchanged(old.items), new.item_table, items),
     )
 
 
@@ -179,21 +176,22 @@ def _reweighed(rows: Events, old: EventWeights | None, new: EventWeights | None)
 def _dated(rows: Events, old: Dataset) -> Events:
     """Rows without times, at the present of ``old`` where it needs their times.
 
-    That is so for returns, and for any row if it keeps all its events. More than a day's worth would then
-    pass for a burst of trade, and are refused.
+    That is so for returns and ratings, and for any row if it keeps all its events. More than a day's worth
+    would then pass for a burst of trade, and are refused.
     """
     now = latest_time(old)
     if now is None or not rows:
         return rows
     if old.events is None:
-        return replace(rows, times=np.where(rows.values < 0, now, rows.times))
+        needs_time = (rows.values < 0) | (old.value_kind is ValueKind.RATING)
+        return replace(rows, times=np.where(needs_time, now, rows.times))
     n_allowed = max(_MIN_DATED_ROWS, len(old.events) // len(np.unique(old.events.times // DAY)))
     if len(rows) > n_allowed:
         raise DataError(
             f"The model learns from when events happen, and the new data has {counted(len(rows), 'pair')} "
             f"without times, which is more than a day's worth. Name their column with {option('time')}."
         )
-    logger.warning("The new data has no times, so it counts as happening at the model's latest time.")
+    logger.info("The new data has no times, so it counts as happening at the model's latest time.")
     return replace(rows, times=np.full(len(rows), now))
 
 
@@ -213,17 +211,7 @@ def _with_model_rows(old: DatasetT, raw: RawRows, half_life: float | None, since
     assert data.events is not None
     events = data.events.compacted()
     check_sums(data.pairs, data.users.ids, data.items.ids, "With the new events")
-    if _has_one_rating_a_pair(old):
-        times = events.times if events.times.max() > LONG_AGO else None
-        data = replace(
-            data, pairs=rated_pairs(events.users, events.items, events.values, data.pairs.shape, times)
-        )
-        return with_rows(data, events.without_times())
     return for_model(replace(data, events=events), half_life, old.events is not None, since)
-
-
-def _has_one_rating_a_pair(data: Dataset) -> bool:
-    return data.value_kind is ValueKind.RATING and not has_times(data)
 
 
 def _has_same_counts(old: Dataset, new: Dataset) -> bool:

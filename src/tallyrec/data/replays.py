@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallyrec.data.events import Events, sum_pairs
+from tallyrec.data.events import Events, current_ratings, sum_pairs
 from tallyrec.data.overlaps import ROUNDING, shared_rows
 from tallyrec.data.recent import LONG_AGO
 from tallyrec.data.splits import time_text
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _MIN_MODEL_PAIRS = 3  # so many of a whole model's are not all repeated by chance
 _MIN_BATCH_PAIRS = 10  # nor so many of one batch's, among many batches
 _CHANCE_OF_SAME_COUNT = 0.4  # above 1/e, the most at which a true repeat has its pair's very count
+_MIN_NOVELTY = 0.8  # of the expected share of new pairs. True days of two shops' logs had at least 0.98
 
 
 class TimedUnion(NamedTuple):
@@ -89,12 +90,14 @@ def timed_union(old: Events, new: Events, since: float) -> TimedUnion:
 def untimed_remainder(old: Events, new: Events, updates: Events | None) -> Events:
     """The ``new`` rows without the earlier batches that they repeat whole. What is left are true repeats.
 
+    A log in which no pair ever repeats has no true repeats, so there every known pair goes.
     ``updates`` has the rows that earlier updates without times added, with each one's number as their time.
     """
     if new.columns and len(old.followed_by(new).distinct()) > len(old.distinct()):
         return new
     held, offered = _Sums.of(old), _Sums.of(new)
-    if offered.repeats(held, _MIN_MODEL_PAIRS):
+    is_set = (old.values > 0).all() and (held.values == 1).all() and (offered.values == 1).all()
+    if is_set or offered.repeats(held, _MIN_MODEL_PAIRS):
         left = offered.less(held)
     else:
         left = offered
@@ -102,16 +105,22 @@ def untimed_remainder(old: Events, new: Events, updates: Events | None) -> Event
             if left.repeats(batch, _MIN_BATCH_PAIRS):
                 left = left.less(batch)
         _refuse_likely_overlap(held, left)
-    if left is offered:
+    if np.array_equal(left.values, offered.values):
         return new
     logger.warning(
-        "The new data has no times, and repeats all of an earlier batch. Those rows count once. If they are "
-        "new events, use %s.",
+        "The new data has no times, and repeats earlier rows. They count once. If they are new, use %s.",
         option("allow_replay", True),
     )
     cells = _cells(new)
     values = (new.values * (left.at(cells) / offered.at(cells))).astype(np.float32)
     return replace(new, values=values).where(values != 0)
+
+
+def changed_ratings(old: Events, new: Events, shape: tuple[int, int]) -> Events:
+    """The ``new`` rows, which have no times, without those that restate their pair's current rating."""
+    if new.columns:  # which may be new where the rating is not
+        return new
+    return new.where(_Sums.of(current_ratings(old, shape)).at(_cells(new)) != new.values)
 
 
 def _earlier_batches(held: _Sums, offered: _Sums, updates: Events | None) -> list[_Sums]:
@@ -126,15 +135,19 @@ def _earlier_batches(held: _Sums, offered: _Sums, updates: Events | None) -> lis
 
 
 def _refuse_likely_overlap(held: _Sums, offered: _Sums) -> None:
-    """Refuse sums of which far more are exactly the model's than true repeats would be."""
+    """Refuse sums of which far more equal the model's, or lie within them, than true repeats would."""
     n_pairs = len(offered.cells)
-    n_same = int(np.isclose(held.at(offered.cells), offered.values, rtol=ROUNDING, atol=0).sum())
-    if n_same >= max(_MIN_BATCH_PAIRS, _CHANCE_OF_SAME_COUNT * n_pairs + 1.5 * math.sqrt(n_pairs)):
-        raise DataError(
-            f"The model already has {n_same:,} of the {n_pairs:,} new pairs, with the very same counts. "
-            "Without times it cannot tell rows that it has taken from true repeats. Give only the new rows, "
-            f"or the whole log, or fit again with times. If all are new, use {option('allow_replay', True)}."
-        )
+    ratios = held.at(offered.cells) / offered.values
+    n_same, n_within = np.count_nonzero(abs(ratios - 1) <= ROUNDING), np.count_nonzero(ratios >= 1 - ROUNDING)
+    # Good and Turing's estimate of the chance that a new event is of a new pair.
+    novelty = np.count_nonzero(held.values <= 1) / held.values.sum()
+    for n_found, usual_share in ((n_same, _CHANCE_OF_SAME_COUNT), (n_within, 1 - _MIN_NOVELTY * novelty)):
+        if n_found >= max(_MIN_BATCH_PAIRS, usual_share * n_pairs + 1.5 * math.sqrt(n_pairs)):
+            raise DataError(
+                f"The model already has {n_found:,} of the {n_pairs:,} new pairs, as if the exports overlap. "
+                "Without times it cannot tell old rows from true repeats. Give only the new rows, or the "
+                f"whole log, or fit again with times. If all are new, use {option('allow_replay', True)}."
+            )
 
 
 def _columns(rows: Events) -> np.ndarray:

@@ -17,6 +17,7 @@ from tallyrec.data.recency import age_at_weight, decayed
 from tallyrec.data.recent import LONG_AGO
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.returns import settled
+from tallyrec.data.values import ValueKind
 
 
 def summed_until(data: Dataset) -> float:
@@ -85,6 +86,7 @@ def _summed_rows(data: Dataset, half_life: float | None) -> Events:
     weights = pairs.values
     if data.recent is not None:
         recent = data.recent.events
+        recent = recent.where(np.argsort(recent.cells(pairs.n_items)))  # which makes the search far quicker
         places = places_in(pairs, recent)
         left = counts - np.bincount(places, recent.values, pairs.n_pairs)
         counts = np.where(left > ROUNDING * counts, left, 0).astype(np.float32)
@@ -96,7 +98,8 @@ def _summed_rows(data: Dataset, half_life: float | None) -> Events:
         values = counts
     else:
         rows, places = data.untimed_rows, places_in(pairs, data.untimed_rows)
-        values = (counts / np.bincount(places))[places].astype(np.float32)
+        n_shares = 1 if data.value_kind is ValueKind.RATING else np.bincount(places)
+        values = (counts / n_shares)[places].astype(np.float32)
     times = np.full(len(rows), LONG_AGO)
     if half_life is not None and data.last_time is not None:
         shares = np.divide(weights, counts, out=np.ones(pairs.n_pairs), where=counts > 0)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, DatasetT, latest_time, n_edges, with_ids, with_rows
+from tallyrec.data.dataset import Dataset, DatasetT, n_edges, with_ids, with_rows
 from tallyrec.data.event_rows import EventRows
 from tallyrec.data.events import Events, occurring, places_in, sum_pairs
 from tallyrec.data.graph import both_ways
@@ -111,24 +111,6 @@ def select_events(data: DatasetT, keep: np.ndarray) -> DatasetT:
     return _compacted(data, sum_pairs(events.users, events.items, events.values, data.pairs.shape), events)
 
 
-def without_users(data: DatasetT, removed: np.ndarray) -> DatasetT:
-    """The data without the users at these indices, and without their features. The latest time stays.
-
-    So does every item, except in a graph, where a user is an item too.
-    """
-    is_removed = occurring(removed, data.n_users)
-    users = Renumbering.keeping(data.users, ~is_removed)
-    data = replace(
-        data, user_table=data.user_table.without_features_of(is_removed), last_time=latest_time(data)
-    )
-    data = with_ids(data, users, users if data.is_graph else Renumbering.unchanged(data.items))
-    if data.n_pairs == 0:
-        raise DataError(
-            f"That would remove every {'edge' if data.is_graph else 'user'}. Delete the model instead."
-        )
-    return data
-
-
 def holds(data: Dataset, side: str, ids: RawIds) -> np.ndarray:
     """Mark the ids of a "user" or an "item" that the data has anywhere, if only in a return or a table."""
     sides = ("user", "item") if data.is_graph else (side,)
@@ -168,6 +150,19 @@ def without_ids(data: DatasetT, users: Vocabulary, items: Vocabulary) -> Dataset
     )
     recent = data.recent and replace(data.recent, events=data.recent.events.compacted())
     return with_rows(replace(data, recent=recent), data.rows and data.rows.compacted())
+
+
+def without_removed_features(data: DatasetT) -> DatasetT:
+    """The data without the features of removed items or nodes, unless later events have brought them back."""
+    if data.item_table.features is None:
+        return data
+    ids = data.item_table.features.vocabulary
+    records = (data.removed.items, data.removed.users) if data.is_graph else (data.removed.items,)
+    is_removed = np.any([record.times_of(ids) > -np.inf for record in records], axis=0)
+    if not is_removed.any():
+        return data
+    gone = ids.take(is_removed & (data.items.indices(ids.ids) < 0))
+    return replace(data, item_table=_table_without(data.item_table, data.items, gone))
 
 
 def _table_without(table: SideTable, own_ids: Vocabulary, ids: Vocabulary) -> SideTable:

@@ -7,9 +7,10 @@ from typing import Self
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.liking import liked_log
 from tallyrec.data.merging import merged
+from tallyrec.data.splits import without_removed_features
 from tallyrec.errors import SettingsError
 from tallyrec.io.features import FeaturesLike
-from tallyrec.io.inputs import DataLike, as_more_of
+from tallyrec.io.inputs import DataLike, as_interactions, as_more_of
 from tallyrec.messages import option
 from tallyrec.models.family import Family, ScorerT
 from tallyrec.numerics.thread_limit import limited_threads
@@ -69,7 +70,9 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
                 batch = as_more_of(state.data, data, with_columns=True)
                 joined = merged(state.data, batch, state.settings.half_life, allow_replay)
             has_same_events = joined.pairs is state.data.pairs
-            joined = self._unfitted_copy()._with_catalogue(joined, item_features)
+            if item_features is not None:
+                joined = as_interactions(joined).with_item_features(item_features)
+            joined = self._unfitted_copy()._with_catalogue(without_removed_features(joined), None)
             return self._with_table(joined) if has_same_events else self._with_events(joined, progress)
 
     def _liked(self, data: Dataset) -> Dataset:

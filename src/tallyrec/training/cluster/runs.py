@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
-from tallyrec.data.events import Events, check_sums, occurring, sum_pairs
+from tallyrec.data.events import Events, check_sums, current_ratings, occurring, sum_pairs
 from tallyrec.data.overlaps import repeated_rows
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import decayed
 from tallyrec.data.recent import cutoff, newest_times
 from tallyrec.data.returns import settled
-from tallyrec.data.values import ValueKind, rated_pairs
+from tallyrec.data.values import ValueKind
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.io.rows import Rows
 from tallyrec.training.cluster.transfers import Parcel
@@ -50,6 +50,7 @@ class Run(NamedTuple):
     pairs: Pairs  # with a row for each user of the run
     first_user: int
     events: Events | None  # that stand, if they have times
+    counting: Events | None  # those that the pairs are the sums of: all but outdated ratings
     returned: Events  # every row of each pair that has a return
     n_repeated: int  # rows that another file has too
     n_events: int
@@ -101,12 +102,14 @@ def summed(frame: pd.DataFrame, sent: Opaque[Numbering], origin: str, first: int
         rows = rows.where(np.argsort(files, kind="stable"))
         rows = rows.where(~repeated_rows(rows, np.bincount(files).tolist()))
     events, is_returned = settled(rows)
-    has_one_rating_a_pair = numbering.value_kind is ValueKind.RATING and not numbering.is_timed
-    add = rated_pairs if has_one_rating_a_pair else sum_pairs
-    pairs = add(events.users - first, events.items, events.values, (stop - first, len(numbering.items)))
+    counting = events
+    if numbering.value_kind is ValueKind.RATING:
+        counting = current_ratings(events, (stop, len(numbering.items)))
+    shape = stop - first, len(numbering.items)
+    pairs = sum_pairs(counting.users - first, counting.items, counting.values, shape)
     check_sums(pairs, numbering.users.ids[first:stop], numbering.items.ids, origin)
-    timed = events if numbering.is_timed else None
-    return Opaque(Run(pairs, first, timed, rows.where(is_returned), len(frame) - len(rows), len(events)))
+    timed = (events, counting) if numbering.is_timed else (None, None)
+    return Opaque(Run(pairs, first, *timed, rows.where(is_returned), len(frame) - len(rows), len(events)))
 
 
 def counts(held: Opaque[Run]) -> Counts:
@@ -147,7 +150,7 @@ def block(
 ) -> Opaque[Block]:
     """The run's pairs by the fit's indices, which are in the same order, and weighted by any half-life."""
     run, ids = held.content, sent.content
-    pairs, events = run.pairs, run.events
+    pairs, events = run.pairs, run.counting
     if half_life is not None and events is not None and now is not None:
         values = decayed(events.values, now - events.times, half_life)
         pairs = sum_pairs(events.users - run.first_user, events.items, values, pairs.shape)
