@@ -24,8 +24,9 @@ class ValueKind(Enum):
     UNSTATED = "unstated"  # the column's name does not say, so the values themselves decide
 
 
-# The first pattern that a word of the name matches decides, so that "rating count" is no rating.
+# The first pattern that the name or one of its words matches decides, so that "rating count" is no rating.
 _WORDS = (
+    (ValueKind.COUNT, "(play|listen|click|view|visit|stream|scrobble|checkin|download)(s|counts?|cnt)"),
     (ValueKind.UNSTATED, "counts?|cnt|n|num|number"),
     (ValueKind.RATING, r"\w*ratings?|rated|stars?|overall|review|grade|liked?|thumbs?(up)?|vote"),
     (
@@ -35,7 +36,6 @@ _WORDS = (
         "spend|spent|paid|cost|revenue|sales|subtotal|turnover|gmv|usd|eur|gbp|cents|dollars|"
         r"time|dwell|ms|secs?|mins?|hrs|(milli)?seconds\w*|minutes\w*|hours\w*",
     ),
-    (ValueKind.COUNT, "plays|listens|clicks|views|visits|streams|scrobbles|checkins|downloads"),
 )
 
 
@@ -43,7 +43,7 @@ def kind_named(column: str) -> ValueKind:
     """The kind of value that a column of this name holds."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", column)]
     for kind, pattern in _WORDS:
-        if any(re.fullmatch(pattern, word) for word in words):
+        if any(re.fullmatch(pattern, word) for word in [*words, "".join(words)]):
             return kind
     return ValueKind.UNSTATED
 

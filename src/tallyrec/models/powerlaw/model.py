@@ -174,7 +174,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         rng = np.random.default_rng(seed_number("seed", seed))
         n_users = check_horizon("n_users", n_users)
         n_splits = whole(1, 10**4)("n_splits", n_splits)
-        return rare_backtest.backtest(rng, fitted(self).data.pairs, n_users, n_splits)
+        return rare_backtest.backtest(rng, fitted(self).liked.data.pairs, n_users, n_splits)
 
     def predictive_degrees(self, n_draws: int = 40, *, seed: int = 0) -> Table:
         """How many users and items have each range of degrees, observed and in replicas with fresh users.
@@ -238,7 +238,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
                 "no interval. Fit with the default method, gibbs."
             )
         settings = self._fitted_settings
-        data = fitted(self).data
+        data = fitted(self).liked.data
         return SampledFit(self._scorer.draws, data.pairs, settings, _variant_type(settings, data).caveats)
 
 
