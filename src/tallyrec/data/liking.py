@@ -17,6 +17,7 @@ from tallyrec.data.recency import weighted
 from tallyrec.data.scales import RatingScale, are_in_own_units, log_sums, look_like_ratings, usual_quantities
 from tallyrec.data.signed_rows import signed_rows
 from tallyrec.data.values import UNRATED, ValueKind, given_ratings, held_ratings, rated_pairs
+from tallyrec.data.vocabulary import Vocabulary
 
 _MIN_STRENGTH = 1e-30
 
@@ -61,17 +62,20 @@ class Liking:
     def takes_values_as_counts(self) -> bool:
         return self.units is None and self.scale is None
 
-    def for_log(self, log: Dataset) -> "Liking":
-        """This liking, unless another ``log`` only counts events. A matrix does so if it holds only ones."""
-        is_matrix = log.source is not None and not log.source.columns
-        has_values = log.value_kind is not ValueKind.COUNT or (is_matrix and (log.pairs.values != 1).any())
-        return self if has_values else AS_COUNTS
+    def with_values(self, log: DatasetT, items: Vocabulary) -> DatasetT:
+        """Another ``log``, in which any events without values have the ordinary ones of these ``items``."""
+        if self.takes_values_as_counts or has_values(log):
+            return log
+        ordinary = self.held(items.indices(log.items.ids), np.full(log.n_items, np.nan, np.float32))
+        pairs = log.pairs.with_values(log.pairs.values * ordinary[log.pairs.indices])
+        events = log.events and replace(log.events, values=log.events.values * ordinary[log.events.items])
+        return replace(log, pairs=pairs, events=events)
 
     def held(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A caller's values as the log would hold them. NaN becomes the value of an ordinary event."""
         if self.scale is not None:
             return np.where(np.isnan(values), UNRATED, held_ratings(values))
-        usual = np.float32(1) if self.units is None else np.nan_to_num(self.units[items], nan=1)
+        usual = 1 if self.units is None else np.where(items >= 0, np.nan_to_num(self.units[items], nan=1), 1)
         return np.where(np.isnan(values), usual, values)
 
     def strengths(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -106,7 +110,7 @@ class Liking:
 
     def liked(self, log: DatasetT) -> DatasetT:
         """Any log without its disliked pairs, such as a test log. It keeps its ids and its values."""
-        if self.for_log(log).scale is None:
+        if self.scale is None or not has_values(log):
             return log
         disliked = self.of_rows(log.pairs, log.events).disliked
         if disliked is None:
@@ -139,6 +143,12 @@ def liked_log(data: Dataset, drops_low_ratings: bool = True, half_life: float | 
     if key not in known:
         known[key] = _changed_log(data, drops_low_ratings, half_life)
     return known[key] or LikedLog(AS_COUNTS, data, None)
+
+
+def has_values(log: Dataset) -> bool:
+    """Whether the log has a column of values, or is a matrix that holds more than ones."""
+    columns = log.reading.columns
+    return "value" in columns if columns else bool((log.pairs.values != 1).any())
 
 
 def undecayed_pairs(data: Dataset) -> Pairs:

@@ -54,10 +54,10 @@ def held_ratings(ratings: np.ndarray) -> np.ndarray:
 
 
 def given_ratings(values: np.ndarray) -> np.ndarray:
-    """Undo `held_ratings`. `UNRATED` becomes NaN."""
+    """Undo `held_ratings`. `UNRATED` becomes NaN, and so does a sum of it."""
     ratings = values.astype(np.float32)
     is_small = values < _LEAST_POSITIVE_RATING
-    ratings[is_small] = np.where(values[is_small] <= UNRATED, np.nan, 1 - values[is_small] / _STEP)
+    ratings[is_small] = np.where(values[is_small] < _STEP / 2, np.nan, 1 - values[is_small] / _STEP)
     return ratings
 
 
@@ -75,6 +75,6 @@ def rated_pairs(
     """
     cells = users.astype(np.int64) * shape[1] + items
     ages = () if times is None else (-times,)
-    order = np.lexsort((given_ratings(values), *ages, values <= UNRATED, cells))
+    order = np.lexsort((given_ratings(values), *ages, values < _STEP / 2, cells))
     firsts = order[np.diff(cells[order], prepend=-1) > 0]
     return Pairs.from_triples(users[firsts], items[firsts], values[firsts], shape)

@@ -150,12 +150,13 @@ def line_up(
 
 def liked_test_set(train: Dataset, test: Dataset, graded: bool) -> Dataset:
     """The test set without the ratings that are low on the training data's scale, unless ``graded``."""
-    liked = Liking.of(train, drops_low_ratings=not graded).liked(test)
+    liking = Liking.of(train, drops_low_ratings=not graded)
+    liked = liking.liked(test)
     if liked.n_pairs == 0:
         raise DataError("Every rating in the test set is low, so no list can have a hit.")
     if n_low := test.n_pairs - liked.n_pairs:
         logger.info("Left out %s with a low rating, since that is no hit.", counted(n_low, "test pair"))
-    return liked
+    return liked if graded else liking.with_values(liked, train.items)  # to fold its users in from
 
 
 def warn_of_contexts(data: Dataset) -> None:

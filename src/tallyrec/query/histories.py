@@ -57,10 +57,10 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking
         refuse_file(data.items, given, "To read a history from it, pass it as a pathlib.Path.")
     elif isinstance(given, os.PathLike) or hasattr(given, "columns"):
         table = cast(os.PathLike[str] | Frame, given)
-        given = read_history(table, with_times=with_times, weights=data.event_weights, is_id=data.items.has)
+        given = read_history(table, data, with_times=with_times, is_id=data.items.has)
     if isinstance(given, Dataset) or hasattr(given, "tocoo"):
-        log = as_interactions(cast(DataLike, given))
-        return _by_liking(_of_log(log, data.items, notes, with_times), liking.for_log(log), data)
+        log = liking.with_values(as_interactions(cast(DataLike, given)), data.items)
+        return _by_liking(_of_log(log, data.items, notes, with_times), liking, data)
     times = None
     if isinstance(given, Mapping):
         ids = id_list(list(given))
