@@ -66,9 +66,6 @@ class TimedScorer(Scorer, HasColdStart, HasLoadings, HasPairRates):
 
     n_distinct_factors = 1
 
-    def select_users(self, users, data):
-        return TimedScorer(data)
-
     def state(self):
         return State({}, {})
 

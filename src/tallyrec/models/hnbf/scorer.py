@@ -1,6 +1,6 @@
 """A fitted variational model."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Self
 
@@ -158,9 +158,6 @@ class VariationalScorer(FactorScorer, HasIntervals):
     @property
     def n_distinct_factors(self) -> int:
         return self.plan.n_factors
-
-    def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        return replace(self, user_posterior=self.user_posterior[users])
 
     def _allocated_counts(self, posterior: np.ndarray) -> np.ndarray:
         """The shapes without the prior's part, which would make all rare items look alike."""

@@ -3,7 +3,7 @@
 Chains number their factors differently, so each keeps its own. Laid side by side they give the mean score.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -97,11 +97,6 @@ class PowerLawScorer(FactorScorer, HasProbabilities):
     @property
     def n_distinct_factors(self) -> int:
         return int(self.rates.shape[1])
-
-    def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        selected = replace(self)
-        selected.user_factors = self.user_factors[users]
-        return selected
 
     def probabilities(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """E[1 - exp(-x)], taking each chain's x as gamma-distributed with its posterior mean and variance.

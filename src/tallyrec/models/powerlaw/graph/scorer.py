@@ -100,10 +100,6 @@ class GraphScorer(FactorScorer, HasProbabilities):
     def n_distinct_factors(self) -> int:
         return int(self.rates.shape[1])
 
-    def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        """A node goes from both sides."""
-        return type(self)(self.weights[users], self.variances[users], self.rates, self.draws)
-
     def _as_user_factors(self, weights: np.ndarray) -> np.ndarray:
         """2 w over the number of chains, so that the chains' scores add up to their mean."""
         return np.asarray(weights * (2 / len(self.rates)), np.float32).reshape(len(weights), self.rates.size)
