@@ -15,7 +15,6 @@ from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
 from tallyrec.data.scales import RatingScale, are_in_own_units, log_sums, look_like_ratings, usual_quantities
-from tallyrec.data.signed_rows import signed_rows
 from tallyrec.data.values import UNRATED, ValueKind, given_ratings, held_ratings, rated_pairs
 from tallyrec.data.vocabulary import Vocabulary
 
@@ -49,7 +48,7 @@ class Liking:
         if kind is ValueKind.RATING or (
             kind is ValueKind.UNSTATED and drops_low_ratings and look_like_ratings(pairs.values)
         ):
-            return cls(scale=RatingScale.of(given_ratings(_rated(pairs, _ratings(data)).values)))
+            return cls(scale=RatingScale.of(given_ratings(_rated(pairs, data.events).values)))
         return cls.of_amounts(kind, log_sums(pairs))
 
     @classmethod
@@ -191,27 +190,20 @@ def _changed_log(data: Dataset, drops_low_ratings: bool, half_life: float | None
         pairs, events, _ = liking.of_rows(data.pairs, data.events)
         return LikedLog(liking, replace(liked, pairs=pairs, events=events), None)
     rated = undecayed_pairs(data)
-    pairs, events, disliked = liking.of_rows(rated, _ratings(data, half_life) if drops_low_ratings else None)
+    pairs, events, disliked = liking.of_rows(rated, data.events)
     is_liked = rated.are_in(pairs)
     liked = replace(liked, pairs=pairs, events=events)
     if events is not None:
         liked = weighted(liked, half_life, latest_time(data))
     elif half_life is not None:
-        liked = replace(
-            liked, pairs=pairs.with_values(pairs.values * (data.pairs.values / rated.values)[is_liked])
-        )
-    if data.events is None:
-        rows = data.untimed_rows
-        liked = with_rows(liked, rows and rows.where(is_liked[places_in(rated, rows)]))
+        fading = (data.pairs.values / rated.values)[is_liked]
+        liked = replace(liked, pairs=pairs.with_values(pairs.values * fading))
+    if (rows := data.untimed_rows) is not None:
+        liked = replace(liked, untimed_rows=rows.where(is_liked[places_in(rated, rows)]))
     if disliked is not None:  # with few likes left, such an item would pass for a promising new one
         is_panned = disliked.item_degrees() > pairs.item_degrees()
         liked = replace(liked, item_table=data.item_table.without_features_of(is_panned))
     return LikedLog(liking, liked, disliked)
-
-
-def _ratings(data: Dataset, half_life: float | None = None) -> Events | None:
-    """The timed rows behind the pairs, as far as the data has kept them."""
-    return data.events if data.recent is None else signed_rows(replace(data, returned=None), half_life).rows
 
 
 def _rounded(strengths: np.ndarray) -> np.ndarray:
