@@ -110,10 +110,10 @@ def test_a_column_found_by_its_words_is_said_to_be_assumed(write):
     assert "'Email' is assumed to be the user; user= chooses another" in data.source.describe()
 
 
-def test_a_description_is_the_item_if_nothing_else_can_be(write, caplog):
+def test_a_description_is_the_item_if_nothing_else_can_be(write):
     data = tallyrec.read(write(f"Member_number,Date,itemDescription\n1808,{DAY},green tea\n"))
     assert data.items.ids.tolist() == ["green tea"]
-    assert "'itemDescription' is taken" in caplog.text
+    assert "'itemDescription' is assumed to be the item" in data.source.describe()
     assert tallyrec.read(write("user,itemDescription,thing\nana,green tea,T1\n")).items.ids.tolist() == ["T1"]
 
 
@@ -129,8 +129,7 @@ def test_columns_that_fit_alike(write):
     with pytest.raises(DataError, match="any of 'source_user_id', 'target_user_id' could be the user"):
         tallyrec.read(write("source_user_id,target_user_id,item\n1,2,3\n"))
     data = tallyrec.read(write(f"user,item,client_time,server_time\n1,2,{DAY},{DAY}\n"))
-    assert data.events is None
-    assert "'client_time', 'server_time' could be the time" in data.source.describe()
+    assert "'client_time' is assumed to be the time" in data.source.describe()
 
 
 def test_an_order_is_not_taken_for_a_user_unasked(write):
@@ -195,22 +194,20 @@ def test_a_user_called_guest_or_user_starts_no_wide_sheet(write):
     assert tallyrec.read(write("user,10,1\nana,10,2\n"), user=1, item=2).n_users == 2
 
 
-def test_a_wide_sheet_that_sells_a_book_gets_a_warning(write, caplog):
-    tallyrec.read(write("user,book,price\nana,0,5\nana,1,3\n"))
-    assert "wide sheet" not in caplog.text
-    tallyrec.read(write("user,book,tea,cups\nana,1,0,2\nbo,0,3,1\n"))
-    assert "wide sheet" in caplog.text
+def test_a_wide_sheet_that_sells_a_book_is_refused(write):
+    assert tallyrec.read(write("user,book,price\nana,0,5\nana,1,3\n")).n_pairs == 2
+    with pytest.raises(DataError, match="wide sheet"):
+        tallyrec.read(write("user,book,tea,cups\nana,1,0,2\nbo,0,3,1\n"))
 
 
 @pytest.mark.parametrize("time", [EPOCH, "20240105"])
-def test_without_a_header_ids_that_look_like_times_get_a_warning(write, caplog, time):
+def test_without_a_header_ids_that_look_like_times_are_refused(write, time):
     path = write(f"1,{time},17\n2,{time},18\n")
     assert tallyrec.read(path, time=2).items.ids.tolist() == ["17", "18"]
     tallyrec.read(path, item=2)
     tallyrec.read(write(f"1,{time},5,{EPOCH}\n", "isbn.csv"))
-    assert "looks like times" not in caplog.text
-    tallyrec.read(path)
-    assert "time=2 or item=2" in caplog.text
+    with pytest.raises(DataError, match="time=2 or item=2"):
+        tallyrec.read(path)
 
 
 def test_the_column_numbers_that_pandas_writes_are_no_pair(write):
@@ -219,9 +216,9 @@ def test_the_column_numbers_that_pandas_writes_are_no_pair(write):
     assert tallyrec.read(write("0,1,2\n0,2,1\n1,1,5\n")).to_scipy().sum() == 8
 
 
-def test_an_email_is_offered_in_place_of_a_name(write):
+def test_an_email_is_taken_in_place_of_a_name(write):
     data = tallyrec.read(write("buyer-email,buyer-name,sku\nana@example.com,Ana,T1\n"))
-    assert "'buyer-email' could be the user instead" in data.source.describe()
+    assert "'buyer-email' is assumed to be the user" in data.source.describe()
 
 
 def test_a_person_is_preferred_to_a_session(write):

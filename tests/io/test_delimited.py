@@ -244,7 +244,8 @@ def test_any_dialect_reads_back(table, sep, line_end, quoting, decimal, encoding
     assert counts(read(path, encoding=encoding if encoding == "utf-16" else None)) == table
 
 
-def test_an_id_column_taken_for_want_of_another_gets_a_warning(write, caplog):
+def test_an_id_column_taken_for_want_of_another_is_said_to_be_assumed(write):
     path = write("Invoice,sku,quantity\n1,x,2\n")
-    assert counts(read(path, user="invoice")) == {("1", "x"): 2} and "WARNING" not in caplog.text
-    assert counts(read(path)) == {("1", "x"): 2} and "so 'Invoice' is taken" in caplog.text
+    assert counts(read(path)) == counts(read(path, user="invoice")) == {("1", "x"): 2}
+    assert "'Invoice' is assumed to be the user" in read(path).source.describe()
+    assert "assumed" not in read(path, user="invoice").source.describe()

@@ -99,7 +99,7 @@ def test_parquet_keeps_types(users, day, write):
     [
         ("a.parquet", parquet(user=[1, 2, 3], item=[1, 2, None]), "row 3, column 'item'"),
         ("a.parquet", parquet(user=[1, 2], item=[1, 2], count=[1, 10**13]), "row 2.*above the limit"),
-        ("a.parquet", parquet(user=[1], item=[[1, 2]]), "holds lists"),
+        ("a.parquet", parquet(user=[[1, 2]], item=[1]), "holds lists"),
         ("a.parquet", parquet(user=pa.array([], pa.int8()), item=pa.array([], pa.string())), "no rows"),
         ("a.jsonl", '{"user":1,"item":2}\n\n{"user":1}\n', "line 3.*item id is missing"),
         ("a.jsonl", '{"user":1,"item":2}\n{"user":1,\n', "line 2: not valid JSON"),

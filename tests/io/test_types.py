@@ -49,7 +49,7 @@ ARROW = [
     *((pa.timestamp(unit, "Asia/Tokyo"), MOMENT, ANY_TEXT, NO, SECONDS) for unit in UNITS),
     (pa.time64("us"), time(3, 4, 5), "03:04:05", NO, NO),
     *((pa.duration(unit), timedelta(minutes=3), NO, 180, NO) for unit in UNITS),
-    (pa.list_(pa.int64()), [1], NO, NO, NO),
+    (pa.list_(pa.int64()), [1], 1, NO, NO),
     (pa.struct({"id": pa.int64()}), {"id": 1}, NO, NO, NO),
     (pa.null(), None, NO, NO, NO),
 ]
@@ -134,9 +134,10 @@ def test_a_decimal_mark_applies_to_text_cells_only(decimal, tmp_path):
     assert counts(Interactions.from_frame(frame, decimal=decimal)) == pytest.approx(expected)
 
 
-def test_long_numbers_as_ids(tmp_path, caplog):
-    read(sheet(tmp_path, ["user", "item"], ["ana", 1234567890123450]))
-    assert "1234567890123450" in caplog.text
+def test_long_numbers_as_ids(tmp_path):
+    assert read_ids(sheet(tmp_path, ["item"], [1234567890123456])) == ["1234567890123456"]
+    with pytest.raises(DataError, match=r"1234567890123450.*too large to be exact"):
+        read(sheet(tmp_path, ["user", "item"], ["ana", 1234567890123450]))
     with pytest.raises(DataError, match="too large to be exact"):
         read_ids(sheet(tmp_path, ["item"], ["tea"], [12345678901234567]))
     with pytest.raises(DataError, match="too large to be exact"):
@@ -160,6 +161,7 @@ def test_binary_keys_never_merge(tmp_path):
 
 @pytest.mark.parametrize("writer", ["pandas", "polars", "duckdb"])
 def test_durations_count_in_seconds_and_say_so(writer, tmp_path, caplog):
+    caplog.set_level("INFO", "tallyrec")
     path = tmp_path / "log.parquet"
     columns = {"tags": [[1], [2]], "user": [1, 2], "item": [3, 4], "playtime": [timedelta(minutes=3), None]}
     if writer == "pandas":
@@ -213,16 +215,16 @@ def test_files_that_hold_no_log_are_named(tmp_path, write):
             read(tmp_path / name)
 
 
-@pytest.mark.parametrize(("day", "is_suspect"), [(3, True), (23, False)])
-def test_dates_that_a_spreadsheet_may_have_swapped(day, is_suspect, tmp_path, caplog):
-    rows = [["user", "item", "date"], ["a", "x", datetime(2024, 2, day)], ["a", "y", "13/03/2024"]]
-    read(sheet(tmp_path, *rows))
-    assert ("swapped their day and month" in caplog.text) == is_suspect
+def test_dates_that_a_spreadsheet_may_have_swapped(tmp_path):
+    rows = [["user", "item", "date"], ["a", "y", "13/03/2024"]]
+    assert len(read(sheet(tmp_path, *rows, ["a", "x", datetime(2024, 2, 23)])).events.times) == 2
+    with pytest.raises(DataError, match="swapped their day and month"):
+        read(sheet(tmp_path, *rows, ["a", "x", datetime(2024, 2, 3)]))
 
 
-def test_ids_that_a_spreadsheet_turned_into_dates(tmp_path, caplog):
-    read(sheet(tmp_path, ["user", "item"], ["a", datetime(2024, 3, 1)], ["a", "3-45"]))
-    assert "date cells such as 2024-03-01 among its ids" in caplog.text
+def test_ids_that_a_spreadsheet_turned_into_dates(tmp_path):
+    with pytest.raises(DataError, match="date cells such as 2024-03-01 among its ids"):
+        read(sheet(tmp_path, ["user", "item"], ["a", datetime(2024, 3, 1)], ["a", "3-45"]))
 
 
 @pytest.mark.parametrize("index", [["user", "item"], ["user"], ["item"]])

@@ -55,7 +55,7 @@ def check_kind(kind: Kind, role: str, where: str) -> None:
             remedy += f", or read none with {option(role, 'none')}"
         raise OptionNeededError(f"{where} holds {kind.value}, which cannot be {noun}.", f"{remedy}.", [role])
     if kind is Kind.DURATION and role == "value":
-        logger.warning("%s holds durations, which count in seconds.", where)
+        logger.info("%s holds durations, which count in seconds.", where)
 
 
 def count_text(cell: object) -> str:

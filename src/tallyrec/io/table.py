@@ -5,7 +5,7 @@ items: `tallyrec.io.columns` gives its columns their roles, and `tallyrec.io.row
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,7 @@ from tallyrec.io.text import text_lines
 from tallyrec.messages import shown
 
 SAMPLE_ROWS = 200  # the rows from which a table's layout and its columns' roles are judged
+KEY_ROWS = 10_000  # the columns of records are the keys of this many
 
 
 class _Absent(str):
@@ -99,6 +100,8 @@ class RawTable(ABC):
     is_typed = True  # a program wrote its cells, with types. People lay out text files and sheets
     assume_point = True  # the text 1.234 is a fraction unless its column shows otherwise
     n_rows: int | None = None  # if that is known without reading them
+    nested_names: Collection[str] = ()  # the columns whose cells are lists or dicts
+    item_list = ""  # the name of a list whose entries became rows. It starts the names of their columns
     n_notes = 0  # the comments and row counts that the last pass over the rows left out
 
     def __init__(self, input_: Input) -> None:
@@ -116,7 +119,11 @@ class RawTable(ABC):
 
     def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
         """The column at each role's position. Only the roles "value" and "time" may come as numbers."""
-        return self._encode(self.rows(), positions)
+        return self._encode(self.rows(), positions, positions)
+
+    def select(self, positions: Sequence[int]) -> Iterator[Row]:
+        """Every row's cells at some positions."""
+        return ([row[at] for at in positions] for row in self.rows())
 
     @cached_property
     def sample(self) -> Sequence[Row]:
@@ -124,8 +131,14 @@ class RawTable(ABC):
         return list(islice(self.rows(), SAMPLE_ROWS))
 
     def first_cells(self, position: int) -> list[str]:
-        """A column's first cells, as stripped text."""
+        """A column's first cells, as stripped text. Lists and records have none."""
+        if self.names[position] in self.nested_names:
+            return []
         return [id_text(row[position]) for row in self.sample]
+
+    def is_blank(self, position: int) -> bool:
+        """Whether a column has nothing in any row."""
+        return not any(id_text(cell) for (cell,) in self.select([position]))
 
     def continues(self, earlier: "RawTable") -> bool:
         """Whether this table has no header and fits under an earlier one's, as a split file's parts do."""
@@ -147,12 +160,14 @@ class RawTable(ABC):
     def _place(self, row: str, position: int) -> str:
         return f"{self.subject}, {row}, column {shown(self.names[position])}"
 
-    def _encode(self, rows: Iterator[Row], positions: Mapping[str, int]) -> dict[str, Column]:
-        """Columns from one pass over the rows, of which only a chunk is held at a time."""
+    def _encode(
+        self, rows: Iterator[Row], positions: Mapping[str, int], places: Mapping[str, int]
+    ) -> dict[str, Column]:
+        """Columns from one pass over rows that have their cells at ``places``, a chunk at a time."""
         builders = {role: CategoricalBuilder(self.describe_column(at)) for role, at in positions.items()}
         # Rows are held as tuples, which the garbage collector stops tracking, as it never does lists.
         # The extra 0 makes itemgetter return a tuple even for one position.
-        tuples = map(itemgetter(*positions.values(), 0), rows)
+        tuples = map(itemgetter(*places.values(), 0), rows)
         while chunk := list(islice(tuples, CHUNK_ROWS)):
             for index, builder in enumerate(builders.values()):
                 builder.add(list(map(itemgetter(index), chunk)))

@@ -1,14 +1,20 @@
 """What the first cells of a column say about its role. Cells are stripped text."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.io.columns.names import words_of
+from tallyrec.io.missing_ids import MISSING_MARKS
 from tallyrec.io.numbers import looks_like_number
 from tallyrec.io.times import looks_like_date, looks_like_epoch
 
-_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){0,3}")
+_CODE = re.compile(r"\d{7,}|0\d+")
+_NUMBERS = re.compile(r"\d+( \d+)*")
+_BRACKETED = re.compile(r"""\[\s*(["'{].*["'}]|[\d, ]*)\s*\]""", re.S)  # as JSON and Python write a list
 _SURE_SIGN_OF_DATE = re.compile(r"(19|20)\d\d|/|:")  # 10-11-12 may well be an id
 _DAY_OR_CLOCK = re.compile(r"([0-2]?\d|3[01])(\.0)?|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?", re.I)
 _WEEKDAY = re.compile(r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?", re.I)
@@ -26,14 +32,17 @@ def mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
 
 
 def suit(role: str, cells: Sequence[str]) -> bool:
-    """Whether every cell is a count, if ``role`` is "value", or else a moment in time."""
-    if not cells:
-        return False
+    """Whether most cells that are not blank are counts, if ``role`` is "value", or else moments in time."""
     if role == "value":
-        return all(looks_like_number(cell) and not cell.startswith("-") for cell in cells)
-    return all(
-        looks_like_date(cell) or looks_like_epoch(cell) or _COMPACT_DATE.fullmatch(cell) for cell in cells
+        return mostly(looks_like_number, cells)
+    return mostly(
+        lambda cell: looks_like_date(cell) or looks_like_epoch(cell) or is_numbered_time(cell), cells
     )
+
+
+def count_ids(cells: Sequence[str]) -> int:
+    """How many cells are neither blank nor a mark for a missing id."""
+    return sum(cell not in ("", *MISSING_MARKS) for cell in cells)
 
 
 def are_counts(cells: Sequence[str]) -> bool:
@@ -46,9 +55,51 @@ def are_dates(cells: Sequence[str]) -> bool:
     return mostly(lambda cell: bool(_SURE_SIGN_OF_DATE.search(cell)) and looks_like_date(cell), cells)
 
 
-def are_numbered_times(cells: Sequence[str]) -> bool:
-    """Whether the cells are all epoch times or dates such as 20240105, which long ids can also resemble."""
-    return suit("time", cells) and all(cell.isdecimal() and not cell.startswith("0") for cell in cells)
+def is_numbered_time(cell: str) -> bool:
+    """Whether a cell is an epoch time or a date such as 20240105, which a long id can also resemble."""
+    return not cell.startswith("0") and (looks_like_epoch(cell) or bool(_COMPACT_DATE.fullmatch(cell)))
+
+
+def are_codes(cells: Sequence[str], items: Sequence[str]) -> bool:
+    """Whether numbers are too long for counts, start with zeros, or follow the item as its price does."""
+    if mostly(lambda cell: bool(_CODE.fullmatch(cell)), cells) or (len(cells) > 20 and set(cells) == {"0"}):
+        return True
+    n_rows = Counter(items)
+    repeated = [(item, cell) for item, cell in zip(items, cells, strict=False) if n_rows[item] > 1]
+    by_item = dict(repeated)
+    is_telling = len(repeated) - len(by_item) >= 10 and len(set(by_item.values())) > 5  # as no rating is
+    return is_telling and len(set(repeated)) == len(by_item)
+
+
+def are_line_numbers(cells: Sequence[str]) -> bool:
+    """Whether each cell is 1, or one more than the cell above it."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
+    return len(numbers) == len(cells) and all(number in (1, above + 1) for above, number in pairwise(numbers))
+
+
+def are_stars(cells: Sequence[str]) -> bool:
+    """Whether the cells are whole or half numbers up to 10."""
+    return any(cells) and all(re.fullmatch(r"((10|\d)([.,][05]0?)?)?", cell) for cell in cells)
+
+
+def are_thumbs(cells: Sequence[str]) -> bool:
+    """Whether the cells are votes for and against."""
+    return any(cells) and {cell.lower() for cell in cells} <= {"1", "0", "-1", "true", "false", ""}
+
+
+def are_lists(cells: Sequence[str], are_expected: bool) -> bool:
+    """Whether cells hold several ids each. Unless lists ``are_expected``, their ids have to recur."""
+    if mostly(lambda cell: bool(_BRACKETED.fullmatch(cell)), cells):
+        return True
+    lists = [
+        cell.split() if _NUMBERS.fullmatch(cell) else re.split(r" *[|;,] *", cell) for cell in set(cells)
+    ]
+    ids = [id_ for entries in lists for id_ in entries]
+    if len(ids) < 1.5 * len(lists) or not ids:
+        return False
+    is_varied = len(set(map(len, lists))) > 1
+    are_numbers = all(map(_NUMBERS.fullmatch, cells))
+    return are_expected or (is_varied and (are_numbers or len(ids) > max(2 * len(set(ids)), 20)))
 
 
 def are_date_parts(cells: Sequence[str], has_calendar: bool) -> bool:

@@ -41,6 +41,9 @@ class ColumnMatcher:
         """A column's first cells as stripped text. One that was added has none."""
         return self._table.first_cells(position) if position < len(self._table.names) else []
 
+    def _is_in_item_list(self, position: int) -> bool:
+        return f"{self._names[position]}.".startswith(f"{self._table.item_list}.")
+
     def _first_row(self) -> list[str]:
         return [cell for position in range(len(self._names)) for cell in self._cells(position)[:1]]
 
@@ -105,42 +108,43 @@ class ColumnMatcher:
                 self._assign(role, matches[0])
                 return
 
-    def _describe_tie(self, role: str, positions: Sequence[int]) -> tuple[str, str]:
-        """The columns that fit a role alike, and the remedy."""
+    def _tie_error(self, role: str, positions: Sequence[int]) -> DataError:
         names = listed([self._names[position] for position in positions])
-        return (
-            f"{names} could be the {ROLES.get(role, role)}.",
+        return OptionNeededError(
+            f"{self._origin}: any of {names} could be the {ROLES.get(role, role)}.",
             f"Choose one, by name or number, with {option(role)}.",
+            [role],
         )
 
-    def _tie_error(self, role: str, positions: Sequence[int]) -> DataError:
-        tie, remedy = self._describe_tie(role, positions)
-        return OptionNeededError(f"{self._origin}: any of {tie}", remedy, [role])
-
     def _assign_by_words(self, role: str) -> None:
-        """Give an undecided role the column whose words fit it best.
+        """Give an undecided role the column whose words fit it best, and whose cells agree.
 
-        A log can do without a count or a time, so these are taken only if the cells agree and none ties.
+        Times that fit alike, such as a client's and a server's, are about one moment, so the first is taken.
         """
         if role in self._decided:
             return
         fits = {
             position: fit
             for position in self._unassigned()
-            if (fit := match_words(role, self._names[position]))
-            and (role not in NUMBER_ROLES or contents.suit(role, self._cells(position)))
+            if (fit := match_words(role, self._names[position])) and self._suits(role, position)
         }
         best = [position for position, fit in fits.items() if fit == min(fits.values())]
-        if len(best) > 1 and role in ID_ROLES:
+        if len(best) > 1 and role != "time":
             raise self._tie_error(role, best)
-        if len(best) > 1:
-            self.notes.append(" ".join(["Any of", *self._describe_tie(role, best)]))
-        elif best:
-            self._assign(role, best[0])
-            self.notes.append(
-                f"{shown(self._names[best[0]])} is assumed to be the {ROLES.get(role, role)}; "
-                f"{option(role)} chooses another column."
-            )
+        if best:
+            self._assume(role, best[0])
+
+    def _suits(self, role: str, position: int) -> bool:
+        """Whether a column's cells agree with a role that only its words suggest."""
+        return role not in NUMBER_ROLES or contents.suit(role, self._cells(position))
+
+    def _assume(self, role: str, position: int) -> None:
+        """Assign a column that has no usual name, and say so."""
+        self._assign(role, position)
+        self.notes.append(
+            f"{shown(self._names[position])} is assumed to be the {ROLES.get(role, role)}; "
+            f"{option(role)} chooses another column."
+        )
 
     def _matching(self, pattern: str) -> list[int]:
         """The unassigned columns whose names match. Of "customer" and "customer_id", only the id does."""

@@ -24,17 +24,24 @@ _WHEN = (
     "event|order|invoice|purchase|transaction|play|played|listened|rating|rated|review|created|click|visit"
 )
 
+ITEM_CODE_NAME = f"(item|product)?({_ITEM_CODE}){KEY}?"
+ITEM_ID_NAME = f"({_ITEM}){KEY}|id({_ITEM})|iid|{ITEM_CODE_NAME}|items?"
+ITEM_LIST_NAME = f"(line|order|cart)?({_ITEM}|{_ITEM_CODE}){KEY}?(s|list|seq)|item|product"
+_PERSONAL_NAME = "(customer|cust|client|buyer|shopper|reviewer)name"  # which people share, unlike a login
+# An id or an e-mail address that is found by its words goes before these.
+LAST_RESORT_USERS = (_PERSONAL_NAME, f"(author|session){KEY}?")
+
 # For each role, patterns of normalized names, the surest first. Two columns that match one are ambiguous.
 USUAL_NAMES = {
     "user": (
         f"({_USER}){KEY}|id({_USER})|uid|({_USER})s?",
-        f"({_USER})name",
+        f"(?!{_PERSONAL_NAME})({_USER})name",
         f"person{KEY}?",
-        f"(author|session){KEY}?",
+        *LAST_RESORT_USERS,
     ),
     "item": (
-        f"({_ITEM}){KEY}|id({_ITEM})|iid|(item|product)?({_ITEM_CODE}){KEY}?|items?",
-        f"({_ITEM})s?",
+        ITEM_ID_NAME,
+        f"(?!(stock|content)$)({_ITEM})s?",  # those two are as often a stock level and a review's text
         f"({_ITEM})(name|title)|title",
     ),
     "value": (
@@ -76,6 +83,7 @@ _PERSON = f"{_USER}|subscriber|patron|borrower|guest|student|learner|household|c
 _GOODS = f"{_ITEM}|lineitem|variant|listing|prod|goods|merchandise|episode|news|post|offer"
 _ENVELOPE = "properties|property|params|context|traits|data|payload|attributes|event|ecommerce|mp|ga"
 _LINE = "line|lineitem|item|items|product|products|order|ordered|purchased|sold|sales|variant"
+_RATED = "(rating )?(value|score|stars|given|out)"
 _WORDINGS = {
     "user": _Wording(
         (
@@ -96,8 +104,9 @@ _WORDINGS = {
     ),
     "value": _Wording(
         (
-            f"(({_LINE}) ?)*(quantity|qty)",
-            "(stars?|review|user|overall|my|book) (rating|score|stars)|rating|overall",
+            f"(({_LINE}) ?)*(quantity|qty)( value| bought)?|(items|units) (sold|ordered|purchased|bought)",
+            f"((stars?|reviews?|user|customer|overall|my|your|{_ITEM}) )+(rating|score|stars)( {_RATED})?|"
+            f"(rating|stars)( {_RATED})?|overall",
             f"({_ACTION}|watch|scrobble) ?(count|cnt)|scrobbles",
         ),
         f"{_ENVELOPE}|{_LINE}|net|total|of",
@@ -110,16 +119,40 @@ _WORDINGS = {
             "time",
         ),
         f"{_ENVELOPE}|{_WHEN}|t|trans|txn|placed|ordered|purchased|sale|sales|sold|view|viewed|watch|watched|"
-        "listen|action|activity|interaction|client|server|collector|original|of|unix|epoch|utc|gmt|local|"
+        "added|listen|action|activity|interaction|client|server|collector|original|of|unix|epoch|utc|gmt|local|"
         "iso|ms|millis|micros|seconds",
     ),
 }
+# How the name of a user's or an item's column can end.
+NAME_ENDINGS = tuple(
+    f'{_PERSON}|{_GOODS}|{_ITEM_CODE}|{_ID_KEY}|name|title|mail|index|idx|person|users|items|)|"|#|.'.split(
+        "|"
+    )
+)
 # With one of these, a name is about something other than the user or the item: product_category_id.
 _OTHER_SUBJECT = re.compile(
     "category|group|type|class|brand|list|status|agent|address|zip|postal|country|region|phone|tax|vat|"
     "seller|vendor|supplier|store|shop|manager|staff|order|cart|invoice|session|campaign|is|has|opt|"
     "sent|subject|verified|marketing|consent|count|price"
 )
+
+
+# Nor is a column with one of these words an id just because no other column is left.
+_NO_ID = re.compile(
+    f"(?!order|cart|invoice|session)({_OTHER_SUBJECT.pattern})|authors?|director|publisher|genres?|year|month|"
+    "date|time|city|state|gender|age|colou?r|size|amount|total|cost|revenue|currency|discount|score|rank|"
+    "position|comments?|notes?|review|text"
+)
+
+
+def may_be_id(name: str) -> bool:
+    """Whether a name has no usual role, and does not say that its column holds some other fact."""
+    return not roles_named([name]) and not any(map(_NO_ID.fullmatch, words_of(name)))
+
+
+def is_about_books(names: Sequence[str]) -> bool:
+    """Whether an author among these columns wrote the item, and so is no user."""
+    return any(re.fullmatch(r"book(id|title|name)?|isbn\d*|title", normalized_name(name)) for name in names)
 
 
 def id_names(role: str) -> tuple[str, ...]:
@@ -173,6 +206,8 @@ def roles_named(cells: Sequence[str], by_words: bool = False) -> set[str]:
     roles = set()
     for cell in cells:
         name = normalized_name(cell)
+        if name == "author" and is_about_books(cells):
+            continue
         usual = {role for role, patterns in USUAL_NAMES.items() if re.fullmatch("|".join(patterns), name)}
         roles |= usual
         if by_words and not usual and not re.search(r"[\d@]", cell):

@@ -7,7 +7,6 @@ and times of the plainest spelling, and leaves a column with any other as text.
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -43,8 +42,8 @@ def bulk_columns(table: TextTable, sep: str, positions: Mapping[str, int]) -> di
             n_separators = count_separators(path, sep, width, table.input.layout.quotes)
             if n_separators is None:
                 return None
-            with connected(table.origin) as connection:
-                columns, n_rows = _fetch(connection, _read_csv_sql(path, table, sep), table, positions)
+            with connected(table.origin) as connection, path_literal(path) as path_sql:
+                columns, n_rows = _fetch(connection, _read_csv_sql(path_sql, table, sep), table, positions)
     except (duckdb.Error, *UNPACKING_ERRORS):
         return None
     return columns if n_separators == (n_rows + table.has_header) * (width - 1) else None
@@ -110,12 +109,12 @@ def _starts_with_number(cells: Sequence[str]) -> bool:
     return any(map(looks_like_number, cells[:1]))
 
 
-def _read_csv_sql(path: Path, table: TextTable, sep: str) -> str:
+def _read_csv_sql(path: str, table: TextTable, sep: str) -> str:
     """The file as text columns c0, c1 and so on. The sniffer is off: it drops rows and merges 007 with 7."""
     types = ", ".join(f"'c{position}': 'VARCHAR'" for position in range(len(table.names)))
     quote = literal("" if table.input.layout.quotes is False else '"')
     return (
-        f"read_csv({path_literal(path)}, columns = {{{types}}}, delim = {literal(sep)}, "
+        f"read_csv({path}, columns = {{{types}}}, delim = {literal(sep)}, "
         f"quote = {quote}, escape = {quote}, header = {table.has_header}, compression = 'none', "
         "auto_detect = false, strict_mode = true, hive_partitioning = false)"
     )

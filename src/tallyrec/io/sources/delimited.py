@@ -72,7 +72,7 @@ class DelimitedTable(TextTable):
             return False
         return (self.sep, len(self.names)) == (earlier.sep, len(earlier.names))
 
-    def _lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[Line]:
         sep = self.sep
         has_quoting = self.input.layout.quotes is not False
         lines = enumerate(self.input.lines(), 1)

@@ -29,9 +29,18 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def path_literal(path: Path) -> str:
+@contextmanager
+def path_literal(path: Path) -> Iterator[str]:
     """A path as an SQL string that DuckDB takes as it is, and never for a pattern or an address."""
-    return literal(glob.escape(str(path.absolute())))
+    path = path.absolute()
+    if "\\" not in path.as_posix() and str(path).isprintable():
+        yield literal(glob.escape(str(path)))
+        return
+    # DuckDB takes only UTF-8, and its patterns take a backslash for a slash.
+    with TemporaryDirectory(prefix="tallyrec-") as folder:
+        link = Path(folder, "link")
+        link.symlink_to(path)
+        yield literal(str(link))
 
 
 @contextmanager

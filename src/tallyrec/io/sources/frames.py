@@ -50,6 +50,14 @@ class FrameTable(InMemoryTable):
                 position = 0 if input_.layout.is_catalogue else len(self.names)
                 self.names.insert(position, str(level.name))
                 self._series.insert(position, nw.from_native(level.to_series(), series_only=True))
+        self.nested_names = [name for at, name in enumerate(self.names) if self._is_nested(at)]
+
+    def _is_nested(self, position: int) -> bool:
+        """pandas has no type for lists and dicts, so there the first cells tell."""
+        series = self._series[position]
+        if _type_name(series) != "Object":
+            return self._kind(position) is Kind.NESTED
+        return any(isinstance(cell, list | dict | np.ndarray) for cell in series[:SAMPLE_ROWS].to_list())
 
     def _wanted_levels(self, index: "pandas.Index") -> list["pandas.Index"]:
         """The levels of a pandas index that count as columns.
@@ -74,7 +82,7 @@ class FrameTable(InMemoryTable):
         return list(series.to_numpy()) if _type_name(series) == "Float32" else series.to_list()
 
     def first_cells(self, position: int) -> list[str]:
-        if self._kind(position) in (Kind.NESTED, Kind.DURATION):
+        if self.names[position] in self.nested_names or self._kind(position) is Kind.DURATION:
             return []
         series = self._series[position][:SAMPLE_ROWS]
         if _type_name(series) == "Datetime" and series.implementation.is_pyarrow():

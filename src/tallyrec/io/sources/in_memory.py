@@ -1,12 +1,12 @@
 """What the tables in memory share: they are held by column, and their rows count from 0."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from tallyrec.data.vocabulary import id_text
 from tallyrec.io.categorical import CHUNK_ROWS, CategoricalBuilder
 from tallyrec.io.cells import Kind, check_kind
-from tallyrec.io.table import SAMPLE_ROWS, Column, Input, RawTable, Row
+from tallyrec.io.table import KEY_ROWS, SAMPLE_ROWS, Column, Input, RawTable, Row
 from tallyrec.messages import shown
 
 
@@ -33,7 +33,13 @@ class InMemoryTable(RawTable):
         return None
 
     def rows(self) -> Iterator[Row]:
-        yield from zip(*(self._cells(at, slice(None)) for at in range(len(self.names))), strict=True)
+        return self.select(range(len(self.names)))
+
+    def select(self, positions: Sequence[int]) -> Iterator[Row]:
+        for first in range(0, self.n_rows, KEY_ROWS):
+            yield from zip(
+                *(self._cells(at, slice(first, first + KEY_ROWS)) for at in positions), strict=True
+            )
 
     def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
         return {role: self._column(position, role) for role, position in positions.items()}

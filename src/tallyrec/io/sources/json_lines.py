@@ -2,25 +2,22 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeAlias, cast
 
 from tallyrec.errors import DataError
 from tallyrec.io.cells import count_text
 from tallyrec.io.columns.names import roles_named
-from tallyrec.io.sources.headers import Line
-from tallyrec.io.sources.text_table import TextTable
-from tallyrec.io.table import Column, Input, Row
+from tallyrec.io.table import ABSENT, KEY_ROWS, Column, Input, RawTable, Row
 from tallyrec.io.text import format_suffix
 from tallyrec.messages import shown
 
 _Json: TypeAlias = "dict[str, _Json] | list[_Json] | str | bool | None"  # numbers are decoded as text
 
 _JSON_START = re.compile(r'\{\s*("|$)|\[\s*(\{|$)')
-_KEY_RECORDS = 10_000  # the columns are the keys of this many records
 
 
 class _Fraction(str):
@@ -33,10 +30,11 @@ class _Fraction(str):
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=_Fraction, parse_constant=str)
 
 
-class JsonTable(TextTable):
+class JsonTable(RawTable):
     """A file of JSON objects, whose keys are the columns."""
 
     suffixes = (".json", ".jsonl", ".ndjson")
+    is_typed = False
 
     @classmethod
     def takes(cls, input_: Input) -> bool:
@@ -47,43 +45,56 @@ class JsonTable(TextTable):
     def __init__(self, input_: Input) -> None:
         super().__init__(input_)
         self._is_array = input_.first_line.startswith("[")
-        self.unit = "record" if self._is_array else "line"
-        format_name = "a JSON array" if self._is_array else "JSON Lines"
-        self._read_head(format_name, replace(input_.layout, header=True))
-        self.form = format_name  # with no word of a header, which the file does not have
+        self._unit = "record" if self._is_array else "line"
+        self.form = "a JSON array" if self._is_array else "JSON Lines"
+        head = [record for _, record in islice(self._objects(), KEY_ROWS)]
+        # Keys that differ only in case or spacing are one column, unless a record has both.
+        shapes = dict.fromkeys(map(tuple, head))
+        twins = {key for keys in shapes for key, n in Counter(map(_folded, keys)).items() if n > 1}
+        columns: dict[str, str] = {}  # each key as it is matched -> its first spelling
+        for key in chain(*shapes):
+            columns.setdefault(key if _folded(key) in twins else _folded(key), key)
+        self.names = list(columns.values()) or [""]
+        self._positions = {key: position for position, key in enumerate(columns)}
+        self._positions |= {key: position for position, key in enumerate(self.names)}
+        self.nested_names = {key for record in head for key, cell in record.items() if isinstance(cell, list)}
 
-    def _lines(self) -> Iterator[Line]:
-        """A header of the keys, then the records. Keys that differ only in case or spacing are one column."""
-        columns: dict[str, str] = {}  # normalized key -> its first spelling
-        for _, record in islice(self._objects(), _KEY_RECORDS):
-            for key in record:
-                columns.setdefault(key.strip().casefold(), key)
-        yield 0, list(columns.values())
+    def _records(self) -> Iterator[tuple[int, list[object]]]:
+        """Each record's number and its row."""
         for number, record in self._objects():
-            cells = {key.strip().casefold(): cell for key, cell in record.items()}
-            late = [key for key in cells.keys() - columns.keys() if roles_named([key])]
-            if late:
-                raise self._key_error(number, f"the key {shown(late[0])} is not in earlier records")
-            if len(cells) < len(record):
-                raise self._key_error(number, "a key is there twice")
-            yield number, [cells.get(key, "") for key in columns]
+            row: list[object] = [ABSENT] * len(self.names)
+            for key, cell in record.items():
+                position = self._positions.get(key if key in self._positions else _folded(key))
+                if position is None and roles_named([key]):
+                    raise self._key_error(number, f"the key {shown(key)} is not in earlier records")
+                if position is not None:
+                    if row[position] is not ABSENT:
+                        raise self._key_error(number, "a key is there twice")
+                    row[position] = cell
+            yield number, row
+
+    def rows(self) -> Iterator[Row]:
+        return (row for _, row in self._records())
+
+    def locate(self, row: int, position: int) -> tuple[str, object]:
+        number, cells = next(islice(self._records(), row, None))
+        return self._place(f"{self._unit} {number}", position), cells[position]
 
     def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
-        if "value" not in positions:
-            return super().columns(positions)
-        return self._encode(self._rows_with_counts(positions["value"]), positions)
+        rows = self._rows_with_counts(positions["value"]) if "value" in positions else self.rows()
+        return self._encode(rows, positions, positions)
 
     def _rows_with_counts(self, position: int) -> Iterator[Row]:
         """The rows, with the JSON numbers among the counts respelled so that no decimal mark changes them."""
         for _, cells in self._records():
-            if isinstance(cells[position], _Fraction):
-                cells[position] = _unmarked(cells[position])
+            if isinstance(cell := cells[position], _Fraction):
+                cells[position] = _unmarked(cell)
             yield cells
 
     def _key_error(self, number: int, fault: str) -> DataError:
-        return DataError(f"{self.origin}, {self.unit} {number}: {fault}. Give every record the same keys.")
+        return DataError(f"{self.origin}, {self._unit} {number}: {fault}. Give every record the same keys.")
 
-    def _objects(self) -> Iterator[tuple[int, dict[str, str]]]:
+    def _objects(self) -> Iterator[tuple[int, dict[str, object]]]:
         """Each record's number and its cells by key."""
         lines = self.input.lines()
         if self._is_array:
@@ -106,16 +117,20 @@ class JsonTable(TextTable):
         except RecursionError:
             raise DataError(f"{self.origin}, line {first_line}: the JSON is nested too deeply.") from None
 
-    def _cells(self, record: _Json, number: int) -> dict[str, str]:
+    def _cells(self, record: _Json, number: int) -> dict[str, object]:
         """A record's cells by key. In a list of ids, a record may be a bare id."""
         if isinstance(record, dict):
             return dict(_flattened(record, "", self.input.layout.is_catalogue))
         if isinstance(record, str) and self.input.layout.is_list:
             return {"id": record}
         raise DataError(
-            f"{self.origin}, {self.unit} {number}: expected an object such as "
+            f"{self.origin}, {self._unit} {number}: expected an object such as "
             f'{{"user": "ana", "item": "tea"}}, found {shown(record)}.'
         )
+
+
+def _folded(key: str) -> str:
+    return key.strip().casefold()
 
 
 @lru_cache(maxsize=1 << 12)
@@ -124,17 +139,19 @@ def _unmarked(fraction: str) -> str:
     return count_text(float(fraction))
 
 
-def _flattened(record: dict[str, _Json], prefix: str, keeps_lists: bool) -> Iterator[tuple[str, str]]:
-    """Each key with its cell as text. Nested keys are joined with a dot, and any lists stay JSON."""
+def _flattened(record: dict[str, _Json], prefix: str, is_catalogue: bool) -> Iterator[tuple[str, object]]:
+    """Each key with its cell, as text or a list. Nested keys are joined with a dot."""
     for key, cell in record.items():
         if isinstance(cell, dict):
-            yield from _flattened(cell, f"{prefix}{key}.", keeps_lists)
+            yield from _flattened(cell, f"{prefix}{key}.", is_catalogue)
         elif isinstance(cell, str):
             yield prefix + key, cell
         elif cell is None:
             yield prefix + key, ""
         elif isinstance(cell, bool):
             yield prefix + key, json.dumps(cell)
-        elif keeps_lists:
+        elif is_catalogue:
             entries = [entry for entry in cell if isinstance(entry, str)]
             yield prefix + key, json.dumps(entries, ensure_ascii=False)
+        else:
+            yield prefix + key, cell

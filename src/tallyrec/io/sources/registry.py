@@ -13,6 +13,7 @@ from tallyrec.io.sources.dicts import DICT_FORMS, DictTable
 from tallyrec.io.sources.frames import FrameTable
 from tallyrec.io.sources.json_lines import JsonTable
 from tallyrec.io.sources.matrices import MatrixTable
+from tallyrec.io.sources.nested import unnested
 from tallyrec.io.sources.parquet import ParquetTable
 from tallyrec.io.sources.paths import STDIN, Paths, expand_paths, rereadable
 from tallyrec.io.sources.workbook import SheetTable
@@ -66,7 +67,7 @@ def _source_of(input_: Input) -> type[RawTable] | None:
 
 def _table_of(input_: Input) -> RawTable:
     if source := _source_of(input_):
-        return source(input_)
+        return unnested(source(input_))
     kind = type(input_.given).__name__
     if input_.layout.is_catalogue:
         raise DataError(f"Item features cannot be read from this {kind}.", DICT_FORMS)

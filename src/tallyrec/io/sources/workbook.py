@@ -1,6 +1,5 @@
 """A spreadsheet's sheet as a table. The cells' text shows its layout, and its counts keep their types."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
@@ -17,8 +16,6 @@ from tallyrec.messages import listed, option, shown
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
-
-logger = logging.getLogger(__name__)
 
 _Grid: TypeAlias = Sequence[Sequence[object]]  # a sheet's cells, by row
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # ZIP, and the container of .xls
@@ -51,7 +48,7 @@ class SheetTable(TextTable):
             ) from None
         self._read_head(f"the sheet {shown(name)}", input_.layout)
 
-    def _lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[Line]:
         skip = self.input.layout.skip
         for number, cells in enumerate(self._cells[skip:], skip + 1):
             yield number, list(map(id_text, cells))
@@ -63,47 +60,29 @@ class SheetTable(TextTable):
             cells = [row[position] for row in rows]
             where = self.describe_column(position)
             if role == "time":
-                _warn_of_swapped_dates(cells, where)
+                _refuse_swapped_dates(cells, where)
             elif role != "value":
-                _check_long_numbers(cells, where)
-                _warn_of_dates_among_ids(cells, where)
+                _refuse_changed_ids(cells, where)
             builder = CategoricalBuilder(where)
             builder.add(cells if role == "value" else list(map(id_text, cells)))
             columns[role] = builder.build()
         return columns
 
 
-def _check_long_numbers(cells: Sequence[object], where: str) -> None:
-    """Refuse or warn of ids that the spreadsheet has rounded."""
+def _refuse_changed_ids(cells: Sequence[object], where: str) -> None:
+    """A spreadsheet keeps 15 digits of a number, and takes ids such as 3-1 and MAR1 for dates."""
     long = [cell for cell in cells if isinstance(cell, float) and abs(cell) >= _TYPED_EXACTLY_BELOW]
-    if any(abs(cell) >= _HELD_EXACTLY_BELOW for cell in long):
-        raise DataError(
-            f"{where} has number cells such as {id_text(max(long, key=abs))}, which are too large to be "
-            "exact, so different ids may have merged.",
-            "Store the ids as text.",
-        )
-    if long:
-        logger.warning(
-            "%s has number cells such as %s. A spreadsheet keeps 15 digits, so different ids may have "
-            "merged. Store the ids as text.",
-            where,
-            id_text(long[0]),
-        )
-
-
-def _warn_of_dates_among_ids(cells: Sequence[object], where: str) -> None:
-    """A spreadsheet that opens a text file takes ids such as 3-1 and MAR1 for dates."""
     dates = [cell for cell in cells if isinstance(cell, date)]
-    if dates and any(cell != "" and not isinstance(cell, date) for cell in cells):
-        logger.warning(
-            "%s has date cells such as %s among its ids. A spreadsheet turns ids such as 3-1 into dates, so "
-            "these may have changed. Store the ids as text.",
-            where,
-            id_text(dates[0]),
-        )
+    if long and (all(cell % 10 == 0 for cell in long) or max(map(abs, long)) >= _HELD_EXACTLY_BELOW):
+        fault = f"number cells such as {id_text(max(long, key=abs))}, which are too large to be exact"
+    elif dates and any(cell != "" and not isinstance(cell, date) for cell in cells):
+        fault = f"date cells such as {id_text(dates[0])} among its ids, as a spreadsheet makes of 3-1"
+    else:
+        return
+    raise DataError(f"{where} has {fault}, so different ids may have merged.", "Store the ids as text.")
 
 
-def _warn_of_swapped_dates(cells: Sequence[object], where: str) -> None:
+def _refuse_swapped_dates(cells: Sequence[object], where: str) -> None:
     """A spreadsheet that expects the other order swaps day and month if it can, and else keeps the text."""
     dates = [cell for cell in cells if isinstance(cell, date)]
     swappable = next((cell for cell in dates if cell.day != cell.month), None)
@@ -111,12 +90,10 @@ def _warn_of_swapped_dates(cells: Sequence[object], where: str) -> None:
         return
     text = next((cell for cell in cells if isinstance(cell, str) and _YEAR_LAST.match(cell)), None)
     if text is not None:
-        logger.warning(
-            "%s has text such as %s beside date cells such as %s, none of them past the 12th. The "
-            "spreadsheet may have swapped their day and month. If so, read the file that it was made from.",
-            where,
-            shown(text),
-            id_text(swappable),
+        raise DataError(
+            f"{where} has text such as {shown(text)} beside date cells such as {id_text(swappable)}, none of "
+            "them past the 12th. The spreadsheet has probably swapped their day and month.",
+            "Read the file that it was made from, or write all dates in one way.",
         )
 
 
