@@ -19,7 +19,7 @@ from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import as_categorical
 from tallyrec.io.cells import count_text
-from tallyrec.io.columns.names import roles_named
+from tallyrec.io.columns.names import NAME_ENDINGS, normalized_name, roles_named
 from tallyrec.io.numbers import parse_number
 from tallyrec.io.roles import ID_ROLES
 from tallyrec.io.table import Column, RawTable, Row
@@ -34,7 +34,7 @@ _TOTAL_WORDS = ("total", "totals", "totale", "totaal", "sum", "summe", "gesamt",
 _WORD = rf"\W*((grand|sub) ?)?({'|'.join(_TOTAL_WORDS)})"
 _BARE_TOTAL = re.compile(rf"{_WORD}\W*", re.I)
 TOTAL = re.compile(rf"{_WORD}( [a-z ]{{1,20}})?\W*", re.I)  # also "Total sales", and the film "Total Recall"
-_RULED_CELL = re.compile(r":?[-=]{3,}:?")  # of the line below a header, as in Markdown
+_RULES = "-=_*~`:+| \u2013\u2014\u2500"
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -73,12 +73,11 @@ def extra_rows_of_pairs(
     with all its ids is data whatever its count.
     """
     has_no_id = reduce(np.logical_and, [column.indices < 0 for column in columns])
-    empty = has_no_id.copy()
-    for column_of_numbers in numbers.values():
-        empty[has_no_id] &= np.isnan(column_of_numbers[has_no_id])
+    has_no_number = reduce(np.logical_and, map(np.isnan, numbers.values()), np.ones_like(has_no_id))
+    empty = has_no_id & has_no_number
     if empty.all():
         return {"empty": empty}
-    header = _header_rows(table, columns)
+    header = _header_rows(table, columns, has_no_number & ~empty)
     has_word = np.zeros_like(empty)
     for column in columns:
         if column.ids.is_text and (indices := _totals_among(column.ids.ids.tolist())):
@@ -101,7 +100,9 @@ def extra_rows_of_items(table: RawTable, position: int, ids: Sequence[str], rows
     The table's ``rows`` are read only if an id is in doubt.
     """
     is_known = table.input.layout.is_id or (lambda id_: False)
-    like_header = [row for row in _ids_like_header(table, position, ids) if not is_known(ids[row])]
+    like_header = [
+        row for row in _ids_like_header(table, table.names[position], ids) if not is_known(ids[row])
+    ]
     with_word = [row for row in _totals_among(ids) if not is_known(ids[row])]
     without_id = [row for row, id_ in enumerate(ids) if not id_]
     if not (like_header or with_word or without_id):
@@ -110,7 +111,7 @@ def extra_rows_of_items(table: RawTable, position: int, ids: Sequence[str], rows
     cells = list(rows)
     empty, header, total = np.zeros((3, len(ids)), bool)
     empty[without_id] = [not any(map(id_text, cells[row])) for row in without_id]
-    header[like_header] = [all(map(_repeats_name, cells[row], table.names)) for row in like_header]
+    header[like_header] = [_is_header_of_items(cells[row], table.names) for row in like_header]
     labels = {row: ids[row] for row in with_word + without_id if not empty[row] and not header[row]}
     ordinary = [row for row in np.flatnonzero(~empty & ~header).tolist() if row not in labels]
 
@@ -145,51 +146,79 @@ def _may_repeat_header(table: RawTable, names: Sequence[str]) -> bool:
     return table.has_header and all(roles_named([name], by_words=True) for name in names)
 
 
-def _header_spellings(name: str, any_case: bool) -> list[str]:
-    """A column's name as another file's header may spell it, perhaps after a byte-order mark."""
-    cases = {name, name.lower(), name.upper(), name.title()} if any_case else {name}
-    return [*cases, *(f"\ufeff{quote}{case}{quote}" for case in cases for quote in ("", '"'))]
+def _end_like_header(ids: Sequence[str], name: str) -> np.ndarray:
+    """Mark the ids that end as a column's name or a ruled line does. This quick test leaves few."""
+    endings = (*NAME_ENDINGS, *_RULES, name[-3:].lower() or "|")
+    return np.array([id_.lower().endswith(endings) for id_ in ids], bool)
 
 
-def _ids_like_header(table: RawTable, position: int, ids: Sequence[str]) -> list[int]:
-    """The rows whose id spells its column's name, and a first row whose id is a ruled line."""
-    name = table.names[position]
-    if not ids or not _may_repeat_header(table, [name]):
-        return []
-    spellings = set(_header_spellings(name, any_case=len(table.names) > 1))
-    rows = [row for row, id_ in enumerate(ids) if id_ in spellings]
-    return [0, *rows] if _RULED_CELL.fullmatch(ids[0]) else rows
+def _is_respelled(cell: str, name: str) -> bool:
+    """Whether a cell is a column's name, or another name for its role."""
+    return normalized_name(cell) == normalized_name(name) or bool(_roles_of(cell) & _roles_of(name))
 
 
-def _repeats_name(cell: object, name: str) -> bool:
-    text = id_text(cell)
-    return text in _header_spellings(name, any_case=True) or bool(_RULED_CELL.fullmatch(text))
+def _ids_like_header(table: RawTable, name: str, ids: Sequence[str]) -> list[int]:
+    """The rows whose id is a ruled line, or names its column."""
+    rows = np.flatnonzero(_end_like_header(ids, name)).tolist() if _may_repeat_header(table, [name]) else []
+    return [row for row in rows if is_ruled([ids[row]] * 2) or _is_respelled(ids[row], name)]
 
 
-def _header_rows(table: RawTable, columns: Sequence[IdColumn]) -> np.ndarray:
-    """A mask of the rows that repeat the header, as in joined files, and of a ruled line right below it."""
+def _is_header_of_items(row: Row, names: Sequence[str]) -> bool:
+    cells = list(map(id_text, row))
+    return is_ruled(cells) or (all(map(_is_respelled, cells, names)) if names[1:] else _spell(cells, names))
+
+
+def _spell(cells: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether cells are these names. One name alone must match exactly, but for a byte-order mark."""
+    if len(names) == 1:
+        return cells[0].strip('\ufeff"') == names[0]
+    return list(map(normalized_name, cells)) == list(map(normalized_name, names))
+
+
+def _header_rows(table: RawTable, columns: Sequence[IdColumn], is_suspect: np.ndarray) -> np.ndarray:
+    """Among some rows, mark the ruled lines and the headers in any spelling, as joined files have them."""
+    for column in columns:
+        if not column.ids.is_text or not is_suspect.any():
+            return np.zeros_like(is_suspect)
+        is_alike = _end_like_header(column.ids.ids.tolist(), column.name)
+        is_suspect = is_suspect & np.append(is_alike, column is not columns[0])[column.indices]
     names = [column.name for column in columns]
-    if not all(column.ids.is_text for column in columns) or not _may_repeat_header(table, names):
-        return np.zeros(len(columns[0].indices), bool)
-    if len(set(names)) > 1 and _rows_spelling(columns, names[::-1]).any():
+    own = names if _may_repeat_header(table, names) else []
+    mask = np.zeros_like(is_suspect)
+    is_swapped = {}  # for each row that names the ids otherwise than the header does
+    for row in np.flatnonzero(is_suspect).tolist():
+        cells = [column.text_at(row) for column in columns]
+        if is_ruled(cells) or _spell(cells, own):
+            mask[row] = True
+        elif _names_ids(*cells) or _names_ids(*cells[::-1]) or _spell(cells[::-1], own):
+            mask[row] = True
+            is_swapped[row] = not _names_ids(*cells)
+    # A customer called Customer may buy a Book. The names in a header are in no row of data.
+    rows = np.array(list(is_swapped), int)
+    for column in columns if is_swapped else ():
+        mask[rows[np.isin(column.indices[rows], column.indices[~mask])]] = False
+    if any(is_swapped[row] for row in rows[mask[rows]].tolist()):
         raise DataError(
             f"{table.subject} repeats its header with the user and the item swapped.",
             "Put each table in a file of its own.",
         )
-    mask = _rows_spelling(columns, names)
-    mask[0] |= all(_RULED_CELL.fullmatch(column.text_at(0)) for column in columns)
     return mask
 
 
-def _rows_spelling(columns: Sequence[IdColumn], names: Sequence[str]) -> np.ndarray:
-    """A mask of the rows whose ids spell these names. One name alone must match in its case too."""
-    mask = np.ones(len(columns[0].indices), bool)
-    for column, name in zip(columns, names, strict=True):
-        indices = column.ids.indices(_header_spellings(name, any_case=len(set(names)) > 1))
-        if indices.max() < 0:
-            return np.zeros_like(mask)
-        mask &= np.isin(column.indices, indices[indices >= 0])
-    return mask
+def is_ruled(cells: Sequence[str]) -> bool:
+    """Whether a row is a ruled line, such as Markdown has below a header. One dash alone may be an id."""
+    filled = list(filter(None, map(str.strip, cells)))
+    return all(not cell.strip(_RULES) for cell in filled) and (len(filled) > 1 or len("".join(filled)) > 2)
+
+
+def _names_ids(user: str, item: str = "") -> bool:
+    """Whether two cells name a user's column and an item's."""
+    return "user" in _roles_of(user) and "item" in _roles_of(item)
+
+
+@lru_cache(maxsize=1 << 12)
+def _roles_of(cell: str) -> set[str]:
+    return roles_named([cell], by_words=True)
 
 
 def _totals_among(ids: Sequence[str]) -> list[int]:
