@@ -30,8 +30,9 @@ def test_updates_keep_to_the_columns_of_the_fit(model, write, given_as):
     assert counts(data)["h1", "z"] == counts(data)["h3", "x"] == 1
 
 
-def test_a_test_set_does_too(model, write):
+def test_a_test_set_and_a_history_do_too(model, write):
     assert counts(as_more_of(fitted(model).data, write(LATER))) == {("h1", "z"): 1}
+    assert set(model.recommend_for(write(LATER))["user"]) == {"h1"}
 
 
 def test_options_that_are_given_come_first(model, write):
@@ -88,3 +89,8 @@ def test_the_order_of_dates_in_the_fit_settles_a_day_that_is_in_doubt(write, fir
 def test_a_stated_kind_of_value_holds_for_later_logs(write):
     known = tallyrec.read(write("user,item,value\nana,x,1\n"), value_kind="rating")
     assert as_more_of(known, write("user,item,value\nana,y,-1\n")).n_pairs == 1
+
+
+def test_a_log_that_was_read_alone_may_not_bring_values_that_the_fit_passed_over(model, write):
+    with pytest.raises(DataError, match=r"'quantity'.*value='none'"):
+        model.updated(tallyrec.read(write(LATER), user="household"))

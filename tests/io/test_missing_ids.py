@@ -94,3 +94,34 @@ def test_the_invalid_rows_of_all_files_are_counted(write, tmp_path):
     with pytest.raises(DataError, match=r"1\.csv, line 3.*the 6 invalid rows"):
         tallyrec.read(tmp_path / "parts")
     assert tallyrec.read(tmp_path / "parts", drop_invalid=True).source.dropped == {"invalid": 6}
+
+
+@pytest.mark.parametrize(
+    ("users", "items"),
+    [
+        (["DE", "NA", "NA", "US"], "tea"),
+        ("ana", ["DE", "NA", "NA", "US"]),
+        ("ana", ["Abba", "Abba", "NA", "None"]),
+    ],
+)
+def test_na_is_an_id_among_others_of_its_kind(users, items):
+    frame = pd.DataFrame({"user": users, "item": items})
+    assert counts(tallyrec.read(frame)) == frame.value_counts().to_dict()
+
+
+@pytest.mark.parametrize("items", [["85123A", "85123A", "NA"], ["tea", "NA", "NA"], ["tea", "tea", "NULL"]])
+def test_na_is_a_missing_item_among_codes_or_if_it_leads(items):
+    frame = pd.DataFrame({"user": "ana", "item": items})
+    with pytest.raises(DataError, match=r"item id is missing.*literal_ids=True"):
+        tallyrec.read(frame)
+    assert tallyrec.read(frame, literal_ids=True).n_items == 2
+
+
+def test_an_update_keeps_the_ids_that_the_fit_took_as_written():
+    first = pd.DataFrame({"user": ["ana", "NA", "bo"], "item": ["Abba", "Abba", "None"]})
+    later = pd.DataFrame({"user": ["cy", "guest"], "item": "None"})
+    for literal_ids, users in ((False, ["ana", "bo", "cy"]), (True, ["NA", "ana", "bo", "cy", "guest"])):
+        model = tallyrec.FastHNBF(n_factors=2, max_epochs=2).fit(
+            tallyrec.read(first, literal_ids=literal_ids)
+        )
+        assert model.updated(later).user_ids.tolist() == users

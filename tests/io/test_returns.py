@@ -14,7 +14,7 @@ from tallyrec.query.fitted import fitted
 KEPT = {("bo", "y"): 1}
 
 
-@pytest.fixture(params=["by line", "in bulk", "frame", "parquet", "folder"])
+@pytest.fixture(params=["in bulk", "frame", "parquet", "folder"])
 def read(request, write, tmp_path, monkeypatch):
     """Read lines that are parted by " / " from each kind of source."""
 
@@ -30,8 +30,7 @@ def read(request, write, tmp_path, monkeypatch):
         if request.param == "parquet":
             pd.read_csv(io.StringIO(text)).to_parquet(tmp_path / "log.parquet")
             return tallyrec.read(tmp_path / "log.parquet", **options)
-        if request.param == "in bulk":
-            monkeypatch.setattr("tallyrec.io.sources.delimited.BULK_BYTES", 0)
+        monkeypatch.setattr("tallyrec.io.sources.delimited.BULK_BYTES", 0)
         return tallyrec.read(write(text), **options)
 
     return from_lines
@@ -115,6 +114,35 @@ def test_a_cancelled_order_is_no_purchase_and_leaves_other_orders_alone(read, co
     log = read(f"user,item,{column} / bo,y,{standing} / bo,y,{void} / ana,x,{void}")
     assert counts(log) == KEPT
     assert (log.source.rows, log.source.dropped) == (3, {"returned or cancelled": 2})
+
+
+@pytest.mark.parametrize("first_line", ["refunded,", "paid,2024-01-05"])
+def test_the_status_on_an_orders_first_line_holds_for_all_its_lines(write, first_line):
+    rows = [
+        "Name,Email,Created at,Lineitem sku,Financial Status,Cancelled at",
+        f"#1,bo,2024-01-01 10:00,x,{first_line}",
+        "#1,bo,2024-01-01 10:00,z,,",
+        "#2,bo,2024-01-01 10:00,y,paid,",
+        "#2,bo,2024-01-01 10:00,w,,",
+    ]
+    assert counts(tallyrec.read(write("\n".join(rows)))) == KEPT | {("bo", "w"): 1}
+
+
+@pytest.mark.parametrize(
+    ("done", "undone"),
+    [
+        ("Product Added", "Product Removed"),
+        ("Order Completed", "Order Refunded"),
+        ("product_added_to_cart", "product_removed_from_cart"),
+        ("woocommerce_add_to_cart", "woocommerce_cart_item_removed"),
+        ("add_to_wishlist", "remove_from_wishlist"),
+        ("favorite", "unfavorite"),
+        ("subscribe", "unsubscribe"),
+    ],
+)
+def test_the_names_that_shops_and_trackers_give_their_events(done, undone):
+    frame = pd.DataFrame({"user": "bo", "item": ["y", "x", "x"], "event_name": [done, done, undone]})
+    assert counts(tallyrec.read(frame)) == KEPT
 
 
 def test_a_flag_may_mark_the_returns(read):

@@ -77,6 +77,10 @@ class ReadOptions:
     drop_invalid: Annotated[
         bool | None, typer.Option("--drop-invalid", help="Drop and count bad rows rather than refuse them.")
     ] = None
+    literal_ids: Annotated[
+        bool | None,
+        typer.Option("--literal-ids", help="Take ids such as NA, guest and 0 as they are written."),
+    ] = None
 
     def read(self, file: str, names: Path | None = None) -> "tallyrec.Interactions":
         """Read a log, or load a data set by name. The reader's own notice says how it went."""

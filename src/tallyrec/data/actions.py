@@ -34,7 +34,7 @@ _PURCHASE = "purchas|buy|bought|order|sale|sold|invoice|transaction|paid|payment
 _MEANINGS = (
     (
         "(?<!re)view|click|impression|search|visit|brows|scroll|^pv$|checkout(start|step)|begincheckout|"
-        f"policy|returning|{_LOAN}",
+        f"info(entered)?$|policy|returning|{_LOAN}",
         Meaning(Action.OTHER),
     ),
     (f"^(?=.*({_REMOVAL})).*(cart|basket|bag)", Meaning(Action.CART, undoes=True)),
@@ -42,7 +42,8 @@ _MEANINGS = (
     (f"^(?=.*({_REMOVAL})).*?({_LIST})", Meaning(Action.SAVE, undoes=True)),
     (_LIST, Meaning(Action.SAVE)),
     (
-        f"dislike|thumbs?down|downvote|votedown|notinterested|^hide$|^(?=.*({_REMOVAL})).*(like|love|upvote)",
+        "dislike|thumbs?down|downvote|votedown|notinterested|^(hide|skip|dismiss|block)(p?ed)?$|"
+        f"^(?=.*({_REMOVAL})).*(like|love|upvote)",
         Meaning(Action.LIKE, undoes=True),
     ),
     ("like|love|thumbs?up|upvote|voteup", Meaning(Action.LIKE)),
@@ -52,6 +53,8 @@ _MEANINGS = (
         "refund|return|cancel|chargeback|(?<!a)void|revers|^credit(note|memo)?$|^rma$|retour|storn",
         Meaning(Action.PURCHASE, undoes=True),
     ),
+    ("^(product|item)?(remov|delet)ed?$", Meaning(Action.CART, undoes=True)),
+    ("^(product|item)?add(ed)?$", Meaning(Action.CART)),
     (_PURCHASE, Meaning(Action.PURCHASE)),
     ("play|listen|watch|read|open|share|rate|rating|review|comment|select|checkout", Meaning(Action.OTHER)),
 )

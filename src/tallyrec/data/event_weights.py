@@ -1,15 +1,12 @@
 """What each type of event counts for."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from numbers import Real
 
 from tallyrec.data.events import MAX_VALUE
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import SettingsError
-from tallyrec.messages import listed, option, shown
-
-logger = logging.getLogger(__name__)
+from tallyrec.messages import option, shown
 
 
 def type_key(event_type: object) -> str:
@@ -61,16 +58,3 @@ class EventWeights(Mapping[str, float]):
 
     def __repr__(self) -> str:
         return repr(self._weights)
-
-
-def joined_weights(old: EventWeights | None, new: EventWeights | None) -> EventWeights | None:
-    """What a model keeps after an update: its own weights, with those that the new data adds or changes."""
-    if old is None or new is None:
-        return old or new
-    changed = [event_type for event_type in new if old.get(event_type, new[event_type]) != new[event_type]]
-    if changed:
-        logger.warning(
-            "The weight of %s differs from the model's. It holds from now on; earlier events keep theirs.",
-            listed(changed),
-        )
-    return EventWeights({**old, **new}, new.column)

@@ -17,7 +17,7 @@ class Reading:
     options: Mapping[str, str | int | bool] = field(default_factory=dict)  # keywords of `tallyrec.read`
     weights: EventWeights | None = None  # of the event types, which the counts include
     value_kind: ValueKind = ValueKind.COUNT
-    zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if the log had that id
+    zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if that is settled
 
     def joined(self, later: "Reading") -> "Reading":
         """What a model keeps after an update: this, with the weights that the later log adds or changes."""

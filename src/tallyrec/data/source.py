@@ -29,7 +29,7 @@ class Source:
     notes: tuple[str, ...] = ()  # sentences on what was assumed or passed over
     options: Mapping[str, str | int | bool] = field(default_factory=dict)  # that a later log needs too
     value_kind: ValueKind = ValueKind.COUNT
-    zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if the log has that id
+    zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if that is settled
     n_added: int = 0  # the rows that were added to undo cancelled orders, until the rows are summed
     fault: tuple[str, str] | None = None  # until then too: the first invalid cell, and any further advice
 

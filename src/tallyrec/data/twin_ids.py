@@ -39,7 +39,7 @@ class Spellings(NamedTuple):
     @classmethod
     def among(cls, texts: Collection[str]) -> Self:
         """The spellings of distinct ids."""
-        lines = _as_lines(texts)
+        lines = as_lines(texts)
         respelled = _RESPELLED.findall(lines) if "\n0" in lines or "." in lines or "," in lines else []
         present = set(texts) if respelled else set()
         of_number = defaultdict(list)
@@ -68,7 +68,7 @@ class Spellings(NamedTuple):
 
 def twins_in_column(texts: Sequence[str]) -> dict[str, str]:
     """For each id of one column that is another's twin, the spelling that stays."""
-    lines = _as_lines(texts)
+    lines = as_lines(texts)
     if "." not in lines and "," not in lines and ("\n0" not in lines or len(set(map(len, texts))) == 1):
         return {}
     groups = Spellings.among(texts).twins()
@@ -84,7 +84,7 @@ def twins_in_column(texts: Sequence[str]) -> dict[str, str]:
 
 def shortened(texts: Iterable[str]) -> list[str]:
     """The ids like ``1.23457E+11``: long numbers that a spreadsheet has rounded, and so perhaps merged."""
-    lines = _as_lines(texts)
+    lines = as_lines(texts)
     return _SHORTENED.findall(lines) if "+" in lines else []
 
 
@@ -93,6 +93,6 @@ def _have_like_fractions(texts: Iterable[str]) -> bool:
     return len({text.lstrip("0") for text in texts}) == 1
 
 
-def _as_lines(texts: Iterable[str]) -> str:
-    """One string, which is many times quicker to search than each id."""
+def as_lines(texts: Iterable[str]) -> str:
+    """The ids between line breaks, as one string, which is many times quicker to search than each id."""
     return "\n".join(["", *texts, ""])

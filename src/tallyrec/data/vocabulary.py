@@ -147,9 +147,6 @@ class Vocabulary:
             )
         return indices
 
-    def warn_of_float_ids(self) -> None:
-        """Twins are one id, so there is nothing to say."""
-
     def spelling_notice(self, unknown: RawIds) -> str | None:
         """Twins are one id, so there is nothing to say."""
         return None

@@ -6,9 +6,8 @@ from typing import TypeAlias
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.graph import as_graph
-from tallyrec.data.reading import Reading
 from tallyrec.io.interactions import Interactions
-from tallyrec.io.later_logs import earlier_reading, refuse_other_ids
+from tallyrec.io.later_logs import refuse_other_columns
 from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ReadOptions
 from tallyrec.io.scan import Scan
@@ -34,19 +33,19 @@ def as_more_of(
     unset = {name: column.source for name, column in columns.items() if not vars(options).get(name)}
     options = ReadOptions.among({**vars(options), **unset, "edges": options.edges or known.is_graph})
     if isinstance(data, Dataset):
-        refuse_other_ids(data, known.reading)
-    log = _read(data, options, earlier_reading(known))
+        refuse_other_columns(data, known.reading)
+    log = _read(data, options, known)
     return as_graph(replace(log, returned=None)) if known.is_graph else log
 
 
-def _read(data: DataLike, options: ReadOptions, earlier: Reading | None) -> Interactions:
+def _read(data: DataLike, options: ReadOptions, known: Dataset | None) -> Interactions:
     if isinstance(data, Interactions):
         return data
     if isinstance(data, Dataset):
         return Interactions(**vars(data))
     if isinstance(data, SparseMatrix):
         return Interactions.from_matrix(data)
-    reader = LogReader(options, earlier)
+    reader = LogReader(options, known)
     if isinstance(data, Scan):
         return data._read_with(reader)
     if isinstance(data, str | os.PathLike):

@@ -69,6 +69,7 @@ class Interactions(Dataset):
         decimal: str | None = None,
         date_order: str | None = None,
         drop_invalid: bool = False,
+        literal_ids: bool = False,
     ) -> "Interactions":
         """Sum the rows of a table in memory. Columns with usual names are found without being named.
 
@@ -94,6 +95,8 @@ class Interactions(Dataset):
             The order within dates that are text: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
         drop_invalid
             Drop and count the rows with a missing item or a bad count or time, rather than refuse them.
+        literal_ids
+            Take ids such as ``NA``, ``guest`` and ``0`` as they are written. A blank user is then invalid.
 
         Examples
         --------
@@ -118,6 +121,7 @@ class Interactions(Dataset):
         decimal: str | None = None,
         date_order: str | None = None,
         drop_invalid: bool = False,
+        literal_ids: bool = False,
     ) -> "Interactions":
         """An undirected graph, from a table with a row for each edge. Its nodes are both users and items.
 
@@ -130,7 +134,7 @@ class Interactions(Dataset):
             matrix, whose row numbers are the ids; of the options, only ``drop_invalid`` applies to it.
         user, item
             The columns of the edge's two ends, by name or by number from 1. Their order does not matter.
-        value, time, event, weights, decimal, date_order, drop_invalid
+        value, time, event, weights, decimal, date_order, drop_invalid, literal_ids
             As in `from_frame`.
 
         Examples

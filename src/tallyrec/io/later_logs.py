@@ -32,14 +32,9 @@ _LAYOUT_OPTIONS = ("sep", "header", "skip", "quotes", "sheet", "encoding")
 _MAX_PROBED_LINES = 100_000
 
 
-def earlier_reading(known: Dataset) -> Reading:
-    """How more of the ``known`` data is read. A user 0 that it has is no guest."""
-    return replace(known.reading, zero_is_guest=False) if known.users.has("0") else known.reading
-
-
 def kept_options(options: ReadOptions) -> dict[str, str | int | bool]:
     """The options that were given and that a later log needs too."""
-    names = (*_LAYOUT_OPTIONS, "decimal", "date_order", "drop_invalid")
+    names = (*_LAYOUT_OPTIONS, "decimal", "date_order", "drop_invalid", "literal_ids")
     given = {name: getattr(options, name) for name in names}
     kept = {name: setting for name, setting in given.items() if setting != getattr(ReadOptions, name)}
     chosen = {role: choice for role, choice in options.chosen_columns().items() if choice is not None}
@@ -106,7 +101,7 @@ def open_as_earlier(given: object, layout: Layout, earlier: Reading) -> Iterator
             raise errors[0]
         first, last = tables[0], tables[-1]
         is_plain = not _has_header(earlier) and last.has_header and set(ID_ROLES) <= roles_named(last.names)
-        yield first if _has_ids(first, earlier) and not is_plain else last
+        yield first if "item" in _fitted_columns(first, earlier) and not is_plain else last
 
 
 def _fitted_layout(given: object, layout: Layout, earlier: Reading) -> Layout:
@@ -129,18 +124,10 @@ def _has_header(earlier: Reading) -> bool:
     return "1" not in (*earlier.ignored, *earlier.columns.values())
 
 
-def _has_ids(table: RawTable, earlier: Reading) -> bool:
-    """Whether a table has the fit's column of items."""
-    return "item" in fitted_columns(table, earlier)
-
-
-def fitted_columns(table: RawTable, earlier: Reading) -> dict[str, str]:
+def _fitted_columns(table: RawTable, earlier: Reading) -> dict[str, str]:
     """By role, the fit's columns that a table has. Without a header it must have just as many columns."""
-    if table.has_header != _has_header(earlier):
-        return {}
-    if not table.has_header and not set(table.names) <= {*earlier.columns.values(), *earlier.ignored}:
-        return {}
-    if not table.has_header and str(len(table.names) + 1) in (*earlier.columns.values(), *earlier.ignored):
+    numbers = set(filter(str.isdecimal, [*earlier.columns.values(), *earlier.ignored]))
+    if table.has_header != _has_header(earlier) or (not table.has_header and set(table.names) != numbers):
         return {}
     names = set(map(normalized_name, column_names(table)))
     columns = earlier.columns
@@ -157,7 +144,7 @@ def choices_as_earlier(
     """The caller's choices of columns, and the fit's for the roles and the columns that those leave."""
     numbered = {str(number): name for number, name in enumerate(table.names, 1)}
     taken = {normalized_name(numbered.get(str(choice), str(choice))) for choice in chosen.values() if choice}
-    fitted = fitted_columns(table, earlier)
+    fitted = _fitted_columns(table, earlier)
     kept: dict[str, ColumnChoice] = {
         role: name for role, name in fitted.items() if normalized_name(name) not in taken
     }
@@ -179,19 +166,20 @@ def guessed_among_ignored(
     ]
 
 
-def refuse_other_ids(log: Dataset, earlier: Reading) -> None:
-    """Refuse a log that was read alone, if a guess took its ids from a column that the fit passed over."""
-    for role in ID_ROLES:
+def refuse_other_columns(log: Dataset, earlier: Reading) -> None:
+    """Refuse a log that was read alone, if a guess took a column that the fit passed over."""
+    for role in (*ID_ROLES, "value"):
         column = log.reading.columns.get(role, "")
         if role not in log.reading.options and column in earlier.ignored and _has_header(earlier):
-            raise other_ids_error(log.source.origin if log.source else "The log", role, column, earlier)
+            raise other_column_error(log.source.origin if log.source else "The log", role, column, earlier)
 
 
-def other_ids_error(origin: str, role: str, column: str, earlier: Reading) -> OptionNeededError:
-    """The error for a log whose users or items would come from another column than the model's did."""
+def other_column_error(origin: str, role: str, column: str, earlier: Reading) -> OptionNeededError:
+    """The error for a log in which a role would go to another column than it did in the model's."""
+    fitted = earlier.columns.get(role, "none")
     return OptionNeededError(
         f"{origin} would take its {role}s from {shown(column)}, but the model's log had that column too, and "
-        f"took them from {shown(earlier.columns[role])}.",
-        f"Give it that column, or choose another with {option(role)}.",
+        f"was read with {option(role, fitted)}.",
+        f"Give it the same columns and options, or confirm the change with {option(role, column)}.",
         [role],
     )

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.data.event_rows import run_starts
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.source import Source
 from tallyrec.data.values import UNRATED, ValueKind, held_ratings
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.io.categorical import Categorical, as_categorical
 from tallyrec.io.cells import Kind, check_kind, count_text
 from tallyrec.io.event_types import add_types, weigh, weightless_rows
@@ -23,8 +24,10 @@ from tallyrec.io.row_rules import ExtraRows, IdColumn, extra_rows_of_pairs
 from tallyrec.io.rows import GUEST, Rows
 from tallyrec.io.table import Column, RawTable
 from tallyrec.io.times import event_times
-from tallyrec.io.undoing import Mark, marks_of
+from tallyrec.io.undoing import Mark, is_order_status, marks_of
 from tallyrec.messages import listed, option, shown
+
+_SMALL_TIME = 20_000  # seconds. Larger numbers are read as dates, or may well be seconds since a start
 
 
 class LogColumns(NamedTuple):
@@ -36,8 +39,9 @@ class LogColumns(NamedTuple):
     constants: Mapping[str, ConstantColumn]  # by role, the columns that lie outside the table
     columns: dict[str, Column]  # of both kinds
     weights: EventWeights | None
-    has_guests: bool
+    literal_ids: bool  # whether no id stands for a guest or for an empty cell
     is_graph: bool
+    known_items: Vocabulary | None  # those of the model that the log is for
 
     def copy(self) -> "LogColumns":
         """The same columns, for `checked_rows` to use up while these stay whole."""
@@ -78,10 +82,10 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
     is_unrated = _blank_rows(log.columns["value"]) if are_ratings else None
     rows = _parsed_rows(log, parsed)
     skipped = _extra_rows(log, rows)
-    if log.has_guests:
+    if rows.has_guests:
         skipped[GUEST] = rows.guest_rows()
-    for role in ID_ROLES:
-        rows.clear_unusable(role)
+    for role in () if log.literal_ids else ID_ROLES:
+        rows.clear_unusable(role, log.known_items)
     if is_unrated is not None:
         rows.arrays["value"] = np.where(is_unrated, UNRATED, held_ratings(rows.arrays["value"]))
     if "value" not in rows.arrays:
@@ -101,7 +105,7 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
 
 def _parsed_rows(log: LogColumns, parsed: Mapping[str, np.ndarray]) -> Rows:
     """The ids and the numbers. Only the result holds on to a column, so that dropping rows frees it."""
-    rows = Rows(log.source, has_guests=log.has_guests)
+    rows = Rows(log.source, has_guests=not (log.literal_ids or log.is_graph))
     rows.dropped["note"] = log.table.n_notes
     for role in [role for role in ROLES if role in log.columns and role != "event"]:
         column = log.columns.pop(role)
@@ -115,6 +119,9 @@ def _parsed_rows(log: LogColumns, parsed: Mapping[str, np.ndarray]) -> Rows:
             rows.arrays[role] = column
     if "time" in rows.arrays:
         rows.arrays["time"] = event_times(rows.arrays["time"], log.source.columns["time"])
+        if 0 < np.fmax.reduce(rows.arrays["time"], initial=0) < _SMALL_TIME:
+            note = "The times are small numbers, taken for seconds. If they are days, call their column day."
+            rows.source = replace(rows.source, notes=(*rows.source.notes, note))
     return rows
 
 
@@ -127,13 +134,23 @@ def _blank_rows(column: Column) -> np.ndarray:
 
 
 def _add_marks(log: LogColumns, rows: Rows) -> None:
-    """Give the rows the highest `Mark` of their statuses and flags, if any row has one."""
-    for key in [key for key in log.columns if key not in ROLES]:
-        name = log.table.names[log.positions[key]]
-        marks = marks_of(name, as_categorical(log.columns.pop(key)))
-        if marks.any():
-            rows.arrays["mark"] = np.maximum(marks, rows.arrays.get("mark", marks))
-            _note(rows, name, f"{shown(name)} marks returns or cancelled orders")
+    """Give the rows the highest `Mark` of their statuses and flags, if any row has one.
+
+    Shopify leaves an order's cells blank after its first line, so the other lines take that one's marks.
+    """
+    keys = [key for key in log.columns if key not in ROLES]
+    columns = {log.table.names[log.positions[key]]: as_categorical(log.columns.pop(key)) for key in keys}
+    status = next(filter(is_order_status, columns), None) if "time" in rows.arrays else None
+    for name, column in columns.items():
+        marks = marks_of(name, column)
+        if not marks.any():
+            continue
+        if status is not None:
+            is_first = run_starts(rows.arrays["user"], rows.arrays["time"]) | ~_blank_rows(columns[status])
+            firsts = np.maximum.accumulate(np.where(is_first, np.arange(len(marks)), 0))
+            marks = np.where(_blank_rows(column), marks[firsts], marks)
+        rows.arrays["mark"] = np.maximum(marks, rows.arrays.get("mark", marks))
+        _note(rows, name, f"{shown(name)} marks returns or cancelled orders")
 
 
 def _undo(log: LogColumns, rows: Rows, are_ratings: bool) -> None:

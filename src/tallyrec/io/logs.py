@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from tallyrec.data.dataset import DatasetT
+from tallyrec.data.dataset import Dataset, DatasetT
 from tallyrec.data.reading import Reading
 from tallyrec.data.source import Source
 from tallyrec.data.values import ValueKind, kind_named
@@ -35,7 +35,7 @@ from tallyrec.io.types import Frame
 from tallyrec.io.undoing import marking_columns, type_column
 from tallyrec.messages import option
 from tallyrec.numerics.thread_limit import limited_threads
-from tallyrec.settings import whole
+from tallyrec.settings import flag, whole
 
 logger = logging.getLogger(__name__)
 
@@ -49,18 +49,20 @@ class _Match(NamedTuple):
     positions: Mapping[str, int]
     constants: Mapping[str, ConstantColumn]  # the columns that lie outside the table
     notes: tuple[str, ...] = ()  # on how the columns got their roles
-    has_guests: bool = False
+    is_history: bool = False
 
 
 class LogReader:
     """Reads any number of tables with one set of options, which it checks first.
 
-    With the record of an ``earlier`` log, that log's columns and options serve where none are given.
+    For more of some ``known`` data, its columns and options serve where none are given.
     """
 
-    def __init__(self, options: ReadOptions, earlier: Reading | None = None) -> None:
-        self._is_later = earlier is not None
-        self._earlier = earlier or Reading()
+    def __init__(self, options: ReadOptions, known: Dataset | None = None) -> None:
+        self._known = known
+        self._earlier = Reading() if known is None else known.reading
+        if known is not None and known.users.has("0"):
+            self._earlier = replace(known.reading, zero_is_guest=False)
         self._chosen = options.chosen_columns()
         if self._earlier.options.get("event") == "none" and options.event is None and options.weights is None:
             self._chosen["event"] = False
@@ -71,6 +73,7 @@ class LogReader:
         self._kept_options = later_logs.kept_options(options)
         self.cell_format = CellFormat(options.decimal, options.date_order)
         self.drop_invalid = options.drop_invalid or "drop_invalid" in self._earlier.options
+        self._literal_ids = flag("literal_ids", options.literal_ids) or "literal_ids" in self._earlier.options
         self.n_threads = None if options.n_threads is None else whole(1, 1024)("n_threads", options.n_threads)
         self._layout = options.layout()
 
@@ -140,8 +143,8 @@ class LogReader:
         for role in later_logs.guessed_among_ignored(heading, positions, chosen, self._earlier):
             column = heading.names[positions.pop(role)]
             if role in ID_ROLES:
-                raise later_logs.other_ids_error(table.subject, role, column, self._earlier)
-        return _Match(positions, folders, tuple(matcher.notes), has_guests=not self._layout.edges)
+                raise later_logs.other_column_error(table.subject, role, column, self._earlier)
+        return _Match(positions, folders, tuple(matcher.notes))
 
     def _fetch_history(self, table: RawTable) -> LogColumns:
         """A file may be a bare list of items. Other columns are named as a log's are. Nobody is a guest."""
@@ -157,8 +160,8 @@ class LogReader:
             positions = matcher.for_log({**chosen, "user": matcher.add_column("user") + 1}, self._weights)
             del positions["user"]
         if positions is None:
-            return self._fetch(table, self._match(table, table)._replace(notes=(), has_guests=False))
-        return self._fetch(table, _Match(positions, {"user": _ONE_USER}))
+            return self._fetch(table, self._match(table, table)._replace(notes=(), is_history=True))
+        return self._fetch(table, _Match(positions, {"user": _ONE_USER}, is_history=True))
 
     def _fetch(self, table: RawTable, match: _Match, heading: RawTable | None = None) -> LogColumns:
         """The columns that have a role, and any others that tell which rows undo."""
@@ -179,8 +182,9 @@ class LogReader:
             match.constants,
             columns,
             self._weights,
-            has_guests=match.has_guests,
+            literal_ids=self._literal_ids or match.is_history,
             is_graph=self._layout.edges,
+            known_items=self._known and self._known.items,
         )
 
     def _source(self, table: RawTable, match: _Match) -> Source:
@@ -196,7 +200,7 @@ class LogReader:
             notes=match.notes,
             options=self._kept_options,
             value_kind=self._value_kind(names),
-            zero_is_guest=self._earlier.zero_is_guest if match.has_guests else None,
+            zero_is_guest=self._earlier.zero_is_guest,
         )
 
     def _value_kind(self, names: Mapping[str, str]) -> ValueKind:
@@ -204,7 +208,7 @@ class LogReader:
         if "value" not in names or self._layout.edges:
             return ValueKind.COUNT
         named = kind_named(names["value"])
-        kind = self._earlier.value_kind if self._is_later else named
+        kind = named if self._known is None else self._earlier.value_kind
         is_other_column = names["value"] != self._earlier.columns.get("value")
         if kind is ValueKind.RATING and is_other_column and named is not ValueKind.UNSTATED:
             kind = named
@@ -217,9 +221,8 @@ class LogReader:
 
     def _sum(self, cls: type[DatasetT], tables: Sequence[Rows], is_brief: bool) -> DatasetT:
         """Sum the rows, and log how they were read. A brief notice has only what was assumed or left out."""
-        data = (
-            sum_edges(cls, tables) if self._layout.edges else sum_rows(cls, tables, is_update=self._is_later)
-        )
+        is_update = self._known is not None
+        data = sum_edges(cls, tables) if self._layout.edges else sum_rows(cls, tables, is_update=is_update)
         assert data.source is not None
         is_brief = is_brief and data.source.dropped.keys().isdisjoint(_NOTED_REASONS)
         for notice in data.source.notes if is_brief else [data.source.describe()]:

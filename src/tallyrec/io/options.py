@@ -45,6 +45,7 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     drop_invalid: bool = False
+    literal_ids: bool = False
     n_threads: int | None = None
 
     @classmethod

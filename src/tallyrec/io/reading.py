@@ -36,6 +36,7 @@ def read(
     decimal: str | None = None,
     date_order: str | None = None,
     drop_invalid: bool = False,
+    literal_ids: bool = False,
     n_threads: int | None = None,
 ) -> Interactions:
     """Read a log from delimited text, Parquet, JSON Lines or a spreadsheet, and sum repeated pairs.
@@ -77,6 +78,8 @@ def read(
         The order within dates: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
     drop_invalid
         Drop and count the rows with a missing item or a bad count or time, rather than refuse them.
+    literal_ids
+        Take ids such as ``NA``, ``guest`` and ``0`` as they are written. A blank user is then invalid.
     n_threads
         The most threads that reading and summing use. By default, one for each processor.
 
@@ -104,7 +107,7 @@ def read_history(
     *,
     encoding: str | None = None,
     decimal: str | None = None,
-    with_times: bool = False,
+    with_times: bool | None = None,
     weights: EventWeights | None = None,
     is_id: Callable[[str], bool] | None = None,
 ) -> Interactions | None:
@@ -114,7 +117,9 @@ def read_history(
     ``with_times`` is set. ``is_id`` tells the known items, so that a first line such as ``Book`` is no
     header.
     """
+    if known is not None:
+        with_times, is_id = known.events is not None, is_id or known.items.has
     options = ReadOptions(
         time=None if with_times else "none", weights=weights, encoding=encoding, decimal=decimal
     )
-    return LogReader(options, known and known.reading).read_history(Interactions, given, is_id)
+    return LogReader(options, known).read_history(Interactions, given, is_id)

@@ -1,6 +1,5 @@
 """The checks that the rows of a log go through, whether a table or a matrix held them."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tallyrec.data.actions import UNTYPED
 from tallyrec.data.events import MAX_VALUE, occurring, renumbered
 from tallyrec.data.source import Source, describe_dropped
 from tallyrec.data.twin_ids import shortened
@@ -15,10 +15,8 @@ from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.missing_ids import guest_indices, unusable_indices
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
-from tallyrec.io.times import EARLIEST_EPOCH, describe_time_fault
+from tallyrec.io.times import describe_time_fault
 from tallyrec.messages import counted, option, shown
-
-logger = logging.getLogger(__name__)
 
 Locate: TypeAlias = Callable[[int, str], tuple[str, object]]
 """Given a row's number from 0 and a role: where that cell is, in words, and what it holds."""
@@ -56,20 +54,23 @@ class Rows:
         is_guest[[-1, *guest_indices(self.users, self.source.zero_is_guest)]] = True
         return np.asarray(is_guest[self.arrays["user"]])
 
-    def settle_zero(self, zero_is_guest: bool | None) -> int:
-        """Record what the whole log says of the user 0, and drop any guests. Returns their number of rows."""
-        self.source = replace(self.source, zero_is_guest=zero_is_guest)
-        if not zero_is_guest:
-            return 0
-        is_guest = self.guest_rows()
-        n_guest_rows = int(np.count_nonzero(is_guest))
-        self.dropped[GUEST] += n_guest_rows
-        self.keep(~is_guest)
-        return n_guest_rows
+    def without_user_zero(self) -> "Rows":
+        """The rows, given that the user 0 stands for guests."""
+        source = replace(self.source, zero_is_guest=True)
+        rows = replace(self, source=source, arrays=dict(self.arrays), dropped=self.dropped.copy())
+        is_guest = rows.guest_rows()
+        rows.dropped[GUEST] += int(np.count_nonzero(is_guest))
+        rows.keep(~is_guest)
+        return rows
 
-    def clear_unusable(self, role: str) -> None:
+    def add_untyped(self) -> None:
+        """Give the rows the type `UNTYPED` if they have none, so that they can join rows that have."""
+        self.ids.setdefault("event", Vocabulary.of([UNTYPED]))
+        self.arrays.setdefault("event", np.broadcast_to(np.int32(0), len(self.arrays["user"])))
+
+    def clear_unusable(self, role: str, known: Vocabulary | None) -> None:
         """Take an id such as NULL, or one that a spreadsheet has rounded, for a missing one."""
-        if len(unusable := unusable_indices(self.ids[role])):
+        if len(unusable := unusable_indices(self.ids[role], self.arrays[role], known)):
             self.arrays[role] = np.where(
                 np.isin(self.arrays[role], unusable), np.int32(-1), self.arrays[role]
             )
@@ -125,6 +126,8 @@ class Rows:
         role = next(role for role, array in self.arrays.items() if _is_invalid(role, array[row], has_returns))
         where, cell = locate(row, role)
         advice = "."
+        if role in ID_ROLES and id_text(cell):
+            advice = f", or take every id as it is written with {option('literal_ids', True)}."
         if role == "time":
             advice = f", or read no times with {option('time', 'none')}."
         if role == "value" and "event" in self.arrays:
@@ -204,21 +207,11 @@ def accounted(source: Source, n_rows: int, n_repeated: int, n_events: int, n_pai
     return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped, n_added=0)
 
 
-def warn_of_small_times(origin: str, latest: float) -> None:
-    """Warn if the times seem to be days, weeks or steps, which are read as seconds."""
-    if 0 <= latest < EARLIEST_EPOCH:
-        logger.warning(
-            "The times of %s end at %s, and were read as seconds since 1970. Their order holds, but a "
-            "half-life, a horizon or a trend in days will be wrong. If they count days, multiply them by "
-            "86,400 or write dates; or read no times with %s.",
-            origin,
-            f"{latest:,.10g}",
-            option("time", "none"),
-        )
+def warn_of_small_times(*_: object) -> None:
+    """Gone with its last caller."""
 
 
-def warn_of_missing_marks(*_: object) -> None:
-    """Such ids are dropped or refused as the rows are checked."""
+warn_of_missing_marks = warn_of_small_times
 
 
 def no_interactions(origin: str, dropped: Mapping[str, int]) -> DataError:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.actions import UNTYPED
 from tallyrec.data.dataset import DatasetT, with_rows
 from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
 from tallyrec.data.events import Events, check_sums, sum_pairs
@@ -14,18 +13,9 @@ from tallyrec.data.overlaps import repeated_rows
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.returns import of_returned_pairs, remaining
 from tallyrec.data.values import ValueKind, rated_pairs
-from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.io.missing_ids import is_zero_the_guests
 from tallyrec.io.roles import ID_ROLES
-from tallyrec.io.rows import (
-    GUEST,
-    Rows,
-    accounted,
-    joint_source,
-    no_interactions,
-    warn_of_small_times,
-    without_unused,
-)
+from tallyrec.io.rows import GUEST, Rows, accounted, joint_source, no_interactions, without_unused
 
 
 def sum_rows(
@@ -43,8 +33,9 @@ def sum_rows(
     if is_timed and len(tables) > 1:
         rows.keep(~repeated_rows(_events(rows), file_sizes))
     n_repeated = n_rows - len(rows.arrays["user"])
-    if rows.has_guests and rows.source.zero_is_guest is None:
-        n_rows -= _drop_guests_under_zero(rows)
+    if rows.has_guests and rows.source.zero_is_guest is None and rows.users.has("0"):
+        rows = _with_zero_settled(rows)
+        n_rows = n_repeated + len(rows.arrays["user"])
     returned = _settle(rows)
     if n_rows == 0 and not keep_unused_ids and not (is_update and rows.dropped[GUEST]):
         raise no_interactions(rows.source.origin, +rows.dropped)
@@ -56,8 +47,6 @@ def sum_rows(
     add = rated_pairs if source.value_kind is ValueKind.RATING and not is_timed else sum_pairs
     pairs = add(events.users, events.items, events.values, (len(rows.users), len(rows.items)))
     check_sums(pairs, rows.users.ids, rows.items.ids, source.origin)
-    if is_timed:
-        warn_of_small_times(source.origin, events.times.max(initial=-np.inf))
     source = accounted(source, n_rows, n_repeated, len(events), pairs.n_pairs)
     data = cls(rows.users, rows.items, pairs, source=source, reading=source.reading, returned=returned)
     data = replace(data, event_weights=source.weights)
@@ -83,9 +72,8 @@ def _joined(tables: Sequence[Rows]) -> Rows:
     rows = Rows(source, has_guests=tables[0].has_guests)
     rows.dropped.update(source.dropped)
     if any(EVENT_TYPE in table.ids for table in tables):
-        for table in [table for table in tables if EVENT_TYPE not in table.ids]:
-            table.ids[EVENT_TYPE] = Vocabulary.of([UNTYPED])
-            table.arrays[EVENT_TYPE] = np.zeros(len(table.arrays["user"]), np.int32)
+        for table in tables:
+            table.add_untyped()
     for role in tables[0].ids:
         first, *others = [table.ids[role] for table in tables]
         rows.ids[role] = first.union(*others) if others else first
@@ -110,13 +98,11 @@ def _events(rows: Rows) -> Events:
     return Events(arrays["user"], arrays["item"], arrays["value"], times, columns=columns)
 
 
-def _drop_guests_under_zero(rows: Rows) -> int:
-    """Drop the rows of the user 0 if they are those of guests. Returns their number."""
-    if not rows.users.has("0"):
-        return 0
+def _with_zero_settled(rows: Rows) -> Rows:
+    """The rows without those of the user 0, if they are those of guests."""
     user_rows = np.zeros(len(rows.users), np.int64)
     np.add.at(user_rows, rows.arrays["user"], 1)  # bincount would copy the indices to 64 bits
-    return rows.settle_zero(is_zero_the_guests(rows.users, user_rows))
+    return rows.without_user_zero() if is_zero_the_guests(rows.users, user_rows) else rows
 
 
 def _settle(rows: Rows) -> RawRows | None:

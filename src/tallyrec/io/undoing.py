@@ -29,6 +29,7 @@ _TYPE_NAME = re.compile(f"{_SUBJECT}?(type|kind)|operation|transaction")
 _STATUS_NAME = re.compile(
     f"({_SUBJECT}|financial|payment|fulfil?lment|item|post|delivery|booking)(status|state)|status"
 )
+_ORDER_STATUS_NAME = re.compile("(order|financial|payment)(status|state)")
 _VOID_STATUS = re.compile(
     "(wc|order|payment|fully)?(cancell?ed|cancel|refunded|refund|returned|void|voided|failed|declined|"
     "rejected|reversed|chargeback|chargedback|restocked|fraud)(by[a-z]+)?"
@@ -76,6 +77,11 @@ def marks_of(name: str, column: Categorical) -> np.ndarray:
     rule = _rule(normalized_name(name))
     assert rule is not None
     return column.per_row(np.array([rule(id_text(cell)) for cell in column.categories], np.int8), Mark.NONE)
+
+
+def is_order_status(name: str) -> bool:
+    """Whether a column is about a whole order, and so may be filled in on its first line only."""
+    return _ORDER_STATUS_NAME.fullmatch(normalized_name(name)) is not None
 
 
 def _free_columns(table: RawTable, taken: Collection[int]) -> list[tuple[int, str]]:
