@@ -18,7 +18,6 @@ from tallyrec.messages import shown
 
 if TYPE_CHECKING:
     from tallyrec.data.dataset import Dataset
-    from tallyrec.io.features import FeatureFile
 
 DataFile = Annotated[
     str,
@@ -66,6 +65,7 @@ class ReadOptions:
         bool | None, typer.Option("--edges", help="Read each row as an edge of an undirected graph.")
     ] = None
     context: Annotated[str | None, _column("contexts, such as tags")] = None
+    id_column: Annotated[str | None, _column("ids in the item features")] = None
     sep: Annotated[str | None, typer.Option(metavar="TEXT", help="Separator, such as ';' or tab.")] = None
     header: Annotated[bool | None, typer.Option(help="Whether the log has a header row.")] = None
     skip: Annotated[int | None, typer.Option(metavar="N", help="Lines to pass over first.")] = None
@@ -117,15 +117,15 @@ class ReadOptions:
             return self.read(file, names)
         return tallyrec.scan(file, names=self._item_names(names), **self._keywords())
 
-    def features(self, path: Path | None) -> "FeatureFile | None":
+    def features(self, path: Path | None) -> "tallyrec.FeatureTable | None":
         """A file of item features. It shares the log's encoding, decimal mark and order of dates."""
-        from tallyrec.io.features import FeatureFile
-        from tallyrec.io.options import CellFormat
-
         if path is None:
+            if self.id_column is not None:
+                raise SettingsError("--id-column needs --item-features. For the log, use --item.")
             return None
         input_files(path)  # a missing file is refused before a long read of the log
-        return FeatureFile(path, self.encoding, CellFormat(self.decimal, self.date_order))
+        shared = {"encoding": self.encoding, "decimal": self.decimal, "date_order": self.date_order}
+        return tallyrec.FeatureTable(path, id_column=self.id_column, **shared)
 
     def read_with_features(
         self, file: str, item_features: Path | None, names: Path | None = None
@@ -141,6 +141,7 @@ class ReadOptions:
     def _keywords(self) -> Mapping[str, Any]:
         """The options that the user gave."""
         given = {name: value for name, value in asdict(self).items() if value is not None}
+        given.pop("id_column", None)
         if self.weights is not None:
             given["weights"] = _parse_weights(",".join(self.weights))
         return given
@@ -201,7 +202,7 @@ def input_files(*sources: str | Path | None) -> list[Path]:
 def feature_file() -> AbstractContextManager[None]:
     """Read a file of item features within the block."""
     remedy = "Save the item features as plain CSV, with a header such as item,category."
-    return side_file(remedy, "decimal", "date_order")
+    return side_file(remedy, "id_column", "decimal", "date_order")
 
 
 @contextmanager

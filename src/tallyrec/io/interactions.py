@@ -1,6 +1,5 @@
 """Who consumed what, and how often."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias, cast
@@ -10,11 +9,11 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
-from tallyrec.io.features import FeatureFile, FeaturesLike, read_features
-from tallyrec.io.lists import read_names
+from tallyrec.io.features import FeaturesLike, FeatureTable, read_features
+from tallyrec.io.lists import Names, read_names
 from tallyrec.io.logs import LogReader
 from tallyrec.io.matrices import read_matrix
-from tallyrec.io.options import CellFormat, ColumnChoice, ReadOptions, WeightsLike
+from tallyrec.io.options import ColumnChoice, ReadOptions, WeightsLike
 from tallyrec.io.types import Frame, SparseMatrix, TableLike
 from tallyrec.messages import listed
 
@@ -184,6 +183,8 @@ class Interactions(Dataset):
         is_series = hasattr(names, "items") and getattr(names, "ndim", None) == 1
         if not isinstance(names, Mapping) and not is_series:
             names = read_names(names)
+        if isinstance(names, Names):
+            names = names.for_items(self.items)
         by_id = cast(Mapping[object, object], names)
         entries = [(id_, text) for id_, name in by_id.items() if (text := id_text(name))]
         ids = [id_ for id_, _ in entries]
@@ -205,6 +206,7 @@ class Interactions(Dataset):
         self,
         item_features: FeaturesLike,
         *,
+        id_column: str | int | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
@@ -214,9 +216,9 @@ class Interactions(Dataset):
         Parameters
         ----------
         item_features
-            A file, table or dict with a row for each item. Its rows replace any that the same items had.
-        encoding, decimal, date_order
-            For a file, as in `read`.
+            A file, table or dict with a row for each item. Its cells replace any that the same items had.
+        id_column, encoding, decimal, date_order
+            As in `FeatureTable`.
 
         Examples
         --------
@@ -225,7 +227,9 @@ class Interactions(Dataset):
         >>> log.with_item_features(items)
         Interactions(6 users, 6 items, 14 pairs, with times, with item features)
         """
-        if isinstance(item_features, str | os.PathLike):
-            item_features = FeatureFile(item_features, encoding, CellFormat(decimal, date_order))
+        if not isinstance(item_features, FeatureTable):
+            item_features = FeatureTable(
+                item_features, id_column=id_column, encoding=encoding, decimal=decimal, date_order=date_order
+            )
         features = read_features(item_features, self)
         return replace(self, item_table=self.item_table.with_features(self.items, features))
