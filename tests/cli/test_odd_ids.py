@@ -19,53 +19,33 @@ def shop():
     return tallyrec.FastHNBF(n_factors=3).fit(pd.DataFrame(rows, columns=["user", "item"]))
 
 
-@pytest.mark.parametrize("user", ["--5", "-", "-0", "+5", "5-", "²", "\u0665", "1_0", "9" * 30])
+@pytest.mark.parametrize("user", ["--5", "-x", "-0", "+5", "5-", "²", "\u0665", "1_0", "9" * 30])
 def test_an_id_that_only_resembles_an_integer_is_text(user, shop):
     assert set(shop.recommend([user], cold_start=True)["user"].tolist()) == {user}
     assert user in shop.updated(pd.DataFrame({"user": [user], "item": [12]})).user_ids.tolist()
 
 
-@pytest.mark.parametrize("items", [("12", "12.0"), ("12.00", "12"), ("tea", "1.23457E+11")])
-def test_reading_warns_of_ids_that_were_floats(items, run):
-    for name, item in zip("ab", items, strict=True):
-        Path(f"{name}.csv").write_text(f"user,item\nana,{item}\n")
-    assert max(items, key=len) in run("inspect", ".").err
+@pytest.mark.parametrize(("in_log", "in_catalogue"), [("0007", "7"), ("7", "0007"), ("7", "7.0")])
+def test_a_catalogue_describes_the_twins_of_its_ids(in_log, in_catalogue):
+    log = pd.DataFrame({"user": ["ana", "bo", "bo"], "item": ["0001", "0001", in_log]})
+    items = pd.DataFrame({"item": ["1", in_catalogue], "kind": ["pot", "tea"]})
+    model = tallyrec.EnsemblePF().fit(log, item_features=items)
+    assert model.item_ids.tolist() == ["0001", in_log]
+    assert model.recommend("ana", where={"kind": "tea"})["item"].tolist() == [in_log]
 
 
-def test_ids_with_fractions_of_their_own_get_no_warning(run):
-    Path("a.csv").write_text("user,item\nana,1.0\nana,1.5\nana,2\n")
-    assert "1.0" not in run("inspect", "a.csv").err
-
-
-def test_a_model_warns_of_its_ids_spelled_as_floats(shop, run):
+def test_every_command_finds_an_id_that_is_spelled_as_a_float(shop, run):
     shop.save("m.tally")
-    Path("new.csv").write_text("user,item\n0,12.0\n")
-    Path("test.csv").write_text("user,item\n0.0,12\n1.0,12\n")
-    Path("deny.txt").write_text("12.0\n")
-    for command in (
-        "update m.tally new.csv -o n.tally",
-        "recommend m.tally 0 --deny deny.txt",
-        "recommend m.tally --history new.csv",
-    ):
-        assert run(*command.split()).err.count("'12.0' and '12'") == 1, command
+    Path("new.csv").write_text("user,item\n0.0,12.0\n")
+    Path("allow.txt").write_text("12.0\n")
+    assert "Added 0 users, 0 items and 1 pair" in run("update", "m.tally", "new.csv", "-o", "n.tally").err
+    assert run("recommend", "m.tally", "0", "--allow", "allow.txt").column("item") == ["12"]
+    assert len(run("recommend", "m.tally", "--history", "new.csv", "-n", 20).column("item")) == 19
 
 
-@pytest.mark.parametrize("times", [{}, {"date": "2024-01-05"}])
-@pytest.mark.parametrize("row", [("0", "12.0"), ("0.0", "12")])
-def test_an_update_warns_once_of_an_id_spelled_as_a_float(row, times, caplog):
-    old = pd.DataFrame({"user": [0, 1, 1], "item": [12, 12, 13], **times})
-    model = tallyrec.FastHNBF(n_factors=2, max_epochs=2).fit(old)
-    model.updated(pd.DataFrame({"user": [row[0]], "item": [row[1]], **times}))
-    assert caplog.text.count("are different ids") == 1
-
-
-def test_evaluation_warns_of_ids_spelled_as_floats(shop, tmp_path, caplog):
-    (tmp_path / "test.csv").write_text("user,item\n0.0,12\n1,12\n")
-    tallyrec.evaluate(shop, tmp_path / "test.csv")
-    assert "'0.0' and '0'" in caplog.text
-    caplog.clear()
-    assert Vocabulary.of(["12.0"]).indices([12], warn=True).tolist() == [-1]
-    assert "'12' and '12.0'" in caplog.text
+def test_a_test_set_may_spell_its_ids_as_floats(shop):
+    as_floats, plain = (pd.DataFrame({"user": [f"0{end}"], "item": [f"12{end}"]}) for end in (".0", ""))
+    assert str(tallyrec.evaluate(shop, as_floats)) == str(tallyrec.evaluate(shop, plain))
 
 
 def test_half_a_character_is_written_with_a_backslash(run):

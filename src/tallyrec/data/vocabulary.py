@@ -147,10 +147,6 @@ class Vocabulary:
             )
         return indices
 
-    def spelling_notice(self, unknown: RawIds) -> str | None:
-        """Twins are one id, so there is nothing to say."""
-        return None
-
     @cached_property
     def _spellings(self) -> Spellings:
         return Spellings.among(self.ids.tolist() if self.is_text else [])

@@ -107,7 +107,7 @@ def read_history(
     *,
     encoding: str | None = None,
     decimal: str | None = None,
-    with_times: bool | None = None,
+    with_times: bool = False,
     weights: EventWeights | None = None,
     is_id: Callable[[str], bool] | None = None,
 ) -> Interactions | None:
@@ -117,8 +117,6 @@ def read_history(
     ``with_times`` is set. ``is_id`` tells the known items, so that a first line such as ``Book`` is no
     header.
     """
-    if known is not None:
-        with_times, is_id = known.events is not None, is_id or known.items.has
     options = ReadOptions(
         time=None if with_times else "none", weights=weights, encoding=encoding, decimal=decimal
     )
