@@ -61,7 +61,7 @@ def found(model, **where):
     return sorted(model.recommend("ana", 99, keep_seen=True, where=where)["item"])
 
 
-@pytest.mark.parametrize("form", ["by id", "records", "folder", "with events"])
+@pytest.mark.parametrize("form", ["by id", "records", "json", "jsonl", "folder", "with events"])
 def test_an_absent_key_leaves_its_cell_alone(form, write, tmp_path):
     items = {"item": ["a", "b"], "price": [1, 2], "stock": [3, 4]}
     model = make("hpf").fit(log_of("a", "b"), item_features=items)
@@ -107,6 +107,20 @@ def test_variants_inherit_from_their_product(table, caplog):
     assert "WARNING" not in caplog.text
 
 
+def test_a_variant_with_a_cell_of_its_own_keeps_it(write):
+    items = write(SHOPIFY + "pot,Large Pot,,,Large,PT-2,30,1,\n")
+    data = log_of("GT-L", "PT-2").with_item_features(items)
+    assert data.names.tolist() == ["Green Tea", "Large Pot"]
+
+
+@pytest.mark.parametrize("items", [("green-tea", "pot"), ("GT-L", "PT-1")])
+def test_a_later_row_of_one_variant_leaves_its_product_alone(items, write):
+    data = log_of(*items).with_item_features(write(SHOPIFY))
+    data = data.with_item_features(write(SHOPIFY.splitlines()[0] + "\ngreen-tea,,,,Large,GT-L,8,2,\n"))
+    assert data.names.tolist() == ["Green Tea", "Round Pot"]
+    assert (column(data, "Vendor")[items[0]], column(data, "Variant Price")[items[0]]) == ("Acme", 8)
+
+
 def test_a_log_of_titles_matches_the_titles(table):
     data = log_of("Green Tea", "Round Pot").with_item_features(table(SHOPIFY))
     assert column(data, "Variant Inventory Qty") == {"Green Tea": 5, "Round Pot": 0}
@@ -131,6 +145,11 @@ def test_a_later_table_of_new_products_has_its_ids_where_the_first_had(tmp_path,
     assert column(fitted(model).data, "Vendor").items() >= {("MG-R", "Cora"), ("MG-B", "Cora")}
 
 
+def test_numbers_that_match_by_chance_are_not_the_ids():
+    items = {"product_id": [1, 2, 9], "stock": [1, 2, 3], "shelf": [3, 2, 1]}
+    assert column(log_of(1, 2, 3).with_item_features(items), "stock") == {1: 1, 2: 2, 9: 3}
+
+
 def test_the_column_of_ids_can_be_named():
     items = {"item": ["a", "b"], "other": ["b", "a"], "price": [1, 2]}
     log = log_of("a", "b")
@@ -144,7 +163,7 @@ def test_the_column_of_ids_can_be_named():
         log_of("x", "y").with_item_features(items)
 
 
-@pytest.mark.parametrize("items", [("green-tea", "pot")])
+@pytest.mark.parametrize("items", [("green-tea", "pot"), ("GT-L", "PT-1")])
 def test_names_and_lists_take_the_column_that_matches(items, write):
     path = write(SHOPIFY)
     assert log_of(*items).with_names(path).names.tolist() == ["Green Tea", "Round Pot"]
@@ -169,7 +188,7 @@ def test_ids_that_the_log_tells_apart_stay_apart():
 
 
 @pytest.mark.parametrize(
-    "extra", ["Total,,,2070,180"]
+    "extra", ["Total,,,2070,180", "Total,,,2070 USD,180", "-,-,-,-,-", "Item ID,Title,Brand,Price,Stock"]
 )
 def test_rows_without_data_are_no_items(extra, table):
     text = f"item,title,brand,price,stock\ntea,Tea,Acme,4 USD,12\npot,Pot,,20 USD,3\n{extra}\n"
@@ -239,6 +258,11 @@ def test_a_name_with_a_comma_stays_whole():
     model = model_of("brand", ["Acme", "Bela", "Cora"] * 3 + ["Acme, Inc."])
     assert found(model, brand="Acme, Inc.") == ["i09"]
     assert found(model, brand="Acme") == ["i00", "i03", "i06"]
+
+
+def test_a_value_pasted_from_a_page_matches_as_it_looks():
+    model = model_of("brand", ["Acme Co", "Acme\u00a0Co", "\uff21cme Co", "Bela"])
+    assert found(model, brand="acme co") == ["i00", "i01", "i02"]
 
 
 def test_a_row_for_each_tag(table):

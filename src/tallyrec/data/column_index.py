@@ -1,11 +1,17 @@
 """A column of the item table, arranged to find the items that have a value."""
 
+import unicodedata
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from tallyrec.data.features import FeatureColumn, FeatureKind
+
+
+def folded(text: str) -> str:
+    """A value as rules compare it: without letter case, no-break spaces or full-width forms."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +38,9 @@ class ColumnIndex:
         else:
             cells = column.cells.tolist()
             if column.kind is FeatureKind.LIST:
-                entries = [tuple(dict.fromkeys(map(str.casefold, cell))) for cell in cells]
+                entries = [tuple(dict.fromkeys(map(folded, cell))) for cell in cells]
             else:
-                entries = [(cell.casefold(),) if cell else () for cell in cells]
+                entries = [(folded(cell),) if cell else () for cell in cells]
             lengths = np.fromiter(map(len, entries), np.int64, len(entries))
             texts = chain.from_iterable(entries)
             codes = np.fromiter((code_of.setdefault(text, len(code_of)) for text in texts), np.int32)

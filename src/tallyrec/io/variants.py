@@ -17,6 +17,7 @@ from tallyrec.io.columns import features as named
 from tallyrec.io.columns.names import normalized_name
 from tallyrec.io.feature_cells import plain_cell
 from tallyrec.io.feature_ids import Known
+from tallyrec.io.table import ABSENT
 
 Columns: TypeAlias = dict[str, list[object]]
 
@@ -47,6 +48,11 @@ def item_rows(columns: Columns, id_name: str, known: Known) -> ItemRows:
         cells = columns[name] = list(columns[name])
         for row in np.flatnonzero(is_variant).tolist():
             cells[row] = cells[row] if plain_cell(cells[row]) else cells[products[row]]
+    if any(map(named.is_group, keys)) and (title := next(filter(named.is_title, inherited), None)):
+        # A variant that comes without its product's row says nothing of the product.
+        for row in [row for row, text in enumerate(_texts(columns[title])) if not text]:
+            for name in inherited:
+                columns[name][row] = columns[name][row] if plain_cell(columns[name][row]) else ABSENT
     if id_name in inherited and named.is_title(id_name):
         ids = columns[id_name]
     has_id = np.array(list(map(bool, _texts(ids))), bool)
@@ -101,11 +107,11 @@ def _first_siblings(keys: Mapping[str, list[str]], id_name: str, n_rows: int) ->
 
 
 def _is_the_products(name: str, cells: Sequence[object], products: np.ndarray) -> bool:
-    """Whether a column describes whole products: no variant has a value that differs from the first one's."""
+    """Whether a column describes whole products: variants leave it blank more often than they vary it."""
     variants = np.flatnonzero(products != np.arange(len(products))).tolist()
-    if named.is_variants_own(name):
-        return False
-    return all(plain_cell(cells[row]) in ("", (), plain_cell(cells[products[row]])) for row in variants)
+    filled = [row for row in variants if plain_cell(cells[row])]
+    n_varied = sum(plain_cell(cells[row]) != plain_cell(cells[products[row]]) for row in filled)
+    return not named.is_variants_own(name) and n_varied <= len(variants) - len(filled)
 
 
 def _at_the_level_of_the_log(ids: list[object], parents: np.ndarray, known: Known) -> list[object]:

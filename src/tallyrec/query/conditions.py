@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tallyrec.data.column_index import ColumnIndex
+from tallyrec.data.column_index import ColumnIndex, folded
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureKind
 from tallyrec.data.recency import DAY
@@ -122,7 +122,7 @@ def _spans(name: str, column: ColumnIndex, value: object) -> list[_Span]:
         raise SettingsError(
             f"A range needs numbers or dates, and the column {shown(name)} was taken as a {column.kind}."
         )
-    codes = map(column.code_of.get, _spellings(column, id_text(value).casefold()))
+    codes = map(column.code_of.get, _spellings(column, folded(id_text(value))))
     return [(code, code + 1) for code in codes if code is not None]
 
 
@@ -186,7 +186,7 @@ def _hint(column: ColumnIndex, value: object) -> str:
     if column.kind.is_numeric:
         is_range = isinstance(value, Mapping) or ".." in id_text(value)
         return "" if is_range else " A value matches exactly. For a range, give 'MIN..MAX'."
-    text = id_text(value).casefold()
+    text = folded(id_text(value))
     parts = re.split("[,;|]", text, maxsplit=3)
     if len(parts) > 1 and parts[0].strip() in column.code_of:
         return " Give several values one by one, not joined in one text."
