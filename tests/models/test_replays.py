@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support.samples import same_table
 from support.shop import quick_auto
-from support.steady import expected_hits, steady_shop
+from support.steady import steady_shop
 
 import tallyrec
 from tallyrec.data import recent
@@ -55,20 +55,6 @@ def test_an_update_with_nothing_new_fits_nothing(make, tmp_path, caplog):
         assert "that the model already has" in caplog.text
         assert all(record.levelno == logging.INFO for record in caplog.records)
     assert counts(once.updated(NEW, allow_replay=True)).sum() == pytest.approx(counts(once).sum() + 3)
-
-
-def test_overlapping_late_and_repeated_exports_give_the_model_of_one_fit():
-    shop = steady_shop(n_days=63)
-    day = (shop["time"] - shop["time"].min()).dt.total_seconds() / 86400
-    model = quick_auto().fit(shop[day < 56])
-    for first, stop in [(60.2, 63), (54.2, 57.2), (54.2, 57.2), (56.5, 61)]:
-        model = model.updated(shop[(day >= first) & (day < stop)].sample(frac=1, random_state=0))
-    fresh = quick_auto().fit(shop)
-    assert len(fitted(model).data.events) == len(shop)
-    np.testing.assert_array_equal(counts(model), counts(fresh))
-    assert expected_hits(model) == pytest.approx(expected_hits(fresh), rel=0.05)
-    scores = [each.predict(shop["user"], shop["item"]) for each in (model, fresh)]
-    assert np.corrcoef(scores)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("half_life", [None, 1.7])

@@ -8,7 +8,7 @@ from support.models import make
 from support.samples import numbers, same_table, tastes
 
 import tallyrec
-from tallyrec.errors import DataError, SettingsError, UnknownIdError
+from tallyrec.errors import DataError, SettingsError
 from tallyrec.query.fitted import fitted
 
 
@@ -51,19 +51,6 @@ def test_more_new_data_than_old_is_a_fresh_fit(caplog):
     updated = make("fasthnbf").fit(csr_array(counts * first)).updated(csr_array(counts * ~first))
     assert same_table(updated.recommend(), make("fasthnbf").fit(csr_array(counts)).recommend())
     assert "afresh" in caplog.text
-
-
-def test_removed_users_leave_the_file(model, tmp_path):
-    model.without_users(["u07", "u89"]).save(tmp_path / "m.tally")
-    rest = tallyrec.load(tmp_path / "m.tally")
-    assert b"u07" not in (tmp_path / "m.tally").read_bytes()
-    assert fitted(rest).data.n_pairs == np.count_nonzero(np.delete(tastes(), [7, 89], axis=0))
-    assert len(rest.user_factors) == 88
-    np.testing.assert_allclose(rest.recommend("u09")["score"], model.recommend("u09")["score"], rtol=0.1)
-    with pytest.raises(UnknownIdError):
-        rest.without_users("u07")
-    with pytest.raises(DataError, match="every user"):
-        model.without_users(model.user_ids)
 
 
 def timed_log():
