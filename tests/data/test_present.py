@@ -52,6 +52,7 @@ ORDINARY = {
     "a thin last day": SHOP[(DAYS < 89) | (CHANCES < 0.15)],
     "one user": SHOP[SHOP["user"] == 0],
     "one event": SHOP[:1],
+    "four days and one months later": orders([0, 1, 0, 1, 0], [0, 1, 2, 3, 150]),
     "three users": SHOP[SHOP["user"] < 3],
     "two days and a row from 1970": pd.concat([SHOP[DAYS < 2], orders([0], YEAR_1970)]),
 }

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from tallyrec.data.summary import iso_time
-from tallyrec.data.traffic import DAY, HOUR, Traffic, middle
+from tallyrec.data.traffic import DAY, HOUR, Traffic
 from tallyrec.messages import counted
 
 logger = logging.getLogger(__name__)
@@ -14,13 +14,14 @@ logger = logging.getLogger(__name__)
 _MIN_SHARE = 1 / 30  # of an ordinary period's users, which is enough to move the present by one period
 _MAX_GAP_COST = 4  # ordinary periods, which are enough to move it over any gap
 _CROWD = 10  # users in an ordinary period, from which on a lone user moves nothing
+_MAX_STRAY_SHARE = 1 / 6  # of what all periods earn, so that the last of a few events is no stray
 
 
 def present(users: np.ndarray, times: np.ndarray) -> float:
     """The latest of the ``times`` that enough of the ``users`` bear out. There must be at least one event.
 
-    Later events are strays. They stay in the log, and count as happening at the present. The result is the
-    same for any order of the events, and for any number of rows that a user has at one time.
+    Later events are strays. The result is the same for any order of the events, and for any number of rows
+    that a user has at one time.
     """
     on_time = times < _end_of_trade(users, times, DAY)
     recent = on_time & (times > times[on_time].max() - DAY)
@@ -56,5 +57,5 @@ def _end_of_trade(users: np.ndarray, times: np.ndarray, length: float) -> float:
     period_cost = min(_MIN_SHARE * usual, math.sqrt(usual) / 4)  # a large log may fade to a smaller share
     gaps = np.diff(traffic.periods, prepend=traffic.periods[0]) / traffic.usual_gap()
     balance = np.cumsum(earned - np.minimum(gaps * period_cost, _MAX_GAP_COST * usual))
-    earliest = middle(earned)
+    earliest = np.searchsorted(np.cumsum(earned), (1 - _MAX_STRAY_SHARE) * earned.sum())
     return float(traffic.periods[earliest + balance[earliest:].argmax()] + 1) * length

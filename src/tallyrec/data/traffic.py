@@ -30,21 +30,14 @@ class Traffic(NamedTuple):
         return cls(*np.unique(keys[run_starts(keys)] // n_users, return_counts=True))
 
     def usual_users(self) -> float:
-        """The users of an ordinary period.
-
-        It is a median in which busy periods count a little more, so that many stray dates do not decide it.
-        """
-        counts = np.sort(self.n_users)
-        return float(counts[middle(np.log1p(counts))])
+        """The users of an ordinary period."""
+        return _median(self.n_users, self.n_users)
 
     def usual_gap(self) -> float:
         """The periods from one with events to the next: 1 in most logs, and 7 days in a weekly one."""
-        gaps = np.diff(self.periods)
-        order = np.argsort(gaps)
-        return float(gaps[order][middle(np.log1p(self.n_users[1:][order]))]) if len(gaps) else 1.0
+        return _median(np.diff(self.periods), self.n_users[1:]) if len(self.periods) > 1 else 1.0
 
 
-def middle(weights: np.ndarray) -> int:
-    """The first place by which half of the weight has been reached."""
-    running = np.cumsum(weights)
-    return int(np.searchsorted(running, running[-1] / 2))
+def _median(values: np.ndarray, n_users: np.ndarray) -> float:
+    """A median over periods. Busy ones count a little more, so that many stray dates do not decide it."""
+    return float(np.quantile(values, 0.5, weights=np.log1p(n_users), method="inverted_cdf"))
