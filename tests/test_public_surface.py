@@ -19,9 +19,10 @@ def positional(parameters):
 
 
 def is_kept(parameter, parameters):
-    """A parameter keeps its name, kind and default. One that was required may gain a default."""
-    was_required = parameter[2] is None
-    return parameter in parameters or (was_required and any(p[:2] == parameter[:2] for p in parameters))
+    """A parameter keeps its name, kind and default. It may gain a default, and a keyword may gain a place."""
+    name, kind, default = parameter
+    kinds = (kind, "POSITIONAL_OR_KEYWORD") if kind == "KEYWORD_ONLY" else (kind,)
+    return any(new[0] == name and new[1] in kinds and default in (None, new[2]) for new in parameters)
 
 
 def test_released_calls_keep_their_parameters_and_defaults(released):

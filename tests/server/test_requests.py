@@ -328,3 +328,17 @@ def test_json_in_pieces_is_the_same_json(length):
     rows = [{"items": list(range(length))}] * 2
     pieces = json_pieces({"lists": iter(rows), "none": iter([]), "plain": list(range(length)), "é": None})
     assert json.loads("".join(pieces)) == {"lists": rows, "none": [], "plain": list(range(length)), "é": None}
+
+
+def test_a_record_without_a_value_is_an_ordinary_event_and_a_low_rating_is_not_liked(tmp_path):
+    entries = labelled(tastes()).to_scipy().tocoo()
+    log = pd.DataFrame({"user": entries.row, "item": entries.col, "rating": entries.data % 5 + 1})
+    model = make("ensemble").fit(log)
+    model.save(tmp_path / "rated.tally")
+    with Service(tmp_path / "rated.tally", None, None, "").app() as app:
+        bare, low = (
+            asking(app)("/recommend", {"history": [{"item": 3} | value]}).json()
+            for value in ({}, {"rating": 1})
+        )
+    assert items_of(bare) == model.recommend_for([3])["item"].tolist()
+    assert items_of(low) == model.recommend_for({3: 1})["item"].tolist() != items_of(bare)

@@ -53,7 +53,8 @@ class HistoryRecord(Shape):
     """One event of a history."""
 
     item: Id
-    count: StrictFloat = 1
+    count: StrictFloat | None = Field(None, description="By default, that of one ordinary event.")
+    rating: StrictFloat | None = Field(None, description="For a model that was fitted to ratings.")
     time: StrictStr | StrictFloat | None = Field(
         None, description="ISO 8601, or seconds since 1970. Only a model that uses times reads it."
     )
