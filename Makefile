@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 KERNEL_TESTS := tests/numerics tests/query/test_top.py tests/models/test_conformance.py \
 	$(filter-out %/test_model.py,$(wildcard tests/models/*/test_*.py))
 
-.PHONY: demo test test-bounds lint docs
+.PHONY: demo test test-bounds test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/tallyrec demo
@@ -14,6 +15,13 @@ test: .venv/installed-dev
 # The kernels' tests again, with every index checked.
 test-bounds: .venv/installed-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 $(KERNEL_TESTS)
+
+# The built package at work, with the lowest version that it declares of each dependency.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct '.[cluster,compare,report,serve]'
+	$(LOWEST)/bin/python .ci/lowest.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
