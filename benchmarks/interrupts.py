@@ -14,7 +14,8 @@ from pathlib import Path
 from common import measured, print_table
 
 HERE = Path(__file__).parent
-QUICK = ["--max-epochs", 2, "--set", "warm_sweeps=2"]
+FASTHNBF = ["--model", "fasthnbf"]
+QUICK = [*FASTHNBF, "--max-epochs", 2, "--set", "warm_sweeps=2"]
 
 
 def cases(folder, scratch):
@@ -22,13 +23,13 @@ def cases(folder, scratch):
     pairs = folder / "small"
     model = folder / "interrupts.tally"
     fit = ["fit", "-o", scratch / "model.tally"]
-    endless = ["--max-epochs", 1000, "--set", "warm_sweeps=1", "--set", "early_stopping=false"]
+    endless = [*FASTHNBF, "--max-epochs", 1000, "--set", "warm_sweeps=1", "--set", "early_stopping=false"]
     sampler = ["--model", "powerlaw", "--set", "em_passes=1"]
     short_chain = ["--model", "ensemble", "--set", "n_chains=1", "--set", "n_sweeps=1"]
     return {
         "reading": ([*fit, folder / "small.csv"], "", [2, 5]),
         "compiling": ([*fit, pairs], "Compiling", [0.3, 1.5]),
-        "warm-start": ([*fit, pairs], "Read", [3]),
+        "warm-start": ([*fit, pairs, *FASTHNBF], "Read", [3]),
         "epochs": ([*fit, pairs, *endless], "Read", [5]),
         "powerlaw": ([*fit, pairs, *sampler], "Read", [3, 8]),
         "chains": ([*fit, pairs, "--model", "ensemble"], "Read", [6]),

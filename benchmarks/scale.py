@@ -53,9 +53,9 @@ def sizes(folder):
         measured(__file__, "--write-large", folder)
     rows = []
     for log, options in [
-        ("small.csv", []),
-        ("small", []),
-        ("large", []),
+        ("small.csv", ["--model", "fasthnbf"]),
+        ("small", ["--model", "fasthnbf"]),
+        ("large", ["--model", "fasthnbf"]),
         ("small", ["--model", "powerlaw", "--set", "method=em"]),
     ]:
         seconds, peak, n_pairs, epoch = fit_command(folder / log, *options)
@@ -168,7 +168,7 @@ def client_memory(folder):
         "runpy.run_module('tallyrec', run_name='__main__')"
     )
     short_fits = {
-        "FastHNBF": "--set warm_sweeps=2 --max-epochs 3 --checkpoint-every 0",
+        "FastHNBF": "--model fasthnbf --set warm_sweeps=2 --max-epochs 3 --checkpoint-every 0",
         "EnsemblePF": "--model ensemble --set n_chains=2 --set n_sweeps=2 --checkpoint-every 0",
         "AutoPF": "--model auto --taste fasthnbf --horizon 7",
     }

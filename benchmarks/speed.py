@@ -94,5 +94,7 @@ if __name__ == "__main__":
     )
     with tempfile.TemporaryDirectory() as folder:
         log, names = data_file("lastfm-2k/user_artists.dat"), data_file("lastfm-2k/artists.dat")
-        fit = command_seconds("fit", log, "--names", names, "-o", f"{folder}/lastfm.tally")
-    print(f"tallyrec fit on Last.fm 2K: {fit:.2f} s; tallyrec --help: {command_seconds('--help'):.2f} s")
+        fit = command_seconds(
+            "fit", log, "--model", "fasthnbf", "--names", names, "-o", f"{folder}/lastfm.tally"
+        )
+    print(f"FastHNBF by command on Last.fm 2K: {fit:.2f} s; --help: {command_seconds('--help'):.2f} s")

@@ -60,5 +60,6 @@ def model_file(plays_file):
     path = plays_file.with_name("plays.tally")
     names.write_text("id,name\n" + "".join(f"i{item},Band {min(item, 28)}\n" for item in range(30)))
     with pytest.raises(SystemExit, match=r"^0$"):
-        main(["fit", str(plays_file), "--names", str(names), "--factors", "2", "-o", str(path)])
+        flags = ["--model", "fasthnbf", "--factors", "2", "--names", str(names)]
+        main(["fit", str(plays_file), *flags, "-o", str(path)])
     return path

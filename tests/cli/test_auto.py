@@ -32,11 +32,39 @@ def test_a_flag_that_the_model_cannot_take_is_refused_before_reading(run, plays_
     assert outcome.refused(*phrases) and len(outcome.err.splitlines()) == 1
 
 
-@pytest.mark.parametrize(("flags", "hint"), [([], "--model auto"), (["--time", "none"], "--model ensemble")])
-def test_a_bare_fit_stays_fasthnbf_and_hints_by_the_logs_times(run, plays_file, flags, hint):
-    outcome = run("fit", plays_file, "--factors", 2, *flags, "-o", "m.tally")
-    assert hint in outcome.err.splitlines()[-1]
-    assert type(tallyrec.load("m.tally")) is tallyrec.FastHNBF
+DEFAULTS = [([], tallyrec.AutoPF, "with times"), (["--time", "none"], tallyrec.EnsemblePF, "without times")]
+
+
+@pytest.mark.parametrize("cluster", [[], ["--workers", 1]], ids=["threads", "cluster"])
+@pytest.mark.parametrize(("flags", "kind", "reason"), DEFAULTS)
+def test_a_bare_fit_chooses_its_model_by_the_logs_times(run, plays_file, flags, kind, reason, cluster):
+    outcome = run("fit", plays_file, "--factors", 2, *flags, *cluster, "-o", "m.tally")
+    assert f"Using {kind.__name__}, the default for a log {reason}" in outcome.err
+    assert type(tallyrec.load("m.tally")) is kind
+
+
+@pytest.mark.parametrize(("flags", "kind", "reason"), DEFAULTS)
+def test_a_bare_evaluate_chooses_the_same_model_and_a_split_that_suits_it(
+    run, plays_file, flags, kind, reason
+):
+    command = ["evaluate", plays_file, "--factors", 2, "--json", *flags]
+    outcome = run(*command)
+    assert f"Using {kind.__name__}, the default for a log {reason}" in outcome.err
+    assert json.loads(outcome.out)["model"] == kind.__name__.lower()
+    assert outcome.out == run(*command, "--by", "random" if flags else "time").out
+
+
+@pytest.mark.parametrize("command", [["fit", "-o", "m.tally"], ["evaluate"]])
+@pytest.mark.parametrize("flags", [["--max-epochs", 3], ["--set", "zero_exposure=2"]])
+def test_a_setting_of_fasthnbf_names_that_model(run, plays_file, command, flags):
+    outcome = run(*command, plays_file, *flags)
+    assert outcome.refused(flags[0], "--model fasthnbf") and len(outcome.err.splitlines()) == 1
+
+
+def test_a_setting_of_the_other_default_says_why_it_does_not_apply(run, plays_file):
+    fit = ["fit", plays_file, "-o", "m.tally"]
+    assert run(*fit, "--time", "none", "--horizon", 7).refused("without times", "--model auto")
+    assert run(*fit, "--set", "n_chains=2").refused("with times", "ensemble")
 
 
 def test_evaluate_gives_autopf_the_window_as_its_horizon(run, plays_file):

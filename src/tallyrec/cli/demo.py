@@ -20,7 +20,7 @@ _LIST_LENGTH = 10
 _N_SHOWN = 5
 _NEXT_STEPS = """Next, try a log of your own, with a user, an item and a time in each row:
   tallyrec backtest orders.csv
-  tallyrec fit orders.csv --model auto -o shop.tally
+  tallyrec fit orders.csv -o shop.tally
   tallyrec recommend shop.tally USER
 If it has no times, start with: tallyrec evaluate plays.csv"""
 

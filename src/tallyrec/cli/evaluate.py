@@ -42,7 +42,10 @@ def evaluate(
         ),
     ] = None,
     by: Annotated[
-        str | None, typer.Option(metavar="random|time|user|item", help="What to hold out.  [default: random]")
+        str | None,
+        typer.Option(
+            metavar="random|time|user|item", help="What to hold out.  [default: time for AutoPF, else random]"
+        ),
     ] = None,
     at: At = None,
     horizon: Horizon = None,
@@ -92,23 +95,37 @@ def evaluate(
     if lists is not None:
         with side_file("Give the lists the header user,item,rank."):
             entries = read_ranked_lists(lists, reading.encoding)
+    by = by and by.lower()
+    if by == "item" and lists is None and item_features is None:
+        raise SettingsError(
+            "--by item holds out items whole, and only features can rank them. Add --item-features."
+        )
+    model = None
     is_fitted = Path(file).suffix.lower() == ".tally" or is_model_file(file)
-    model = _load_fitted(file, test_log, options) if is_fitted else options.build()
-    by = (by or "random").lower()
-    if by == "item" and lists is None:
-        _check_lists_new_items(model, item_features)
-    if is_fitted and item_features is not None:
-        with feature_file():
-            model = model.updated(item_features=reading.features(item_features))
-    data = fitted(model).data if is_fitted else reading.read_with_features(file, item_features)
+    if is_fitted:
+        model = _load_fitted(file, test_log, options)
+        if item_features is not None:
+            with feature_file():
+                model = model.updated(item_features=reading.features(item_features))
+        data = fitted(model).data
+    else:
+        options.check()
+        data = reading.read_with_features(file, item_features)
+        if lists is None:
+            model = options.build(data.events is not None)
+    if by == "item" and model is not None:
+        _check_lists_new_items(model)
     if isinstance(held_out, str):
         train = data
         test_data = reading.read_more(held_out, data)
     else:
+        by = by or _usual_split(model, data)
         train, test_data = tallyrec.split(
             data, held_out, options.seed, by, at=at, horizon=horizon, repeats=repeats
         )
-    hold_out = line_up(train, test_data, drop_seen=drop_seen, repeats=repeats, seed=options.seed)
+    hold_out = line_up(
+        train, test_data, drop_seen=drop_seen, repeats=repeats, seed=options.seed, graded=graded
+    )
     days = horizon or _days_of_future(train, test_data)
 
     lengths = list_lengths(k or 10)
@@ -119,6 +136,7 @@ def evaluate(
         scores = judge(given, hold_out, lengths, graded).overall
         counts |= given.faults
     else:
+        assert model is not None
         name = type(model).__name__.lower()
         if not is_fitted:
             if model.get_params().get("horizon", 0) is None:
@@ -137,14 +155,19 @@ def evaluate(
         output.write([side_by_side({name: scores, **baselines})])
 
 
-def _check_lists_new_items(model: "AnyModel", item_features: Path | None) -> None:
+def _usual_split(model: "AnyModel | None", data: "Dataset") -> str:
+    """By time for a model that predicts the future, which pairs from all over the past would misjudge."""
+    predicts_future = model is not None and "horizon" in model.get_params()
+    if not (predicts_future and data.events and data.events.times.min() < data.events.times.max()):
+        return "random"
+    notice("Holding out the latest events. To hold out pairs at random, use --by random.")
+    return "time"
+
+
+def _check_lists_new_items(model: "AnyModel") -> None:
     """Refuse a split by item on which the model could only score 0."""
     from tallyrec.evaluation.new_items import models_for_new_items
 
-    if item_features is None:
-        raise SettingsError(
-            "--by item holds out items whole, and only features can rank them. Add --item-features."
-        )
     if not model._lists_new_items():
         raise SettingsError(
             f"{type(model).__name__} cannot list the items that --by item holds out. "
@@ -154,9 +177,14 @@ def _check_lists_new_items(model: "AnyModel", item_features: Path | None) -> Non
 
 def _days_of_future(train: "Dataset", test: "Dataset") -> float | None:
     """How far the test set reaches past the training data, if both have times and all of it is later."""
+    from tallyrec.data.present import beginning
     from tallyrec.evaluation.splitting import days_ahead
 
-    if train.events and test.events and test.events.times.min() > train.events.times.max():
+    if (
+        train.events
+        and test.events
+        and beginning(test.events.users, test.events.times) > train.events.present
+    ):
         return days_ahead(train, test)
     return None
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.options import ClusterOptions, ModelOptions
 from tallyrec.cli.output import check_output
@@ -17,7 +18,6 @@ from tallyrec.messages import counted_all
 if TYPE_CHECKING:
     from distributed import Client
 
-    from tallyrec.io.features import FeatureFile
     from tallyrec.io.inputs import DataLike
     from tallyrec.models.base import AnyModel
 
@@ -33,7 +33,7 @@ def fit(
         float | None,
         typer.Option(
             metavar="DAYS",
-            help="With --model auto, the days ahead to predict.  [default: chosen from the log]",
+            help="For AutoPF, the days ahead to predict.  [default: chosen from the log]",
         ),
     ] = None,
     resume: Annotated[
@@ -60,12 +60,19 @@ def fit(
 
     from tallyrec.storage.atomic import discard
 
-    model = options.build(horizon=horizon)
+    options.check(horizon=horizon)
     with cluster.client(options.threads) as client:
-        features = None if client is None else reading.features(item_features)
+        data: DataLike
+        if client is None:
+            features = None
+            data = reading.read_with_features(file, item_features, names)
+        else:
+            features = reading.features(item_features)
+            data = reading.scan(file, names)
+        model = options.build(options.model is None and _has_times(data, client), horizon=horizon)
         fit_and_report(
             model,
-            reading.scan(file, names) if client else reading.read_with_features(file, item_features, names),
+            data,
             item_features=features,
             checkpoint=checkpoint_file,
             checkpoint_every=checkpoint_every,
@@ -76,33 +83,23 @@ def fit(
     if checkpoint is None:
         discard(checkpoint_file)
     notice(f"Saved the model to {output}.")
-    if options.model is None:
-        notice(_other_model_hint(model))
 
 
-def _other_model_hint(model: "AnyModel") -> str:
-    """What to try after the default model, which depends on whether its log had times."""
-    from tallyrec.data.dataset import latest_time
-    from tallyrec.query.fitted import fitted
+def _has_times(data: "DataLike", client: "Client | None") -> bool:
+    """Whether a log has times. A worker looks at a scan's files, which need not be visible here."""
+    from tallyrec.io.inputs import as_interactions
+    from tallyrec.io.scan import Scan, has_times
 
-    if fitted(model).data.item_table.features is not None:
-        return (
-            f"{type(model).__name__} keeps the item features and does not learn from them. To list items "
-            "that have no events, use --model ensemble, or --model auto for a log with times."
-        )
-    if latest_time(fitted(model).data) is None:
-        return "When accuracy matters more than fit time and readable factors, use --model ensemble."
-    return (
-        "This log has times. To predict what each user takes next, from trend and habit as well as taste, "
-        "use --model auto. tallyrec backtest shows which does better here."
-    )
+    if client is not None and isinstance(data, Scan):
+        return bool(client.submit(has_times, data, pure=False).result())
+    return as_interactions(data).events is not None
 
 
 def fit_and_report(
     model: "AnyModel",
     data: "DataLike",
     *,
-    item_features: "FeatureFile | None" = None,
+    item_features: "tallyrec.FeatureTable | None" = None,
     checkpoint: Path | None = None,
     checkpoint_every: float | None = None,
     resume: bool = False,

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tallyrec.cli.console import notice
 from tallyrec.errors import SettingsError, needing_extra
-from tallyrec.models.registry import DEFAULT_MODEL, MODELS, model_class
+from tallyrec.families import MODELS
+from tallyrec.models.registry import TIMED_MODEL, UNTIMED_MODEL, model_class
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -85,8 +87,9 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def _model_choices() -> str:
     """The help of ``--model``."""
-    *others, last = (name for name in MODELS if name != DEFAULT_MODEL)
-    return f"{DEFAULT_MODEL} (the default), {', '.join(others)} or {last}."
+    *others, last = MODELS
+    default = f"{TIMED_MODEL} for a log with times, else {UNTIMED_MODEL}"
+    return f"{', '.join(others)} or {last}.  [default: {default}]"
 
 
 @dataclass(frozen=True)
@@ -97,10 +100,12 @@ class ModelOptions:
     factors: Annotated[int | None, typer.Option(min=1, metavar="K", help="Number of factors.")] = None
     seed: Seed = 0
     threads: ThreadCount = None
-    max_epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Most epochs to run.")] = None
+    max_epochs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Most epochs of a variational model.")
+    ] = None
     half_life: HalfLife = None
     taste: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --model auto, the model that learns taste.")
+        str | None, typer.Option(metavar="NAME", help="For AutoPF, the model that learns taste.")
     ] = None
     open_users: Annotated[
         bool, typer.Option("--open-users", help="With --model powerlaw, a power law over the users too.")
@@ -110,10 +115,38 @@ class ModelOptions:
         typer.Option("--set", metavar="NAME=VALUE", help="Any other setting of the model. May be repeated."),
     ] = None
 
-    def build(self, **own_flags: SettingValue) -> "AnyModel":
-        """An unfitted model with these settings, and with those that the command has flags of its own for."""
-        model = (self.model or DEFAULT_MODEL).lower()
+    def check(self, **own_flags: SettingValue) -> None:
+        """Refuse, before a long read, the settings that would be refused whether or not the log has times."""
+        settings = self._settings(own_flags)
+        defaults = (TIMED_MODEL, UNTIMED_MODEL)
+        fitting = [name for name in defaults if all(has_setting(name, setting) for setting in settings)]
+        if self.model is None and not fitting:
+            lacked = [name for name in settings if not any(has_setting(model, name) for model in defaults)]
+            self._refuse_foreign(lacked, TIMED_MODEL, f"the default models, {' and '.join(defaults)}")
+        self._built(self.model or [*fitting, TIMED_MODEL][0], own_flags)
+
+    def build(self, has_times: bool, **own_flags: SettingValue) -> "AnyModel":
+        """An unfitted model with these settings, and with those that the command has flags of its own for.
+
+        Without ``--model``, whether the log ``has_times`` decides which it is, and a notice says so.
+        """
+        if self.model is not None:
+            return self._built(self.model, own_flags)
+        name = TIMED_MODEL if has_times else UNTIMED_MODEL
+        kind_of_log = f"a log {'with' if has_times else 'without'} times"
+        self._refuse_foreign(self._settings(own_flags), name, f"{name}, the default for {kind_of_log}")
+        model = self._built(name, own_flags)
+        notice(f"Using {type(model).__name__}, the default for {kind_of_log}. Choose another with --model.")
+        return model
+
+    def _built(self, model: str, own_flags: Mapping[str, SettingValue]) -> "AnyModel":
         constructor: Callable[..., AnyModel] = model_class(model)
+        settings = self._settings(own_flags)
+        self._refuse_foreign(settings, model, model.lower())
+        return constructor(**settings)
+
+    def _settings(self, own_flags: Mapping[str, SettingValue]) -> dict[str, SettingValue]:
+        """The settings that were given, by flags or by ``--set``."""
         from_flags = {
             "n_factors": self.factors,
             "seed": self.seed,
@@ -124,18 +157,25 @@ class ModelOptions:
             "open_users": self.open_users or None,
             **own_flags,
         }
-        settings = dict(map(_parse_setting, self.settings or []))
+        settings = self._set_by_name()
         if misplaced := settings.keys() & from_flags.keys():
             name = min(misplaced)
             raise SettingsError(f"Give {name} with {flag_for(name)}, not with --set.")
-        given = {name: value for name, value in from_flags.items() if value is not None}
-        for name in given:
-            if not has_setting(model, name):
-                owners = " or ".join(other for other in MODELS if has_setting(other, name))
+        return settings | {name: value for name, value in from_flags.items() if value is not None}
+
+    def _set_by_name(self) -> dict[str, SettingValue]:
+        return dict(map(_parse_setting, self.settings or []))
+
+    def _refuse_foreign(self, names: Iterable[str], model: str, phrase: str) -> None:
+        """Refuse a setting that only other models have. One that no model has is left to the constructor."""
+        for name in names:
+            if has_setting(model, name):
+                continue
+            if owners := [other for other in MODELS if has_setting(other, name)]:
+                flag = f"--set {name}" if name in self._set_by_name() else flag_for(name)
                 raise SettingsError(
-                    f"{flag_for(name)} does not apply to {model}. It goes with --model {owners}."
+                    f"{flag} does not apply to {phrase}. It goes with --model {' or '.join(owners)}."
                 )
-        return constructor(**settings, **given)
 
 
 @dataclass(frozen=True)

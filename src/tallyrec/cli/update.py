@@ -16,7 +16,6 @@ from tallyrec.errors import SettingsError
 from tallyrec.messages import counted, counted_all, listed
 
 if TYPE_CHECKING:
-    from tallyrec.io.features import FeatureFile
     from tallyrec.models.base import AnyModel
 
 
@@ -92,7 +91,7 @@ def update(
 def _add(
     model: "AnyModel",
     events: "tallyrec.Interactions | None",
-    features: "FeatureFile | None",
+    features: "tallyrec.FeatureTable | None",
     allow_replay: bool,
 ) -> "AnyModel":
     """Update a model, and say how much it grew."""

@@ -9,7 +9,8 @@ from tallyrec.families import MODELS
 if TYPE_CHECKING:
     from tallyrec.models.base import AnyModel
 
-DEFAULT_MODEL = "fasthnbf"
+TIMED_MODEL = "auto"  # the default for a log with times
+UNTIMED_MODEL = "ensemble"  # and for one without
 COMPARED_MODELS = ("fasthnbf", "hpf", "ensemble")  # by default
 BACKTESTED_MODELS = ("auto", "fasthnbf")  # by default
 
