@@ -226,9 +226,10 @@ def test_a_taste_model_that_takes_no_features_lists_no_new_items():
     ],
 )
 def test_damaged_arrays_are_refused(name, damage):
+    degrees = np.zeros(N_ITEMS, int)
     shape = (2, content_neighbours.N_KEPT)
     found = content_neighbours.ContentNeighbours(np.zeros(shape, np.int32), np.ones(shape, np.float32))
-    arrays = ContentMember(np.array([1, 2], np.int32), found).arrays()
-    assert ContentMember.restore(arrays, N_ITEMS).items.tolist() == [1, 2]
+    arrays = ContentMember(np.array([1, 2], np.int32), found, degrees).arrays()
+    assert ContentMember.restore(arrays, degrees).items.tolist() == [1, 2]
     with pytest.raises(ValueError, match=name):
-        ContentMember.restore(arrays | {f"content.{name}": damage(arrays[f"content.{name}"])}, N_ITEMS)
+        ContentMember.restore(arrays | {f"content.{name}": damage(arrays[f"content.{name}"])}, degrees)

@@ -39,7 +39,7 @@ class Coefficients:
     user_least: ByName  # these three describe the user features in the window
     user_mean: ByName
     user_greatest: ByName
-    new_per_user: float  # how many new items an active user takes
+    launch_ratio: float  # the window's new pairs with items that had no past, over those with the others
     knots: np.ndarray  # (2,): the log shares at which the slope of `new` changes
     reliability: np.ndarray  # (LOGISTIC_REGRESSIONS, N_BINS, 3): cases, their probabilities' sum, hits
 
@@ -64,7 +64,7 @@ class Coefficients:
             user_least=zeros,
             user_mean=zeros,
             user_greatest=zeros,
-            new_per_user=1.0,
+            launch_ratio=0.0,
             knots=np.array([-7.0, -5.0]),
             reliability=np.zeros((3, N_BINS, 3)),
         )
@@ -97,7 +97,7 @@ class Coefficients:
             raise ValueError("the mixture is not positive")
         return cls(
             signal_types=types,
-            new_per_user=checked(state.arrays, "new_per_user", np.float64, (1,), high=1e12).item(),
+            launch_ratio=checked(state.arrays, "launch_ratio", np.float64, (1,), high=1e12).item(),
             knots=checked(state.arrays, "knots", np.float64, (2,), -_MAX_COEFFICIENT, _MAX_COEFFICIENT),
             reliability=checked(state.arrays, "reliability", np.float64, (3, N_BINS, 3), high=1e18),
             **by_name,
@@ -110,7 +110,7 @@ class Coefficients:
         header["signals"] = [kind.name for kind in self.signal_types]
         arrays = {field: vector(values, values) for field, values in by_name.items() if values}
         arrays |= {"knots": self.knots, "reliability": self.reliability}
-        return State(header, arrays | {"new_per_user": np.array([self.new_per_user])})
+        return State(header, arrays | {"launch_ratio": np.array([self.launch_ratio])})
 
     def cover(self, types: SignalTypes) -> bool:
         """Whether these were learned with every feature of these signals."""

@@ -4,7 +4,6 @@ import numpy as np
 
 from tallyrec.models.auto.features import Evidence, FeatureNames
 from tallyrec.models.auto.predictor import Predictor
-from tallyrec.numerics.primitives.lanes import WIDTH
 from tallyrec.query.explanations import PRIOR, TASTE
 from tallyrec.query.scorer import Explanation
 
@@ -17,7 +16,10 @@ class Explainer:
         types = predictor.coefficients.signal_types
         up_to = {kind.part or kind.name: types[: number + 1] for number, kind in enumerate(types)}
         self._steps = {
-            part: (FeatureNames(joined), Predictor(features, predictor.coefficients.only_of(joined)))
+            part: (
+                FeatureNames(joined),
+                Predictor(features, predictor.coefficients.only_of(joined), predictor.launches),
+            )
             for part, joined in sorted(up_to.items(), key=lambda step: len(step[1]))
         }
 
@@ -33,16 +35,10 @@ class Explainer:
         """The item's probability, given only the features in ``names``."""
         if names.scores:
             return float(predictor.probabilities(evidence, with_repeats=bool(names.pairs))[0, item])
-        popularity = predictor.features.snapshot.popularity
-        if names.items:
-            log_shares = predictor.cold_start_log_shares()
-        else:
-            log_shares = popularity.log_of_every_item(popularity.all_time_shares)
-        unseen = popularity.is_old.copy()
-        unseen[evidence.people.histories.indices] = False
-        log_sum = np.logaddexp.reduce(log_shares[unseen]) if unseen.any() else 0.0
-        row = np.full((1, WIDTH), log_shares[item] - log_sum, np.float32)
-        return float(predictor.calibrated(row, predictor.user_terms(evidence))[0, 0])
+        seen = evidence.people.histories.indices
+        return float(
+            predictor.probabilities_without_taste(evidence.user_features, seen, bool(names.items))[item]
+        )
 
 
 def rescaled(by_taste: Explanation, probability: float) -> Explanation:

@@ -61,7 +61,10 @@ def learn(usual: Coefficients, window: Window, taste: Scorer, seed: int, threads
     learner = _Learner(
         Features.fit(usual.signal_types, snapshot, window.past, threads), window, seed, threads
     )
-    coefficients = learner.with_user_ranges(replace(usual, mixture=snapshot.mixture))
+    launch_ratio = _n_launch_pairs(window) / (new.n_pairs + 1)
+    coefficients = learner.with_user_ranges(
+        replace(usual, mixture=snapshot.mixture, launch_ratio=launch_ratio)
+    )
     if window.clock is not None:
         coefficients = learner.with_cold_start(coefficients, new)
         coefficients = learner.with_ranking(coefficients)
@@ -100,8 +103,7 @@ class _Learner:
         one_group = np.zeros(new.n_items, np.int64)
         prior = _prior(coefficients.cold_start, self._names.items, _RANKING_PRECISION)
         learned = fit_softmax(self._features.of_items, one_group, _votes(new), np.ones(new.n_items), prior)
-        new_per_user = float((new.n_pairs + 1) / (self._window.active.sum() + 1))
-        return replace(coefficients, cold_start=named(self._names.items, learned), new_per_user=new_per_user)
+        return replace(coefficients, cold_start=named(self._names.items, learned))
 
     def with_ranking(self, coefficients: Coefficients) -> Coefficients:
         """The order of a user's new items, from cells that the usual ranking draws."""
@@ -198,6 +200,14 @@ class _Learner:
 
     def _some(self, users: np.ndarray, count: int) -> np.ndarray:
         return users if len(users) <= count else np.sort(self._rng.choice(users, count, replace=False))
+
+
+def _n_launch_pairs(window: Window) -> int:
+    """The window's pairs whose user has a past, and whose item has none."""
+    past, later = window.past, window.later
+    is_known_user = past.users.indices(later.users.ids) >= 0
+    is_launch = past.items.indices(later.items.ids) < 0
+    return int(np.count_nonzero(is_known_user[later.pairs.pair_users()] & is_launch[later.pairs.indices]))
 
 
 def _votes(new: Pairs) -> np.ndarray:

@@ -2,15 +2,18 @@
 
 A pair's probability is P(the user is active) times P(they take the item, if active). A softmax, the
 *ranking*, gives each item its share of the user's new items. One logistic regression turns that share into
-the probability of a new item, and another gives that of a repeat.
+the probability of a new item, and another gives that of a repeat. `Launches` gain by their features.
 """
 
+from functools import cached_property
+
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from tallyrec.models.auto.coefficients import Coefficients, vector
 from tallyrec.models.auto.features import INTERCEPT, SHARE_SEGMENTS, Evidence, Features, product_name
 from tallyrec.models.auto.kernels import shares as kernels
+from tallyrec.models.auto.launches import Launches
 from tallyrec.numerics.layout import padded
 
 _NO_ITEM = -1e30  # the score of padding
@@ -19,11 +22,15 @@ _NO_ITEM = -1e30  # the score of padding
 class Predictor:
     """Coefficients applied to the features of one snapshot. Rows of items come padded to whole vectors."""
 
-    def __init__(self, features: Features, coefficients: Coefficients) -> None:
+    def __init__(
+        self, features: Features, coefficients: Coefficients, launches: Launches | None = None
+    ) -> None:
         self.features = features
         self.coefficients = coefficients
+        self.launches = launches if launches and len(launches.items) else None
         names = features.names
         self._is_old = features.snapshot.popularity.is_old
+        self._unsold = np.flatnonzero(~self._is_old)
         self._scalings = _scalings(features)
         self._items = _item_terms(features, vector(coefficients.ranking, names.items))
         self._repeats = vector(coefficients.repeats, names.repeats)
@@ -45,30 +52,44 @@ class Predictor:
 
     def probabilities(self, evidence: Evidence, with_repeats: bool) -> np.ndarray:
         """(people, padded items). Without ``with_repeats``, people's own items are scored as if new."""
-        terms = self.user_terms(evidence)
-        rows = self._log_shares(evidence, terms)
-        if not with_repeats:
-            return self.calibrated(rows, terms)
-        histories = evidence.people.histories
-        owners = histories.pair_users()
-        logits = _dot(self.repeat_features(evidence, rows), self._repeats[:-1]) + self._repeats[-1]
-        rows = self.calibrated(rows, terms)
-        rows[owners, histories.indices] = terms[-1][owners] * expit(np.maximum(logits, -60))
+        terms = self.user_terms(evidence.user_features)
+        rows, log_sums = self._log_shares(evidence, terms)
+        repeat_features = self.repeat_features(evidence, rows) if with_repeats else None
+        self._calibrate(rows, terms)
+        if self.launches:
+            self._add_launches(rows, self._launch_scores(evidence, terms) - log_sums[:, None], terms)
+        if repeat_features is not None:
+            histories = evidence.people.histories
+            owners = histories.pair_users()
+            logits = _dot(repeat_features, self._repeats[:-1]) + self._repeats[-1]
+            rows[owners, histories.indices] = terms[-1][owners] * expit(np.maximum(logits, -60))
         return rows
+
+    def probabilities_without_taste(
+        self, user_features: np.ndarray, seen: np.ndarray, by_trend: bool
+    ) -> np.ndarray:
+        """(items,): of new items, for one person of unknown taste, who has the ``seen`` items."""
+        popularity = self.features.snapshot.popularity
+        if by_trend:
+            coefficients = vector(self.coefficients.cold_start, self.features.names.items)
+            scores, usual = _dot(self.features.of_items, coefficients), self._usual_features @ coefficients
+        else:
+            scores, usual = (
+                popularity.log_of_every_item(popularity.all_time_shares),
+                -np.log(popularity.n_old),
+            )
+        weights = self._is_old.astype(float)
+        weights[seen] *= kernels.SEEN_WEIGHT
+        log_sum = logsumexp(scores, b=weights)
+        terms = self.user_terms(user_features)
+        rows = self._calibrate(padded(scores[None] - log_sum), terms)
+        if self.launches:
+            self._add_launches(rows, np.full((1, len(self.launches.items)), usual - log_sum), terms)
+        return rows[0, : len(scores)]
 
     def log_shares(self, evidence: Evidence) -> np.ndarray:
         """(people, padded items): each item's share of a person's next new items."""
-        return self._log_shares(evidence, self.user_terms(evidence))
-
-    def calibrated(self, log_shares: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        """Turn rows of log shares into the probabilities of new items, in place, by their `user_terms`."""
-        kernels.calibrate(log_shares, self._knots, self._share_slopes, terms[-2], terms[-1])
-        return log_shares
-
-    def cold_start_log_shares(self) -> np.ndarray:
-        """(items,): the shares for someone of unknown taste."""
-        scores = _dot(self.features.of_items, vector(self.coefficients.cold_start, self.features.names.items))
-        return np.asarray(scores - np.logaddexp.reduce(scores[self._is_old]))
+        return self._log_shares(evidence, self.user_terms(evidence.user_features))[0]
 
     def centred(self, user_features: np.ndarray) -> np.ndarray:
         """User features less the window's mean, clipped to its range so that nothing is extrapolated."""
@@ -78,9 +99,9 @@ class Predictor:
     def ranking_features(self, evidence: Evidence, people: np.ndarray, items: np.ndarray) -> np.ndarray:
         """(cells, terms of the ranking): the terms of which `log_shares` takes a softmax."""
         names = self.features.names
-        shares = [self._shares_of_cells(rows, people, items) for rows in evidence.scores]
+        shares = [np.maximum(rows[people, items], 0) / self._totals(rows)[people] for rows in evidence.scores]
         scores = [
-            np.log(total * np.where(self._is_old[items], own, shares[0]) * item_scales[items] + floor)
+            np.log(total * own * item_scales[items] + floor)
             for own, total, floor, item_scales in zip(shares, *self._scalings, strict=True)
         ]
         item_features = self.features.of_items[items]
@@ -101,25 +122,66 @@ class Predictor:
             ]
         )
 
-    def user_terms(self, evidence: Evidence) -> np.ndarray:
+    def user_terms(self, user_features: np.ndarray) -> np.ndarray:
         """(terms, people): the ranking's slopes, the offset of new items, and the chance of being active."""
-        terms = np.empty((len(self._user_map), len(evidence.user_features)), np.float32)
-        kernels.user_terms(
-            evidence.user_features, self._user_ranges, self._user_map, self._user_constants, terms
-        )
+        terms = np.empty((len(self._user_map), len(user_features)), np.float32)
+        kernels.user_terms(user_features, self._user_ranges, self._user_map, self._user_constants, terms)
         return terms
 
-    def _log_shares(self, evidence: Evidence, terms: np.ndarray) -> np.ndarray:
+    def _log_shares(self, evidence: Evidence, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log shares, and what the softmax subtracted from each person's scores to make them."""
         rows = np.empty(evidence.scores.shape[1:], np.float32)
-        scratch = np.empty_like(self._items.is_old)
+        scratch, log_sums = np.empty_like(self._items.is_old), np.empty(len(rows), np.float32)
         kernels.ranking_scores(evidence.scores, self._scalings, self._items, terms, rows)
-        kernels.log_softmax(rows, self._items.is_old, evidence.people.histories.compressed(), scratch)
-        return rows
+        kernels.log_softmax(
+            rows, self._items.is_old, evidence.people.histories.compressed(), scratch, log_sums
+        )
+        return rows, log_sums
 
-    def _shares_of_cells(self, rows: np.ndarray, people: np.ndarray, items: np.ndarray) -> np.ndarray:
+    def _calibrate(self, log_shares: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """Turn rows of log shares into the probabilities of new items, in place, by their `user_terms`."""
+        kernels.calibrate(log_shares, self._knots, self._share_slopes, terms[-2], terms[-1])
+        return log_shares
+
+    def _launch_scores(self, evidence: Evidence, terms: np.ndarray) -> np.ndarray:
+        """(people, launches): the ranking's scores for the usual item, at a launch's share in every score."""
+        assert self.launches is not None
+        names = self.features.names
+        taste = evidence.scores[0, :, : len(self._is_old)]
+        shares = np.maximum(self.launches.guesses(evidence.people, taste), 0) / self._totals(taste)[:, None]
+        usual = self._usual_features
+        slopes = np.ascontiguousarray(terms[len(names.scores) : -2].T)
+        scores = _dot(slopes, usual[names.interacting_items]) + usual @ vector(
+            self.coefficients.ranking, names.items
+        )
+        scores = scores[:, None].astype(np.float32)
+        for slope, total, floor in zip(terms, self._usual_totals, self._scalings.floors, strict=False):
+            scores = scores + slope[:, None] * np.log(total * shares + floor)
+        return np.asarray(scores)
+
+    def _add_launches(self, rows: np.ndarray, log_shares: np.ndarray, terms: np.ndarray) -> None:
+        """Add a second chance to the probabilities, from (people, launches) ``log_shares`` by features."""
+        assert self.launches is not None
+        items = self.launches.items
+        gains = self._calibrate(padded(log_shares), terms)[:, : len(items)] * self.launches.weights
+        rows[:, self._unsold] = 0
+        rows[:, items] += gains * (1 - rows[:, items])
+
+    @cached_property
+    def _usual_features(self) -> np.ndarray:
+        """(item features,): the usual item's, which are the logarithms of the old items' mean figures."""
+        return np.asarray(np.log(np.exp(self.features.of_items[self._is_old], dtype=float).mean(axis=0)))
+
+    @cached_property
+    def _usual_totals(self) -> np.ndarray:
+        """(scores,): each scaling's total times the usual item's scale, which is one over a mean."""
+        item_scales = self._scalings.item_scales[:, np.flatnonzero(self._is_old)]
+        return np.asarray(self._scalings.totals / (1 / item_scales).mean(axis=1, dtype=float), np.float32)
+
+    def _totals(self, rows: np.ndarray) -> np.ndarray:
+        """(people,): the sum of the positive scores of the old items."""
         positive = np.maximum(rows[:, : len(self._is_old)], 0)
-        totals = (positive * self._is_old).sum(axis=1) + np.float32(1e-30)
-        return np.asarray(positive[people, items] / totals[people])
+        return np.asarray((positive * self._is_old).sum(axis=1) + np.float32(1e-30))
 
 
 def share_segments(log_shares: np.ndarray, knots: np.ndarray) -> np.ndarray:

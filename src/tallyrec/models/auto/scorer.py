@@ -1,21 +1,23 @@
 """A fitted AutoPF. Its scores are probabilities."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.pairs import Pairs
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.coefficients import Coefficients
 from tallyrec.models.auto.explanation import Explainer, rescaled
 from tallyrec.models.auto.features import Features
+from tallyrec.models.auto.launches import Launches
 from tallyrec.models.auto.predictor import Predictor
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.thread_limit import allowed_threads
-from tallyrec.numerics.threads import Threads, serial_blas
+from tallyrec.numerics.threads import Threads, serial_blas, spans
 from tallyrec.query.capabilities import (
     HasClock,
     HasColdStart,
@@ -25,9 +27,13 @@ from tallyrec.query.capabilities import (
     with_items,
 )
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
-from tallyrec.storage.arrays import State
+from tallyrec.storage.arrays import State, checked
 
 _MAX_QUICK_ITEMS = 50_000
+_N_TRIAL_USERS = 256
+# This many launches count in full, whatever the window had. A longer list is more likely to be dead stock.
+_FEW_LAUNCHES = 4
+_DOUBT = 1.5  # the power of their number by which the scale then falls
 
 
 class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
@@ -35,13 +41,16 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
 
     scores_are_probabilities = True
 
-    def __init__(self, features: Features, coefficients: Coefficients) -> None:
+    def __init__(
+        self, features: Features, coefficients: Coefficients, launches: Launches | None = None
+    ) -> None:
         self.features = features
         self.coefficients = coefficients
         self.snapshot = features.snapshot
         self.taste = self.snapshot.taste
         self.clock = self.snapshot.clock
         self.block_users = self.snapshot.block_users
+        self.launches = launches or self._scaled_launches()
 
     @classmethod
     def restore(cls, state: State, data: Dataset, restore_taste: Callable[[State], Scorer]) -> Self:
@@ -49,13 +58,16 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
         coefficients = Coefficients.restore(state.child("coefficients"))
         clock = None if state.header["clock"] is None else Clock.restore(state.child("clock"))
         snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.mixture)
-        return cls(
-            Features.restore(coefficients.signal_types, snapshot, state.child("signals")), coefficients
-        )
+        features = Features.restore(coefficients.signal_types, snapshot, state.child("signals"))
+        scales = checked(state.arrays, "launch_scales", np.float64, (2,), high=1)
+        return cls(features, coefficients, Launches(snapshot, *scales))
 
     def state(self) -> State:
         return (
-            State({"clock": self.clock and asdict(self.clock)}, {})
+            State(
+                {"clock": self.clock and asdict(self.clock)},
+                {"launch_scales": np.array(self.launches.scales)},
+            )
             .with_child("taste", self.taste.state())
             .with_child("signals", self.features.state())
             .with_child("coefficients", self.coefficients.state())
@@ -63,8 +75,7 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
 
     def provider(self, capability: type) -> Scorer:
         """The taste model gives the factors, the rates, and without times also whatever needs them."""
-        needs_times = capability in (HasClock, HasColdStart)
-        if capability in (HasLoadings, HasPairRates) or (needs_times and self.clock is None):
+        if capability in (HasLoadings, HasPairRates) or (capability is HasClock and self.clock is None):
             return self.taste.provider(capability)
         return self
 
@@ -79,7 +90,7 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.features, self.coefficients)
+        return Predictor(self.features, self.coefficients, self.launches)
 
     def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
         people_of = self._people(batch)
@@ -89,9 +100,14 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
         )
 
     def cold_start_scores(self) -> np.ndarray:
-        """The chance that an active user of unknown taste takes each item for the first time."""
-        shares = np.exp(self.predictor.cold_start_log_shares())
-        return np.asarray(-np.expm1(-self.coefficients.new_per_user * shares))
+        """The probabilities of someone who has just come for the first time, whatever they took."""
+        first_visit = Pairs(
+            np.arange(2), np.zeros(1, np.int32), np.ones(1, np.float32), self.snapshot.pairs.n_items
+        )
+        user_features = self.features.of_users(self.snapshot.outsiders(UserBatch(first_visit)))
+        return self.predictor.probabilities_without_taste(
+            user_features, np.empty(0, int), self.clock is not None
+        )
 
     def explanation(self, batch: UserBatch, item: int) -> Explanation:
         evidence = self.features.evidence(self._people(batch)(slice(0, 1)))
@@ -100,24 +116,36 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
             return rescaled(by_taste, float(self.predictor.probabilities(evidence, False)[0, item]))
         return self._explainer.explanation(evidence, item, by_taste)
 
-    def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        taste = self.taste.select_users(users, data)
-        occasions = self.snapshot.occasions.take(users)
-        snapshot = replace(self.snapshot, taste=taste, pairs=data.pairs, occasions=occasions)
-        return self._carried_over(snapshot, data, np.arange(data.n_items))
-
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         snapshot = Snapshot.of(
             data, with_items(self.taste, data, item_rows), self.clock, self.snapshot.mixture
         )
-        return self._carried_over(snapshot, data, item_rows)
-
-    def _carried_over(self, snapshot: Snapshot, data: Dataset, item_rows: np.ndarray) -> Self:
         with Threads(allowed_threads()) as threads, serial_blas():
             signals = [
                 each.carried_over(snapshot, data, item_rows, threads) for each in self.features.signals
             ]
         return type(self)(Features(snapshot, signals), self.coefficients)
+
+    def _scaled_launches(self) -> Launches:
+        """Together, launches get no more hits than the window's did, in proportion to the other items'."""
+        unscaled = Launches(self.snapshot, 1.0, 1.0)
+        if len(unscaled.items) == 0:
+            return unscaled
+        predictors = [Predictor(self.features, self.coefficients, each) for each in (None, unscaled)]
+        n_users, n_items = self.snapshot.pairs.shape
+        users = np.random.default_rng(0).permutation(n_users)[:_N_TRIAL_USERS]
+        hits = np.zeros((2, n_items))
+        for span in spans(len(users), self.block_users):
+            evidence = self.features.evidence(self.snapshot.training_users(users[slice(*span)]))
+            is_new = evidence.people.histories.to_scipy().toarray() == 0
+            hits += [
+                (each.probabilities(evidence, False)[:, :n_items] * is_new).sum(axis=0) for each in predictors
+            ]
+        by_events = hits[0, self.snapshot.popularity.is_old].sum()
+        gained = max(hits[1].sum() - by_events, 1e-30)
+        allowed = self.coefficients.launch_ratio * by_events / gained
+        scale = min(1.0, max(allowed, (_FEW_LAUNCHES / unscaled.weights.sum(dtype=float)) ** _DOUBT))
+        return Launches(self.snapshot, scale, scale)
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -29,7 +29,7 @@ class Feature(NamedTuple):
 class Scaling(NamedTuple):
     """How a row of scores becomes a feature: log(floor + total * share * item_scales).
 
-    An item's share is its positive score over the row's sum. An item without events takes taste's share.
+    An item's share is its positive score over the row's sum.
     """
 
     total: float
@@ -65,7 +65,7 @@ class Signal:
     def carried_over(
         self, snapshot: Snapshot, data: Dataset, item_rows: np.ndarray, threads: Threads
     ) -> Self:
-        """The signal after users were removed or the item table changed. By default it is fitted again.
+        """The signal after the item table changed. By default it is fitted again.
 
         ``item_rows`` gives each item's index in the earlier snapshot, or -1.
         """

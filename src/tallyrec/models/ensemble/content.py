@@ -1,7 +1,8 @@
-"""The member that scores items without events. It works from the other members' scores."""
+"""The member that scores items with few events or none. It works from the other members' scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.content_neighbours import N_KEPT, ContentNeighbours, TokenSpace
 from tallyrec.models.ensemble.members import damped
 from tallyrec.numerics.threads import Threads, spans
+from tallyrec.query.taste import content_weights, usual_degree
 from tallyrec.storage.arrays import Arrays, checked, prefixed
 
 # An item of the history is worth this many times the mean of the user's best scores for other items.
@@ -44,73 +46,94 @@ WarmParts = Callable[[Pairs, int], tuple[np.ndarray, float]]
 
 @dataclass(frozen=True, eq=False)
 class ContentMember:
-    """An item without events scores as the weighted sum of its content neighbours' scores."""
+    """An item with few users gains the weighted sum of its content neighbours' scores.
+
+    The gain fades as the item gets users. So its first few only add to its scores.
+    """
 
     items: np.ndarray  # int32, ascending
     neighbours: ContentNeighbours  # whose weights include the scale
+    degrees: np.ndarray  # of all items
 
     @classmethod
     def fit(cls, data: Dataset, warm_scores: WarmScores, threads: Threads) -> Self | None:
-        """None unless some item without pairs shares a token with one that has them."""
+        """None unless some item with few pairs shares a token with another that has pairs."""
         degrees = data.pairs.item_degrees()
-        if degrees.all() or (tokens := data.item_table.tokens) is None:
+        items = np.flatnonzero(content_weights(degrees)).astype(np.int32)
+        if len(items) == 0 or (tokens := data.item_table.tokens) is None:
             return None
         space = TokenSpace(tokens, degrees)
-        items = np.flatnonzero(degrees == 0).astype(np.int32)
         sources, weights = space.neighbours(items, threads)
         found = (weights[:, :_N_HISTORY_SOURCES] > 0).any(axis=1)
         if not found.any():
             return None
         scale = np.float32(trial_scale(space, data.pairs, warm_scores, threads))
-        return cls(items[found], ContentNeighbours(sources[found], weights[found] * scale))
+        neighbours = ContentNeighbours(sources[found], weights[found] * scale)
+        return cls(items[found], neighbours, degrees)
 
     @classmethod
-    def restore(cls, arrays: Arrays, n_items: int) -> Self | None:
-        """Undo `arrays`, checking everything. None if there are none."""
+    def restore(cls, arrays: Arrays, degrees: np.ndarray) -> Self | None:
+        """Undo `arrays` for items of these ``degrees``, checking everything. None if there are none."""
         if not any(name.startswith("content.") for name in arrays):
             return None
-        items = checked(arrays, "content.items", np.int32, (None,), high=n_items - 1)
-        sources = checked(arrays, "content.sources", np.int32, (len(items), N_KEPT), high=n_items - 1)
+        last_item = len(degrees) - 1
+        items = checked(arrays, "content.items", np.int32, (None,), high=last_item)
+        sources = checked(arrays, "content.sources", np.int32, (len(items), N_KEPT), high=last_item)
         weights = checked(arrays, "content.weights", np.float32, sources.shape, low=-1e6, high=1e6)
         if len(items) == 0 or np.any(np.diff(items) <= 0):
             raise ValueError("content.items is empty, or not in ascending order")
-        return cls(items, ContentNeighbours(sources, weights))
+        return cls(items, ContentNeighbours(sources, weights), degrees)
 
     def arrays(self) -> Arrays:
         """The named arrays of a file."""
         return prefixed("content", {"items": self.items, **self.neighbours._asdict()})
 
+    def only_of(self, items: np.ndarray) -> Self:
+        """The member for those of its items that are among ``items``."""
+        kept = np.isin(self.items, items)
+        neighbours = ContentNeighbours(self.neighbours.sources[kept], self.neighbours.weights[kept])
+        return type(self)(self.items[kept], neighbours, self.degrees)
+
     def warm_histories(self, histories: Pairs) -> Pairs:
-        """The histories with each of this member's items replaced by its main neighbours."""
-        if not self._are_members(histories.indices).any():
+        """The histories with each item that has no pairs replaced by its main neighbours."""
+        if not self._are_replaced(histories.indices).any():
             return histories
         pairs, items, values = self._replacements(histories)
         return Pairs.from_triples(histories.pair_users()[pairs], items, values, histories.shape)
 
-    def fill_scores(self, histories: Pairs, scores: np.ndarray) -> None:
-        """Set this member's columns of ``scores`` from the others. The histories are `warm_histories`."""
-        scores[:, self.items] = self.neighbours.sums(_worths(histories, scores)[0]) * _dampings(histories)
+    def guesses(self, histories: Pairs, warm_scores: np.ndarray) -> np.ndarray:
+        """(histories, these items): their scores by features alone. The histories are `warm_histories`."""
+        return np.asarray(self.neighbours.sums(_worths(histories, warm_scores)[0]) * _dampings(histories))
+
+    def add_scores(self, histories: Pairs, scores: np.ndarray) -> None:
+        """Add to this member's columns of ``scores`` from the others. The histories are `warm_histories`."""
+        scores[:, self.items] += self._fading * self.guesses(histories, scores)
 
     def contributions(
         self, history: Pairs, item: int, warm_scores: WarmScores, warm_parts: WarmParts
     ) -> tuple[np.ndarray, float]:
         """The parts of any item's score. An item of the history gets the parts of those that replace it."""
         warm = self.warm_histories(history)
-        if self._are_members(np.array([item]))[0]:
-            parts, prior_part = self._member_parts(warm, item, warm_scores, warm_parts)
-        else:
-            parts, prior_part = warm_parts(warm, item)
+        parts, prior_part = warm_parts(warm, item)
+        if item in self.items:
+            gained_parts, gained_prior_part = self._member_parts(warm, item, warm_scores, warm_parts)
+            parts, prior_part = parts + gained_parts, prior_part + gained_prior_part
         pairs, items, values = self._replacements(history)
         places = np.searchsorted(warm.indices, items)
         return np.bincount(pairs, parts[places] * (values / warm.values[places]), history.n_pairs), prior_part
 
-    def _are_members(self, items: np.ndarray) -> np.ndarray:
-        return np.asarray(self.items.take(np.searchsorted(self.items, items), mode="clip") == items)
+    @cached_property
+    def _fading(self) -> np.ndarray:
+        return content_weights(self.degrees)[self.items]
+
+    def _are_replaced(self, items: np.ndarray) -> np.ndarray:
+        places = np.minimum(np.searchsorted(self.items, items), len(self.items) - 1)
+        return np.asarray((self.items[places] == items) & (self.degrees[items] == 0))
 
     def _replacements(self, histories: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What each pair becomes, as the numbers of pairs, with items and their values."""
-        is_member = self._are_members(histories.indices)
-        kept, replaced = np.flatnonzero(~is_member), np.flatnonzero(is_member)
+        is_replaced = self._are_replaced(histories.indices)
+        kept, replaced = np.flatnonzero(~is_replaced), np.flatnonzero(is_replaced)
         sources, shares = self.neighbours.main(
             np.searchsorted(self.items, histories.indices[replaced]), _N_HISTORY_SOURCES
         )
@@ -125,7 +148,7 @@ class ContentMember:
     def _member_parts(
         self, history: Pairs, item: int, warm_scores: WarmScores, warm_parts: WarmParts
     ) -> tuple[np.ndarray, float]:
-        """The parts of a new item's score. A neighbour outside the history passes on its own parts."""
+        """The parts of an item's gain. A neighbour outside the history passes on its own parts."""
         place = np.searchsorted(self.items, item)
         worths = _worths(history, warm_scores(history))[0][0]
         parts = np.zeros(history.n_pairs)
@@ -139,21 +162,21 @@ class ContentMember:
                 source_parts, source_prior_part = warm_parts(history, int(source))
                 parts += weight * source_parts
                 prior_part += weight * source_prior_part
-        damping = _dampings(history).item()
-        return damping * parts, damping * prior_part
+        factor = _dampings(history).item() * float(self._fading[place])
+        return factor * parts, factor * prior_part
 
     def filled_loadings(self, loadings: csr_array) -> csr_array:
-        """Give each of this member's items one pair, split among the factors as its main neighbours are."""
+        """Give each item the pairs that its features are worth, split as its main neighbours' pairs are."""
         sources, weights = self.neighbours.main(np.arange(len(self.items)), _N_LOADING_SOURCES)
-        weights /= np.maximum(loadings.sum(axis=1), np.float32(1e-9))[sources]
+        weights *= _FEATURES_WORTH * self._fading[:, None] / np.maximum(loadings.sum(axis=1), 1e-9)[sources]
         cells = np.repeat(self.items, _N_LOADING_SOURCES), sources.ravel()
         mixtures = csr_array((weights.ravel(), cells), shape=(loadings.shape[0],) * 2)
         return csr_array(loadings + mixtures @ loadings)
 
     def filled_degrees(self, degrees: np.ndarray) -> np.ndarray:
         """The items' ``degrees``, with what their features are worth for this member's."""
-        filled = degrees.copy()
-        filled[self.items] = _FEATURES_WORTH
+        filled = degrees.astype(np.float64)
+        filled[self.items] += _FEATURES_WORTH * self._fading
         return filled
 
 
@@ -164,10 +187,12 @@ def trial_scale(space: TokenSpace, pairs: Pairs, warm_scores: WarmScores, thread
     those scores to their real ones, so features that say little get a small one.
     """
     rng = np.random.default_rng(0)
-    is_described = (pairs.item_degrees() > 0) & (space.vectors.user_degrees() > 0)
+    degrees = pairs.item_degrees()
+    is_described = (degrees > 0) & (space.vectors.user_degrees() > 0)
     items = rng.permutation(np.flatnonzero(is_described))[:_N_TRIAL_ITEMS]
     users = rng.permutation(np.flatnonzero(pairs.user_degrees()))[:_N_TRIAL_USERS]
     neighbours = space.neighbours(items, threads)
+    trust = np.minimum(degrees[items] / usual_degree(degrees), 1)  # a launch's real scores are still low
 
     def moments(span: tuple[int, int]) -> tuple[float, float]:
         histories = pairs.take(users[slice(*span)])
@@ -175,7 +200,7 @@ def trial_scale(space: TokenSpace, pairs: Pairs, warm_scores: WarmScores, thread
         units = np.divide(1, levels, out=np.zeros(len(levels)), where=levels > 0)[:, None]
         is_new = histories.to_scipy()[:, items].toarray() == 0
         guessed = neighbours.sums(worths) * _dampings(histories) * units * is_new
-        return float(np.sum(guessed * worths[:, items] * units)), float(np.sum(guessed**2))
+        return float(np.sum(trust * guessed * worths[:, items] * units)), float(np.sum(trust * guessed**2))
 
     crossed, squared = np.sum(threads.map(moments, spans(len(users), _TRIAL_BLOCK_USERS)), axis=0)
     slope = (crossed + _USUAL_SCALE_WEIGHT * _USUAL_SCALE) / (squared + _USUAL_SCALE_WEIGHT)

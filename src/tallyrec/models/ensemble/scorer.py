@@ -21,6 +21,7 @@ from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans, stop_if_abandoned
 from tallyrec.query.capabilities import HasLoadings, HasPairRates, ListsNewItems
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
+from tallyrec.query.taste import Guesser, HasContent, IsTuned
 from tallyrec.storage.arrays import State, checked
 
 # A blend has a term for each size of chain, and then one for the links.
@@ -54,10 +55,10 @@ class Blend:
         return self.weights[N_SIZES]
 
 
-class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
+class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasContent, IsTuned):
     """Scores histories by a blend of the chains, the links between items, and user kNN.
 
-    Items that have features and no pairs get their scores from the blend's, through ``content``.
+    Items that have features and few pairs also get scores from the other items', through ``content``.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
         self.shares = shares
         self.blend = blend
         self.pairs = histories
+        self._fitted_pairs = pairs
         degrees = pairs.item_degrees()
         self.chains = [ChainMember(plan, chain, degrees) for chain in shares]
         self._stack = ChainStack(self.chains)
@@ -116,7 +118,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
         else:
             links = ItemLinks.restore(state.arrays, pairs.n_items)
         scorer = cls(plan, shares, blend, links, data.pairs, pairs)
-        scorer.content = ContentMember.restore(state.arrays, pairs.n_items)
+        scorer.content = ContentMember.restore(state.arrays, data.pairs.item_degrees())
         return scorer
 
     def state(self) -> State:
@@ -141,13 +143,35 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
             scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
         return scorer
 
+    def tuned_like(self, other: Self) -> Self:
+        scorer = type(self)(self.plan, self.shares, other.blend, self.links, self.pairs, self._fitted_pairs)
+        scorer.content = self.content
+        return scorer
+
+    def scores_by_events(self, histories: Pairs) -> np.ndarray:
+        return self.warm_scores(histories if self.content is None else self.content.warm_histories(histories))
+
+    def guesser(self, items: np.ndarray) -> Guesser:
+        content = self.content
+        if content is None:
+            return lambda histories, scores: np.zeros((len(scores), len(items)), np.float32)
+        wanted = content.only_of(items)
+        columns = np.searchsorted(items, wanted.items)
+
+        def guesses(histories: Pairs, scores: np.ndarray) -> np.ndarray:
+            rows = np.zeros((len(scores), len(items)), np.float32)
+            rows[:, columns] = wanted.guesses(content.warm_histories(histories), scores)
+            return rows
+
+        return guesses
+
     def all_scores(self, histories: Pairs) -> np.ndarray:
         """(histories, items)."""
         if self.content is None:
             return self.warm_scores(histories)
         histories = self.content.warm_histories(histories)
         scores = self.warm_scores(histories)
-        self.content.fill_scores(histories, scores)
+        self.content.add_scores(histories, scores)
         return scores
 
     def warm_scores(self, histories: Pairs) -> np.ndarray:
@@ -228,13 +252,6 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems):
     @property
     def n_distinct_factors(self) -> int:
         return self.chains[0].n_factors
-
-    def select_users(self, users: np.ndarray, data: Dataset) -> Self:
-        scorer = type(self)(
-            self.plan, self.shares, self.blend, self.links, data.pairs, pairs_with_own_items(data)
-        )
-        scorer.content = self.content
-        return scorer
 
     def _chain_and_link_scores(self, histories: Pairs) -> np.ndarray:
         scores = self._chain_scores(histories)

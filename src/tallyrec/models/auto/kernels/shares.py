@@ -69,25 +69,20 @@ def ranking_scores(
         Σ_s slope_s log(floor_s + total_s share_s item_scale_s)  +  Σ_f slope_f sloped_f  +  base
 
     share_s is a row of ``scores`` (scores, users, padded), clipped at 0 and scaled to sum to 1 over the old
-    items. A new item takes its share in the first score, taste. ``slopes`` has a column for each user, and
-    starts with a row for each score and then for each sloped item feature.
+    items. ``slopes`` has a column for each user, and starts with a row for each score and then for each
+    sloped item feature.
     """
     n_scores, n_users, width = scores.shape
     for user in range(n_users):
         row = out[user]
         for at in range(0, width, WIDTH):
             store(row, at, splat(0.0))
-        taste = scores[0, user]
-        taste_scale = _scale_to(scalings.totals[0], taste, items.is_old)
         for s in range(n_scores - 1, -1, -1):
             own = scores[s, user]
-            scale = _scale_to(scalings.totals[s], own, items.is_old) if s > 0 else taste_scale
-            from_taste = scalings.totals[s] / scalings.totals[0]
+            scale = _scale_to(scalings.totals[s], own, items.is_old)
             item_scales, floor, slope = scalings.item_scales[s], scalings.floors[s], slopes[s, user]
             for at in range(0, width, WIDTH):
-                if_old = larger(load(own, at), 0.0) * scale
-                if_new = larger(load(taste, at), 0.0) * taste_scale * from_taste
-                scaled = where_less(load(items.is_old, at), 0.5, if_new, if_old)
+                scaled = larger(load(own, at), 0.0) * scale
                 store(row, at, slope * special.log(scaled * load(item_scales, at) + floor) + load(row, at))
         for at in range(0, width, WIDTH):
             by_item = load(items.base, at)
@@ -97,10 +92,13 @@ def ranking_scores(
 
 
 @kernel
-def log_softmax(rows: np.ndarray, is_old: np.ndarray, histories: Compressed, scratch: np.ndarray) -> None:
-    """Turn ``rows`` (users, padded) of scores into log shares. ``scratch`` is (padded,).
+def log_softmax(
+    rows: np.ndarray, is_old: np.ndarray, histories: Compressed, scratch: np.ndarray, log_sums: np.ndarray
+) -> None:
+    """Turn ``rows`` (users, padded) of scores into log shares, by subtracting ``log_sums`` (users,).
 
     The shares of the old items add up to 1, with those in a user's history counted at SEEN_WEIGHT.
+    ``log_sums`` is filled here, and ``scratch`` is (padded,).
     """
     indptr, seen, _ = histories
     for user in range(len(rows)):
@@ -122,6 +120,7 @@ def log_softmax(rows: np.ndarray, is_old: np.ndarray, histories: Compressed, scr
         for at in range(0, len(row), WIDTH):
             summed += load(scratch, at)
         log_sum = np.float32(peak + math.log(total(summed)))
+        log_sums[user] = log_sum
         for at in range(0, len(row), WIDTH):
             store(row, at, load(row, at) - log_sum)
 

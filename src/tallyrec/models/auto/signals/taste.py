@@ -5,6 +5,7 @@ import numpy as np
 from tallyrec.models.auto.signal import Feature, Signal
 from tallyrec.models.auto.snapshot import People
 from tallyrec.query.scorer import UserBatch
+from tallyrec.query.taste import HasContent
 
 
 class Taste(Signal):
@@ -12,5 +13,8 @@ class Taste(Signal):
     SCORES = (Feature("score", ranking=0.7),)
 
     def scores(self, people: People) -> list[np.ndarray]:
+        """An item's features are left to `Launches`, since the window teaches nothing about them."""
+        if content := HasContent.of(self.snapshot.taste):
+            return [content.scores_by_events(people.histories)]
         scores_of = self.snapshot.taste.block_scorer(UserBatch(people.histories, people.users))
         return [scores_of(slice(0, people.histories.n_users))]
