@@ -208,7 +208,7 @@ def test_an_event_is_known_again_after_its_weight_has_changed():
         rows = [(1, 1, weights[kind], seconds, kind) for kind, seconds in rows]
         data = dataset(rows, [EVENT_TYPE])
         weights = EventWeights(weights, EVENT_TYPE)
-        return replace(data, event_weights=weights, reading=replace(data.reading, weights=weights))
+        return replace(data, reading=replace(data.reading, weights=weights))
 
     data = for_model(weighted([("view", 0), ("view", 9)], view=1, cart=1), None, keep_events=False)
     data = merged(data, weighted([("cart", 9)], view=1, cart=1), None)

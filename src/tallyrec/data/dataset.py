@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -30,14 +30,6 @@ if TYPE_CHECKING:
 DatasetT = TypeVar("DatasetT", bound="Dataset")
 
 
-class LaterReading(NamedTuple):
-    """The options with which more of a data set is read."""
-
-    weights: EventWeights | None
-    edges: bool
-    columns: Mapping[str, str]  # the log's column for each of the event columns
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Ids, summed pairs, a table for each side, and events with named columns. It never changes.
@@ -55,7 +47,6 @@ class Dataset:
     untimed_rows: EventRows | None = None  # the distinct rows, if there are event columns but no events
     source: Source | None = None
     last_time: float | None = None  # of a model's data: its `latest_time`
-    event_weights: EventWeights | None = None  # that the counts include, kept for reading later logs
     reading: Reading = field(default_factory=Reading)  # of the first log, kept for reading later ones
     returned: RawRows | None = None  # every row of each pair that has a return; see `data.returns`
     removed: Removed = field(default_factory=Removed)
@@ -94,6 +85,11 @@ class Dataset:
     def value_kind(self) -> ValueKind:
         """What the values measure."""
         return self.reading.value_kind
+
+    @property
+    def event_weights(self) -> EventWeights | None:
+        """The weight of each event type, which the counts include."""
+        return self.reading.weights
 
     @property
     def rows(self) -> EventRows | None:
@@ -173,12 +169,6 @@ def sizes(data: Dataset) -> dict[str, int]:
     if data.is_graph:
         return {"node": data.n_users, "edge": n_edges(data)}
     return {"user": data.n_users, "item": data.n_items, "pair": data.n_pairs}
-
-
-def later_reading(data: Dataset) -> LaterReading:
-    """How new events must be read to be of a kind with these."""
-    columns = {name: column.source for name, column in data.event_columns.items()}
-    return LaterReading(data.event_weights, data.is_graph, columns)
 
 
 def own_items(data: Dataset, users: np.ndarray) -> np.ndarray | None:

@@ -64,12 +64,9 @@ def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay:
     batch = _of_a_kind(old, batch, half_life)
     held, offered = signed_rows(old, half_life), _without_removed(old, batch, allow_replay)
     users, items = held.users.joined(offered.users), held.items.joined(offered.items)
-    reading = replace(old.reading, weights=old.event_weights).joined(
-        replace(batch.reading, weights=batch.event_weights)
-    )
-    weights = reading.weights
+    reading = old.reading.joined(batch.reading)
     own = held.among(users, items)
-    kept, new = _reweighed(own, old.event_weights, weights), offered.among(users, items)
+    kept, new = _reweighed(own, old.event_weights, reading.weights), offered.among(users, items)
     since, updates = summed_until(old), old.untimed_updates
     if has_times(batch):
         if not allow_replay:
@@ -84,9 +81,9 @@ def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay:
         updates = _with_batch(RawRows(users, items, new), earlier) if new else updates
         new = _dated(new, old)
     if kept is own and not new:
-        return _with_tables_of(replace(old, event_weights=weights, reading=reading), batch)
+        return _with_tables_of(replace(old, reading=reading), batch)
     joined = _with_model_rows(old, RawRows(users, items, kept.followed_by(new)), half_life, since)
-    joined = replace(joined, source=None, event_weights=weights, reading=reading, untimed_updates=updates)
+    joined = replace(joined, source=None, reading=reading, untimed_updates=updates)
     if _has_same_counts(old, joined):
         joined = replace(joined, pairs=old.pairs)
     return _with_tables_of(joined, batch)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallyrec.data.dataset import DatasetT
 from tallyrec.data.events import sum_pairs
-from tallyrec.data.traffic import DAY as DAY
+from tallyrec.data.traffic import DAY
 from tallyrec.errors import DataError
 from tallyrec.messages import option
 

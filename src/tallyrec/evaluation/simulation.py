@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from tallyrec.data.events import Events, sum_pairs
-from tallyrec.data.recency import DAY
+from tallyrec.data.traffic import DAY
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.io.interactions import Interactions
 

@@ -77,11 +77,6 @@ class FeatureTable:
     date_order: str | None = None
 
 
-def FeatureFile(path: FeatureSource, encoding: str | None, cell_format: CellFormat) -> FeatureTable:
-    """A file of features."""
-    return FeatureTable(path, encoding=encoding, **vars(cell_format))
-
-
 FeaturesLike: TypeAlias = FeatureSource | FeatureTable
 
 

@@ -207,13 +207,6 @@ def accounted(source: Source, n_rows: int, n_repeated: int, n_events: int, n_pai
     return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped, n_added=0)
 
 
-def warn_of_small_times(*_: object) -> None:
-    """Gone with its last caller."""
-
-
-warn_of_missing_marks = warn_of_small_times
-
-
 def no_interactions(origin: str, dropped: Mapping[str, int]) -> DataError:
     """The error for a log of which no row is left."""
     detail = f"every row was dropped ({describe_dropped(dropped)})" if dropped else "it has no rows"

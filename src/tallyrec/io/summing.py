@@ -49,7 +49,6 @@ def sum_rows(
     check_sums(pairs, rows.users.ids, rows.items.ids, source.origin)
     source = accounted(source, n_rows, n_repeated, len(events), pairs.n_pairs)
     data = cls(rows.users, rows.items, pairs, source=source, reading=source.reading, returned=returned)
-    data = replace(data, event_weights=source.weights)
     return with_rows(data, events if is_timed else events.without_times())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tallyrec.data.column_index import ColumnIndex, folded
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureKind
-from tallyrec.data.recency import DAY
+from tallyrec.data.traffic import DAY
 from tallyrec.data.twin_ids import without_fraction
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import SettingsError

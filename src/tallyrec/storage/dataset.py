@@ -77,7 +77,6 @@ def checked_dataset(state: State) -> Dataset:
         events=events,
         untimed_rows=rows if events is None else None,
         last_time=last_time,
-        event_weights=_checked_weights(state),
         reading=Reading.from_header(state.entry("reading", dict), _checked_weights(state)),
         returned=_checked_raw_rows(state, "returned"),
         removed=checked_removed(arrays),

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
 from tallyrec.data.events import Events, sum_pairs
-from tallyrec.data.recency import DAY
+from tallyrec.data.traffic import DAY
 from tallyrec.errors import LimitError
 from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.kernels.shares import user_terms

@@ -27,7 +27,7 @@ from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.io.logs import LogColumns, LogReader, checked_rows, number_texts
 from tallyrec.io.number_texts import parse_together
-from tallyrec.io.rows import Rows, joint_source, no_interactions, warn_of_missing_marks, warn_of_small_times
+from tallyrec.io.rows import Rows, joint_source, no_interactions
 from tallyrec.io.scan import Scan
 from tallyrec.io.sources.parquet import parquet_rows
 from tallyrec.io.sources.registry import files_of
@@ -176,8 +176,6 @@ class ScanSource:
             raise DataError(f"{source.origin} changed during the fit.")
         if self.half_life is not None and not summary.last_times:
             raise no_times()
-        warn_of_missing_marks(source.origin, "user", users, lambda index: summary.user_rows[index])
-        warn_of_small_times(source.origin, max(summary.last_times, default=-math.inf))
         return source
 
     def _without_pairs(
@@ -194,9 +192,7 @@ class ScanSource:
         rows = _joined(self._fetched(workers, held, runs.returned))
         returned = RawRows(numbering.users, numbering.items, rows).where(np.ones(len(rows), bool)) or None
         no_pairs = Pairs.empty(len(users), len(items))
-        data = Dataset(
-            users, items, no_pairs, event_weights=source.weights, reading=source.reading, returned=returned
-        )
+        data = Dataset(users, items, no_pairs, reading=source.reading, returned=returned)
         return self._with_catalogue(self.scan._named(data))
 
     def _keep_times(self, workers: Workers, held: list[Held], sent: Future, n_pairs: int) -> None:
