@@ -18,7 +18,7 @@ def test_fit_gives_autopf_its_flags_and_the_times(run, plays_file):
 @pytest.mark.parametrize(
     ("flags", "phrases"),
     [
-        (["--horizon", 4], ["--horizon does not apply to fasthnbf", "--model auto"]),
+        (["--model", "fasthnbf", "--horizon", 4], ["--horizon does not apply to fasthnbf", "--model auto"]),
         (["--model", "hpf", "--taste", "nbf"], ["--taste does not apply to hpf", "--model auto"]),
         (["--model", "auto", "--max-epochs", 3], ["--max-epochs does not apply to auto", "fasthnbf"]),
         (["--model", "auto", "--set", "horizon=4"], ["with --horizon"]),

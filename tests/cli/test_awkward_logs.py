@@ -13,10 +13,12 @@ IDS += ["Björk", "a,b", "it's", 'say "hi"', "two\nlines", "東京", "[red]", "=
 
 @pytest.fixture(params=MODELS)
 def recommended(request, run):
-    def from_rows(rows):
+    def from_rows(rows, *flags):
         with Path("log.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("user", "item", "count"), *rows])
-        fitted = run("fit", "log.csv", "-o", "m.tally", "--factors", 2, "--model", *request.param.split())
+        fitted = run(
+            "fit", "log.csv", *flags, "-o", "m.tally", "--factors", 2, "--model", *request.param.split()
+        )
         assert fitted.code == 0, fitted.err
         listed = run("recommend", "m.tally", "--all", "-n", 99).rows
         assert all(math.isfinite(float(row["score"])) for row in listed)
@@ -28,7 +30,9 @@ def recommended(request, run):
 def test_ids_and_extreme_counts_pass_from_file_to_output(recommended):
     rows = [(id_, id_, count) for id_, count in zip(IDS, [0.25, 10**9, 3] * 6, strict=False)]
     rows.append((" Bjo\u0308rk ", "Bjo\u0308rk", 1))
-    assert recommended(rows) == sorted((user, item) for user in IDS for item in IDS if user != item)
+    assert recommended(rows, "--literal-ids") == sorted(
+        (user, item) for user in IDS for item in IDS if user != item
+    )
 
 
 def test_one_user_or_one_item_leaves_nothing_to_recommend(recommended):

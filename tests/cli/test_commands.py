@@ -15,7 +15,7 @@ def test_inspect_says_how_it_read_and_what_it_found(run, plays_file):
 
 
 def test_reading_options_reach_the_reader(run):
-    Path("odd.txt").write_bytes("quién;qué;cuánto\nana;é;2,5\nbo;é;-1\n".encode("latin-1"))
+    Path("odd.txt").write_bytes("quién;qué;cuánto\nana;é;2,5\nbo;é;dos\n".encode("latin-1"))
     options = ["--user", "quién", "--item", "2", "--value", "cuánto", "--encoding", "latin-1"]
     assert run("inspect", "odd.txt", *options).refused("--drop-invalid")
     facts = json.loads(run("inspect", "odd.txt", *options, "--drop-invalid", "--json").out)
@@ -126,7 +126,7 @@ def test_recommend_refuses_mistakes(run, model_file, plays_file):
 @pytest.mark.parametrize("by", ["random", "time", "user"])
 def test_evaluate_gives_the_librarys_figures(run, plays_file, by):
     flags = ["--by", by, "--test", "25%", "--seed", 3, "--factors", 2, "-k", 5, "-k", 2, "--graded", "--json"]
-    found = json.loads(run("evaluate", plays_file, *flags).out)
+    found = json.loads(run("evaluate", plays_file, "--model", "fasthnbf", *flags).out)
     train, test = tallyrec.split(tallyrec.read(plays_file), test=0.25, seed=3, by=by)
     model = tallyrec.FastHNBF(n_factors=2, seed=3).fit(train)
     assert tallyrec.evaluate(model, test, k=[2, 5], graded=True, seed=3).items() <= found.items()
@@ -139,7 +139,7 @@ def test_a_saved_model_scores_as_a_fresh_fit_does(run, plays_file):
     Path("train.csv").write_text(header + "".join(row for at, row in enumerate(rows) if at % 5))
     run("fit", "train.csv", "-o", "model", "--factors", 2)
     saved = run("evaluate", "model", "test.csv")
-    assert list(saved.rows[0]) == ["metric", "fasthnbf", "popularity"]
+    assert list(saved.rows[0]) == ["metric", "autopf", "popularity"]
     assert saved.rows == run("evaluate", "train.csv", "--test", "test.csv", "--factors", 2).rows
     assert run("evaluate", "model", plays_file).refused("--drop-seen")
     assert run("evaluate", "model", plays_file, "--drop-seen").rows == saved.rows

@@ -23,7 +23,8 @@ def test_a_model_of_a_graph_from_fit_to_update(run, edges, tmp_path):
     assert run("evaluate", "g.tally", "--test", "more.csv").code == 0
     assert "Added 1 node and 2 edges" in run("update", "g.tally", "more.csv", "-o", "g.tally").err
     assert run("update", "g.tally", "--remove-user", "n04", "-o", "g.tally").code == 0
-    assert "n04" not in run("recommend", "g.tally", "zed", "-n", 99).column("item")
+    assert "n04" not in run("recommend", "g.tally", "n01", "-n", 99, "--keep-seen").column("item")
+    assert run("recommend", "g.tally", "zed").refused("no user 'zed'")  # whose one edge went too
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ def test_backtest_gives_the_librarys_table_and_a_verdict(run, plays_file):
 
 
 def test_evaluate_by_time_adds_trend_and_habit(run, plays_file):
-    found = json.loads(run("evaluate", plays_file, *WINDOW, "--repeats", "--factors", 2, "--json").out)
+    flags = ["--repeats", "--model", "fasthnbf", "--factors", 2, "--json"]
+    found = json.loads(run("evaluate", plays_file, *WINDOW, *flags).out)
     train, test = tallyrec.split(plays_file, by="time", at="2024-01-22", horizon=4, repeats=True)
     model = tallyrec.FastHNBF(n_factors=2).fit(train)
     assert tallyrec.evaluate(model, test, repeats=True).items() <= found.items()
@@ -44,7 +45,7 @@ def test_evaluate_scores_a_file_of_lists(run, plays_file):
 @pytest.mark.parametrize("command", ["evaluate", "compare"])
 @pytest.mark.parametrize("flags", [["--at", "2024-01-22"], ["--horizon", 4], ["--repeats"]])
 def test_the_flags_of_time_are_not_ignored(run, plays_file, command, flags):
-    assert run(command, plays_file, *flags).refused(flags[0], "--by time")
+    assert run(command, plays_file, "--by", "random", *flags).refused(flags[0], "--by time")
 
 
 def test_a_test_file_is_not_cut(run, plays_file):

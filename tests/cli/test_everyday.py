@@ -31,11 +31,11 @@ def test_a_history_file_in_any_form(run, model_file, text):
 
 
 def test_empty_and_faulty_histories(run, model_file):
-    for text in ("", "item,count\n"):
+    for text in ("", "item,count\n", "item,count\ni0,1\ni0,-1\n"):
         assert set(
             run("recommend", model_file, "--history", written("h.csv", text)).column("cold_start")
         ) == {"True"}
-    assert run("recommend", model_file, "--history", written("h.csv", "item,count\ni0,-1\n")).refused(
+    assert run("recommend", model_file, "--history", written("h.csv", "item,count\ni0,few\n")).refused(
         "line 2"
     )
     assert run("recommend", model_file, "u0", "--history", "h.csv").refused("only one")
@@ -117,10 +117,7 @@ def test_audience(run, model_file, monkeypatch):
     outcome = run("audience", model_file, "i4", *filters)
     assert outcome.column("user") == ["u2"]
     assert "'nobody'" in outcome.err
-    assert (
-        run("audience", model_file, "i4", "--allow", written("a.txt", "")).out
-        == "item,user,rank,score,name\n"
-    )
+    assert run("audience", model_file, "i4", "--allow", written("a.txt", "")).refused("lists no user")
     monkeypatch.setattr("tallyrec.cli.queries._BLOCK_ROWS", 2)
     assert run("audience", model_file, "--all", "-n", 3).column("item") == model.item_ids.repeat(3).tolist()
     assert run("audience", model_file).refused("--all")

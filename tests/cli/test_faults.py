@@ -64,7 +64,7 @@ def test_a_killed_fit_resumes_to_the_same_model(name, run, plays_file, tmp_path)
 
 def test_ctrl_c_ends_a_fit_quietly_with_a_checkpoint(plays_file, model_file, tmp_path):
     endless = ["--max-epochs", 10**6, "--set", "early_stopping=false", "--checkpoint-every", 0.2]
-    with started("fit", plays_file, "-o", tmp_path / "m.tally", *endless) as process:
+    with started("fit", plays_file, "-o", tmp_path / "m.tally", "--model", "fasthnbf", *endless) as process:
         wait_until((tmp_path / "m.tally.checkpoint").exists)
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=120) == 130
@@ -88,7 +88,7 @@ def test_a_kill_or_a_full_disk_during_a_save_leaves_the_earlier_model(plays_file
 @pytest.mark.parametrize(
     "options",
     [
-        "--factors 2000",
+        "--model fasthnbf --factors 2000",
         "--model hnbf",
         "--model powerlaw --factors 500",
         "--model ensemble --set n_chains=5000",

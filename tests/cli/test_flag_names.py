@@ -35,7 +35,7 @@ def test_a_keyword_is_spelt_as_it_is_typed(name, example, expected):
 @pytest.mark.parametrize(
     ("text", "flag", "keyword"),
     [
-        ("user,item,count\na,x,1\nb,x,-1\n", "--drop-invalid", "drop_invalid=True"),
+        ("user,item,count\na,x,1\nb,x,few\n", "--drop-invalid", "drop_invalid=True"),
         ("user;item;count\na;x;1,234\n", "--decimal ','", "decimal=','"),
         ("user,item,date\na,x,2024-01-02\nb,x,soon\n", "--time none", "time='none'"),
     ],
@@ -58,7 +58,7 @@ def test_a_query_names_the_flag_or_the_keyword(run, model_file):
 
 
 def test_advice_that_cannot_reach_a_side_file_gets_a_remedy(run, model_file, plays_file):
-    Path("history.csv").write_text("item,count\ni0,-1\n")
+    Path("history.csv").write_text("item,count\ni0,few\n")
     assert run("recommend", model_file, "--history", "history.csv").refused(LOG_ONLY, "header item")
     Path("names.csv").write_text("item,name,name\ni0,a,b\n")
     outcome = run("inspect", plays_file, "--names", "names.csv")

@@ -43,7 +43,7 @@ def test_evaluate_by_item(run, flag, plays_file):
     assert "6 new items" in outcome.err
     assert min(scores["ndcg@2"], scores["tf-idf"]["ndcg@2"]) > scores["random"]["ndcg@2"]
     assert run("evaluate", plays_file, "--by", "item", *SMALL_ENSEMBLE).refused("--item-features")
-    assert run("evaluate", plays_file, "--by", "item", *flag).refused("--model ensemble")
+    assert run("evaluate", plays_file, "--by", "item", "--model", "hpf", *flag).refused("--model ensemble")
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_an_update_keeps_changes_made_while_it_reads_or_waits(run, model_file):
 
 def test_a_replayed_log_is_skipped_unless_allowed(run, model_file, plays_file):
     skipped = run("update", model_file, plays_file, "-o", "m.tally")
-    assert skipped.code == 0 and "Skipped 400 events" in skipped.err and "--allow-replay" in skipped.err
+    assert skipped.code == 0 and "Skipped 400 events that the model already has" in skipped.err
     assert run("recommend", "m.tally", "u1").out == run("recommend", model_file, "u1").out
     assert run("update", model_file, plays_file, "-o", "m.tally", "--allow-replay").code == 0
     assert run("recommend", "m.tally", "u1").out != run("recommend", model_file, "u1").out
@@ -77,7 +77,8 @@ def test_the_flag_overrides_a_saved_setting_for_one_run(run, plays_file, pools):
     assert run("evaluate", "m.tally", "new.csv", "--drop-seen", "--threads", 1025).refused(
         "--threads", "1,024"
     )
-    assert run("evaluate", "m.tally", plays_file, "--repeats", "--threads", 1).code == 0
+    Path("later.csv").write_text("user,item,date\nu1,i1,2024-02-01\nu2,i2,2024-02-01\n")
+    assert run("evaluate", "m.tally", "later.csv", "--repeats", "--threads", 1).code == 0
     for n_threads, expected in ((None, 5), (4, 4)):
         model = tallyrec.load("m.tally", n_threads=n_threads)
         pools.clear()

@@ -107,12 +107,17 @@ def test_lists_of_other_users_are_refused():
         ({"user": [], "item": []}, "no rows"),
         ({"user": ["ana", None], "item": ["a", "b"]}, "no valid user in row 2"),
         ({"user": ["ana"], "item": ["a"], "score": [np.nan]}, "no valid score"),
-        ({"user": ["ana"], "item": [["a", "b"]]}, "several items in one cell"),
     ],
 )
 def test_unreadable_lists_are_refused(columns, message):
     with pytest.raises(DataError, match=message):
         evaluate(pd.DataFrame(columns), rows(ana="b"))
+
+
+def test_a_cell_that_holds_a_list_is_that_list_in_its_order():
+    nested = pd.DataFrame({"user": ["ana"], "item": [["c", "b", "a"]]})
+    assert evaluate(nested, rows(ana="b")) == evaluate(nested.explode("item"), rows(ana="b"))
+    assert evaluate(nested, rows(ana="c"))["ndcg@10"] == 1
 
 
 def test_arguments_that_do_not_apply_are_refused():

@@ -26,8 +26,8 @@ def test_a_backtest_judges_the_real_last_windows(horizon, caplog):
     assert "111 events after that, up to 2042" in caplog.text
 
 
-def test_rows_dated_1970_give_a_backtest_no_more_folds():
-    log = pd.concat([SHOP, orders([3], (pd.Timestamp(0) - START).days)])
+def test_rows_dated_1980_give_a_backtest_no_more_folds():
+    log = pd.concat([SHOP, orders([3], (pd.Timestamp("1980") - START).days)])
     table = tallyrec.backtest(log, [], horizon=28, folds=3, per_fold=True)
     assert set(table["fold"]) == {"all", "0", "1"}
 

@@ -153,11 +153,10 @@ def test_one_odd_cell_is_refused_by_name(name, usual, odd, write):
 
 
 @any_size
-def test_small_numbers_as_times_get_a_warning(write, caplog):
-    read(write("user,item,time\na,x,20231201\n"))
-    assert "WARNING" not in caplog.text
-    assert read(write("user,item,time\na,x,0\na,y,126\n")).events.times.tolist() == [0, 126]
-    assert "end at 126, and were read as seconds" in caplog.text
+def test_small_numbers_as_times_are_said_to_be_seconds(write):
+    assert "seconds" not in read(write("user,item,time\na,x,20231201\n")).source.describe()
+    log = read(write("user,item,time\na,x,0\na,y,126\n"))
+    assert log.events.times.tolist() == [0, 126] and "taken for seconds" in log.source.describe()
 
 
 @any_size

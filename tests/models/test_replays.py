@@ -147,7 +147,7 @@ def test_counts_are_halved_at_most_twenty_times_over_all_updates(n_kept, tmp_pat
 @pytest.mark.parametrize("n_kept", [70, 1000])
 def test_a_mistyped_year_takes_no_weight_from_the_rest(n_kept, monkeypatch):
     monkeypatch.setattr(recent, "MIN_KEPT", n_kept)
-    stray = log((99, 11, 1, "2099-12-31"))
+    stray = log((99, 11, 1, "2099-06-30"))
     model = fit(SHOP, half_life=30)
     for other in (fit(pd.concat([SHOP, stray]), half_life=30), model.updated(stray)):
         np.testing.assert_allclose(counts(other), [*counts(model), 1], rtol=1e-6)

@@ -66,7 +66,7 @@ def test_a_table_is_weighted_by_its_event_types():
 
 def test_a_bad_cell_of_a_table_is_located():
     with pytest.raises(DataError, match="column 'count', row 1"):
-        Interactions.from_frame(Table({"user": [1, 2], "item": [3, 4], "count": [1, -1]}))
+        Interactions.from_frame(Table({"user": [1, 2], "item": [3, 4], "count": [1, np.inf]}))
 
 
 @pytest.mark.parametrize("keyword", ["allow", "deny"])

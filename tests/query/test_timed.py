@@ -107,6 +107,7 @@ def event_rows(model):
 
 @pytest.mark.parametrize("half_life", [None, 2])
 def test_an_update_joins_the_events(half_life, caplog):
+    caplog.set_level("INFO")
     model = Timed(half_life=half_life).fit(timed_frame())
     later = model.updated(pd.DataFrame({"user": ["al"], "item": "aa", "count": 3, "time": "2024-01-12"}))
     assert event_rows(later) == [*event_rows(model), ("al", "aa", 3, 2)]
@@ -118,6 +119,6 @@ def test_an_update_joins_the_events(half_life, caplog):
 
 
 def test_a_model_fitted_without_times_stays_without():
-    model = Timed().fit(timed_frame().drop(columns="time")).updated(timed_frame())
+    model = Timed().fit(timed_frame().drop(columns="time")).updated(timed_frame().assign(item="d"))
     assert model._fitted.data.events is None
     assert np.sum(model._fitted.data.pairs.values) == 10

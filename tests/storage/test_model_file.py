@@ -156,7 +156,7 @@ def test_the_fit_time_is_kept_until_the_next_fit(model, path):
 
     first = fit_time(model)
     assert abs(first - path.stat().st_mtime) < 3600
-    assert fit_time(tallyrec.load(path).without_users(model.user_ids[0])) == first
+    assert fit_time(tallyrec.load(path).updated(item_features={model.item_ids[0]: {"price": 2}})) == first
     assert fit_time(model.updated(pd.DataFrame({"user": ["new"], "item": model.item_ids[:1]}))) > first
     content = archive.read_archive(path, "model")
     archive.write_archive(path, "model", State(content.header | {"fit_time": 1e300}, content.arrays))

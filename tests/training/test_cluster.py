@@ -144,9 +144,9 @@ def test_workers_read_a_folders_dates_in_one_order(client, tmp_path):
 
 def test_faults_found_on_a_worker_are_the_usual_errors(client, log, tmp_path):
     bad = log.reset_index(drop=True)
-    bad.loc[9999, "plays"] = -1
+    bad.loc[9999, "plays"] = None
     bad.to_parquet(tmp_path / "bad.parquet")
-    with pytest.raises(DataError, match=r"bad\.parquet, row 10000.*negative"):
+    with pytest.raises(DataError, match=r"bad\.parquet, row 10000.*missing"):
         quick().fit(tallyrec.scan(tmp_path), client=client)
     scan = tallyrec.scan(tmp_path, drop_invalid=True)
     assert_close(quick().fit(scan, client=client), quick().fit(scan))
@@ -185,7 +185,18 @@ def test_the_command_uses_a_scheduler_or_starts_its_own_workers(client, folder, 
         assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
         return done
 
-    fit = ["fit", folder, "--factors", "3", "--max-epochs", "3", "--set", "warm_sweeps=3"]
+    fit = [
+        "fit",
+        folder,
+        "--model",
+        "fasthnbf",
+        "--factors",
+        "3",
+        "--max-epochs",
+        "3",
+        "--set",
+        "warm_sweeps=3",
+    ]
     assert "merged" in run(*fit, "-o", "own.tally", "--workers", "2").stderr
     run(*fit, "-o", "given.tally", "--scheduler", client.scheduler.address)
     assert_close(tallyrec.load(tmp_path / "own.tally"), tallyrec.load(tmp_path / "given.tally"))

@@ -73,7 +73,7 @@ def assert_same_file(found, expected, folder):
         contents.append(archive.read_archive(folder / "m.tally", "model"))
     ours, theirs = contents
     assert ours.arrays.keys() == theirs.arrays.keys()
-    for name in ours.header.keys() - {"fit_time", "batches", "posterior"}:
+    for name in ours.header.keys() - {"fit_time", "posterior"}:
         assert ours.header[name] == theirs.header[name]
     for name in ours.arrays.keys() - {"history.seconds"}:
         rounding = 1e-3 if name.startswith(("posterior", "history")) else 0

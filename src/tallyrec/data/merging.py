@@ -75,7 +75,7 @@ def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay:
     elif old.value_kind is ValueKind.RATING:
         new = _dated(changed_ratings(kept, new, (len(users), len(items))), old)
     else:
-        earlier = updates and updates.among(users, items)
+        earlier = None if updates is None else updates.among(users, items)
         if not allow_replay:
             new = untimed_remainder(kept, new, earlier)
         updates = _with_batch(RawRows(users, items, new), earlier) if new else updates
@@ -148,7 +148,7 @@ def _without_removed(old: Dataset, batch: Dataset, allow_replay: bool) -> RawRow
     stays = rows.times > until
     if allow_replay:
         stays |= (until == np.inf) | (rows.times == LONG_AGO)
-    _report(np.count_nonzero(~stays), old, "Left out %s of removed users or items.")
+    _report(int((~stays).sum()), old, "Left out %s of removed users or items.")
     return raw.where(stays) if not stays.all() else raw
 
 
@@ -226,4 +226,4 @@ def _has_same_counts(old: Dataset, new: Dataset) -> bool:
 def _report(n_rows: int, old: Dataset, notice: str) -> None:
     """Give a notice about some rows, if there are any. A graph has two for each event."""
     if n_rows:
-        logger.info(notice, counted(int(n_rows) // (2 if old.is_graph else 1), "event"))
+        logger.info(notice, counted(n_rows // (2 if old.is_graph else 1), "event"))

@@ -78,7 +78,7 @@ def timed_union(old: Events, new: Events, since: float) -> TimedUnion:
         return TimedUnion(old.where(~is_summed), new, LONG_AGO)
     if since == LONG_AGO:
         _refuse_likely_overlap(held, offered)
-    elif n_doubtful := np.count_nonzero(held.at(_cells(early))):
+    elif n_doubtful := int(np.count_nonzero(held.at(_cells(early)))):
         raise DataError(
             f"The model keeps its events up to {time_text(since)} UTC only as sums, so it cannot tell "
             f"whether it has {counted(n_doubtful, 'row')} of the new data already. Give only the rows after "

@@ -48,8 +48,8 @@ def look_like_ratings(values: np.ndarray) -> bool:
     if len(values) < _MIN_UNNAMED_RATINGS or np.count_nonzero(values > 10) > _STRAY_SHARE * len(values):
         return False
     top = RatingScale.of(values).top
-    n_high = np.count_nonzero(values >= 0.7 * top)
-    n_low = np.count_nonzero(values <= top / 2)
+    n_high = int(np.count_nonzero(values >= 0.7 * top))
+    n_low = int(np.count_nonzero(values <= top / 2))
     return top in (5, 10) and n_high > 2 * n_low > 0 and not (values % 0.5).any()
 
 

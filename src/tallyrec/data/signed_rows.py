@@ -87,12 +87,13 @@ def _summed_rows(data: Dataset, half_life: float | None) -> Events:
     if data.recent is not None:
         recent = data.recent.events
         recent = recent.where(np.argsort(recent.cells(pairs.n_items)))  # which makes the search far quicker
-        places = places_in(pairs, recent)
-        left = counts - np.bincount(places, recent.values, pairs.n_pairs)
+        recent_places = places_in(pairs, recent)
+        left = counts - np.bincount(recent_places, recent.values, pairs.n_pairs)
         counts = np.where(left > ROUNDING * counts, left, 0).astype(np.float32)
         if half_life is not None and data.last_time is not None:
             recent_weights = decayed(recent.values, data.last_time - recent.times, half_life)
-            weights = weights - np.bincount(places, recent_weights, pairs.n_pairs)
+            weights = weights - np.bincount(recent_places, recent_weights, pairs.n_pairs)
+    places: np.ndarray | slice
     if data.untimed_rows is None:
         rows, places = EventRows(pairs.pair_users(), pairs.indices), slice(None)
         values = counts

@@ -35,7 +35,7 @@ class Known:
 
     def unmarked(self, cells: Sequence[object]) -> list[object]:
         """Ids without the apostrophe that an export puts before digits, for a spreadsheet to keep them."""
-        return [cell[1:] if self._has_apostrophe(cell) else cell for cell in cells]
+        return [str(cell)[1:] if self._has_apostrophe(cell) else cell for cell in cells]
 
     def _has_apostrophe(self, cell: object) -> bool:
         return isinstance(cell, str) and cell[:1] == "'" and cell[1:].isdecimal() and not self.ids.has(cell)

@@ -28,7 +28,7 @@ class Names(dict[str, str]):
     def for_items(self, items: Vocabulary) -> dict[str, str]:
         """The names by the first column of ids that matches these items."""
         choices = [self, *self.alternatives]
-        found = matching([np.count_nonzero(items.indices(list(each)) >= 0) for each in choices])
+        found = matching([int((items.indices(list(each)) >= 0).sum()) for each in choices])
         return choices[found[0]] if found else self
 
 

@@ -73,7 +73,9 @@ class LogReader:
         self._kept_options = later_logs.kept_options(options)
         self.cell_format = CellFormat(options.decimal, options.date_order)
         self.drop_invalid = options.drop_invalid or "drop_invalid" in self._earlier.options
-        self._literal_ids = flag("literal_ids", options.literal_ids) or "literal_ids" in self._earlier.options
+        self._literal_ids = bool(
+            flag("literal_ids", options.literal_ids) or "literal_ids" in self._earlier.options
+        )
         self.n_threads = None if options.n_threads is None else whole(1, 1024)("n_threads", options.n_threads)
         self._layout = options.layout()
 
@@ -95,7 +97,7 @@ class LogReader:
     def read_history(
         self, cls: type[DatasetT], given: object, is_id: Callable[[str], bool] | None
     ) -> DatasetT | None:
-        """A log, or a table without users that is one person's history. None if it has no rows."""
+        """A log, or a table without users that is one person's history. None if no event stands."""
         layout = replace(self._layout, is_list=True, is_id=is_id, ids_in_index=("item",))
         files: Sequence[object] = files_of(given) if isinstance(given, str | os.PathLike) else []
         with ExitStack() as opened:
@@ -103,7 +105,8 @@ class LogReader:
             checked = self._checked([self._fetch_history(table) for table in tables if table.n_rows != 0])
         if not any(len(rows.arrays["item"]) or rows.source.fault for rows in checked):
             return None
-        return self._sum(cls, checked, is_brief=not files)
+        history = self._sum(cls, checked, is_brief=not files)
+        return history if history.n_pairs else None
 
     def fetch(self, given: object, span: tuple[int, int] | None = None) -> LogColumns:
         """The columns of one file, or of a ``span`` of a Parquet file's rows, as a worker reads them."""
@@ -184,7 +187,7 @@ class LogReader:
             self._weights,
             literal_ids=self._literal_ids or match.is_history,
             is_graph=self._layout.edges,
-            known_items=self._known and self._known.items,
+            known_items=None if self._known is None else self._known.items,
         )
 
     def _source(self, table: RawTable, match: _Match) -> Source:

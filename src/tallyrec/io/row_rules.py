@@ -23,6 +23,7 @@ from tallyrec.io.columns.names import NAME_ENDINGS, normalized_name, roles_named
 from tallyrec.io.numbers import parse_number
 from tallyrec.io.roles import ID_ROLES
 from tallyrec.io.table import Column, RawTable, Row
+from tallyrec.io.units import amount_in, is_currency
 
 logger = logging.getLogger(__name__)
 
@@ -232,7 +233,7 @@ def _totals_among(ids: Sequence[str]) -> list[int]:
 def _is_text(cell: object) -> bool:
     """Whether a cell describes an item in words, or in a list."""
     if isinstance(cell, str):
-        return _LETTER.search(cell) is not None
+        return _LETTER.search(_without_currency(cell)) is not None
     return isinstance(cell, list | tuple | set | np.ndarray) and len(cell) > 0
 
 
@@ -245,8 +246,13 @@ def _amount(cells: Row) -> float:
 @lru_cache(maxsize=1 << 12)
 def _number_in(text: str) -> float:
     """The number that a cell spells with either decimal mark, or 0."""
-    numbers = (parse_number(text.strip("$€£¥₹% "), mark) for mark in ".,")
+    numbers = (parse_number(_without_currency(text).strip("% "), mark) for mark in ".,")
     return next(filter(math.isfinite, numbers), 0.0)
+
+
+def _without_currency(text: str) -> str:
+    amount = amount_in(text)
+    return amount.number if amount and is_currency(amount.unit) else text
 
 
 def _summing_rows(

@@ -56,10 +56,11 @@ class Rows:
 
     def without_user_zero(self) -> "Rows":
         """The rows, given that the user 0 stands for guests."""
-        source = replace(self.source, zero_is_guest=True)
+        n_added = self.source.n_added - self.source.n_added_for_zero
+        source = replace(self.source, zero_is_guest=True, n_added=n_added, n_added_for_zero=0)
         rows = replace(self, source=source, arrays=dict(self.arrays), dropped=self.dropped.copy())
         is_guest = rows.guest_rows()
-        rows.dropped[GUEST] += int(np.count_nonzero(is_guest))
+        rows.dropped[GUEST] += int(np.count_nonzero(is_guest)) - self.source.n_added_for_zero
         rows.keep(~is_guest)
         return rows
 
@@ -113,7 +114,8 @@ class Rows:
         if len(void := np.flatnonzero(is_void & (values > 0))):
             for role, array in self.arrays.items():
                 self.arrays[role] = np.append(array, -array[void] if role == "value" else array[void])
-            self.source = replace(self.source, n_added=len(void))
+            n_for_zero = int((self.arrays["user"][void] == self.users.indices(["0"])[0]).sum())
+            self.source = replace(self.source, n_added=len(void), n_added_for_zero=n_for_zero)
 
     def _clear(self, keep: np.ndarray, mask: np.ndarray, reason: str) -> None:
         """Clear the rows of ``mask`` in ``keep``. Each is counted under the first reason that drops it."""
@@ -190,6 +192,7 @@ def joint_source(sources: list[Source]) -> Source:
         dropped=dropped,
         options={name: setting for source in reversed(sources) for name, setting in source.options.items()},
         n_added=sum(source.n_added for source in sources),
+        n_added_for_zero=sum(source.n_added_for_zero for source in sources),
     )
     n_files = len({source.origin for source in sources})
     if n_files == 1:
@@ -204,7 +207,7 @@ def accounted(source: Source, n_rows: int, n_repeated: int, n_events: int, n_pai
     n_repeated = min(n_repeated, n_lost)
     lost = Counter({"repeated from another file": n_repeated, RETURNED: n_lost - n_repeated})
     dropped = dict(Counter(source.dropped) + lost)
-    return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped, n_added=0)
+    return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped, n_added=0, n_added_for_zero=0)
 
 
 def no_interactions(origin: str, dropped: Mapping[str, int]) -> DataError:

@@ -64,7 +64,7 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking
     times = None
     if isinstance(given, Mapping):
         ids = id_list(list(given))
-        values = np.array([_checked_value(*entry, liking) for entry in given.items()], np.float32)
+        values = np.array([_checked_value(item, value, liking) for item, value in given.items()], np.float32)
     elif hasattr(given, "items") and hasattr(given, "index"):
         raise DataError("A Series could hold items or counts. Pass its tolist() or its to_dict().")
     else:

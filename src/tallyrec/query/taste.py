@@ -22,7 +22,7 @@ def usual_degree(degrees: np.ndarray) -> float:
 
 
 def content_weights(degrees: np.ndarray) -> np.ndarray:
-    """How much each item's features still count: 1 up to its first user, and 0 once it has the usual number."""
+    """How much each item's features still count: 1 up to its first user, and 0 from the usual number on."""
     many = max(usual_degree(degrees), _MIN_FADING_USERS)
     return np.clip((many - degrees) / (many - 1), 0, 1).astype(np.float32)
 

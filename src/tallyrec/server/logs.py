@@ -31,6 +31,7 @@ class Log(io.RawIOBase):
     """A stream to a path or a descriptor, whose writes return at once. ``on_loss`` counts unwritten lines."""
 
     def __init__(self, target: Path | int, on_loss: Callable[[int], None] | None = None) -> None:
+        self.name = str(target)
         self._target = target
         self._file: io.FileIO | None = None
         self._on_loss = on_loss or (lambda n_lines: None)

@@ -15,6 +15,7 @@ from tallyrec.data.reading import Reading
 from tallyrec.data.recent import RecentEvents
 from tallyrec.data.vocabulary import Vocabulary, pack_text
 from tallyrec.errors import SettingsError
+from tallyrec.numerics.sorting import lexsort
 from tallyrec.storage.archive import digest
 from tallyrec.storage.arrays import Arrays, State, checked, checked_pairs, pairs_arrays, prefixed, unprefixed
 from tallyrec.storage.removed import checked_removed, removed_arrays
@@ -44,9 +45,8 @@ def dataset_state(data: Dataset) -> State:
     state = State(header, arrays).with_child("user_table", table_state(data.user_table))
     state = state.with_child("item_table", table_state(data.item_table))
     if data.recent is not None:
-        state = state.with_child(
-            "recent", _rows_state(data.recent.events).with_entries(since=data.recent.since)
-        )
+        recent = _rows_state(_in_order(data.recent.events))
+        state = state.with_child("recent", recent.with_entries(since=data.recent.since))
     for name, raw in (("returned", data.returned), ("untimed_updates", data.untimed_updates)):
         if raw is not None:
             state = state.with_child(name, _raw_rows_state(raw))
@@ -129,6 +129,11 @@ def _rows_state(rows: EventRows) -> State:
     return State({"timed": isinstance(rows, Events), "columns": sources}, arrays)
 
 
+def _in_order(rows: Events) -> Events:
+    """The rows in an order of their own, so that a file is the same however its log was divided."""
+    return rows.where(lexsort((rows.values, rows.times, rows.users.astype(np.int64) << 31 | rows.items)))
+
+
 def _column_arrays(column: EventColumn) -> Arrays:
     """A column's ids, and each row's index among them."""
     return {"indices": column.indices} | prefixed("ids", column.vocabulary.to_arrays())
@@ -155,7 +160,7 @@ def _checked_recent(state: State, pairs: Pairs) -> RecentEvents:
 
 
 def _raw_rows_state(raw: RawRows) -> State:
-    state = _rows_state(raw.rows)
+    state = _rows_state(_in_order(raw.rows))
     ids = prefixed("user_ids", raw.users.to_arrays()) | prefixed("item_ids", raw.items.to_arrays())
     return State(state.header, state.arrays | ids)
 

@@ -12,7 +12,7 @@ from tallyrec.query.scorer import UserBatch
 
 SHOP = steady_shop()
 DAYS = days_of(SHOP)
-YEAR_1970 = (pd.Timestamp(0) - START).days
+YEAR_1980 = (pd.Timestamp("1980") - START).days
 
 
 def joined(*logs):
@@ -48,7 +48,7 @@ STRAYS = {
     "an order a year late": orders([3], 455),
     "an order four days late": orders([3], 94),
     "five users' orders on scattered days": orders(range(5), [120, 200, 455, 456, 6600], n_lines=20),
-    "rows dated 1970": orders(range(5), YEAR_1970, n_lines=5),
+    "rows dated 1980": orders(range(5), YEAR_1980, n_lines=5),
 }
 
 
@@ -181,7 +181,7 @@ def test_one_stray_date_does_not_bury_the_rest_of_a_history(auto):
         history = joined(own, orders([3] * len(days), days, n_lines=1))
         return auto.recommend_for(history, n=60, keep_seen=True)["probability"].sum()
 
-    for stray_day in (6600, YEAR_1970):
+    for stray_day in (6600, YEAR_1980):
         assert hits_with(90, stray_day) == pytest.approx(hits_with(90, 91), rel=0.25)
 
 

@@ -121,10 +121,12 @@ def test_a_launch_gains_what_the_dense_formula_says(plain):
     people = np.arange(8)
     users = dict(zip(names.users, predictor.centred(evidence.user_features).T, strict=True))
 
-    terms = dict(zip(names.items, scorer.features.of_items[LAUNCH], strict=True))
+    usual_item = np.log(np.exp(scorer.features.of_items[:N_ITEMS]).mean(axis=0))
+    usual_expected = (np.exp(scorer.snapshot.log_next_shares[:N_ITEMS]).mean() + 1) / N_ITEMS
+    terms = dict(zip(names.items, usual_item, strict=True))
     terms |= {
         "taste: score": np.log(N_ITEMS * share + 0.02),
-        "links: score": np.log(N_ITEMS * share / 4 + 0.5),
+        "links: score": np.log((1 + share / usual_expected) / 2),
     }
     terms |= {f"{name} times {user}": terms[name] * users[user] for name in names.sloped for user in users}
     score = sum(coefficient * terms[name] for name, coefficient in learned.ranking.items())

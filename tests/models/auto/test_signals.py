@@ -130,7 +130,7 @@ def test_it_follows_updates_removals_and_new_items(with_toy, plugged_in):
     updated = with_toy.updated(secret)
     assert updated._scorer.coefficients is with_toy._scorer.coefficients
     assert follows(updated)[40, 41] > 0
-    assert follows(updated.without_users(999))[40, 41] == 0
+    np.testing.assert_array_equal(follows(updated.without_users(999)), follows(with_toy))
     larger = with_toy.updated(item_features=pd.DataFrame({"item": range(-2, 40), "kind": ["a", "b"] * 21}))
     np.testing.assert_array_equal(follows(larger)[2:, 2:], follows(with_toy))
     assert 0 < larger.predict(0, -1)[0] < 1

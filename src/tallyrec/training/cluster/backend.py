@@ -73,7 +73,7 @@ class ClusterBackend(Backend):
             return self._data
         if self._gathered is None:
             pairs = _stacked(self.map_blocks(_own_pairs))
-            values = self.source.unweighted_values
+            values = self.source.unweighted_values if isinstance(self.source, ScanSource) else None
             unweighted = None if values is None else pairs.with_values(values)
             self._gathered = replace(self._data, pairs=pairs, unweighted=unweighted)
         return self._gathered

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -26,8 +25,9 @@ from tallyrec.data.source import Source
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.io.logs import LogColumns, LogReader, checked_rows, number_texts
+from tallyrec.io.missing_ids import is_zero_the_guests
 from tallyrec.io.number_texts import parse_together
-from tallyrec.io.rows import Rows, joint_source, no_interactions
+from tallyrec.io.rows import Rows, accounted, joint_source, no_interactions
 from tallyrec.io.scan import Scan
 from tallyrec.io.sources.parquet import parquet_rows
 from tallyrec.io.sources.registry import files_of
@@ -145,6 +145,9 @@ class ScanSource:
         ]
         del fetched, texts
         summary = _summarize(workers, tables)
+        if not self.scan.options.literal_ids and is_zero_the_guests(summary.ids["user"], summary.user_rows):
+            tables = [workers.submit(Rows.without_user_zero, table) for table in tables]
+            summary = _summarize(workers, tables)
         source = self._checked_source(summary)
         files = {path: number for number, path in enumerate(dict(partitions))}
         numbering = _numbering(summary, source, len(files), n_workers)
@@ -167,11 +170,10 @@ class ScanSource:
 
     def _checked_source(self, summary: _Summary) -> Source:
         """The account of the reading so far, in which every row that was not dropped counts as merged."""
-        dropped = dict(sum((Counter(source.dropped) for source in summary.sources), Counter()))
-        source = replace(joint_source(summary.sources), dropped=dropped, merged=int(summary.user_rows.sum()))
+        source = replace(joint_source(summary.sources), merged=int(summary.user_rows.sum()))
         users = summary.ids["user"]
         if len(users) == 0:
-            raise no_interactions(source.origin, dropped)
+            raise no_interactions(source.origin, source.dropped)
         if self._ids is not None and any(summary.ids[role] != ids for role, ids in self._ids.items()):
             raise DataError(f"{source.origin} changed during the fit.")
         if self.half_life is not None and not summary.last_times:
@@ -230,11 +232,10 @@ def _with_counts(source: Source, counts: list[runs.Counts]) -> Source:
     n_pairs = sum(own.n_pairs for own in counts)
     n_events = sum(own.n_events for own in counts)
     n_repeated = sum(own.n_repeated for own in counts)
-    more = {"repeated from another file": n_repeated, "returned": source.merged - n_repeated - n_events}
-    dropped = dict(Counter(source.dropped) + Counter(more))
+    source = accounted(source, source.merged, n_repeated, n_events, n_pairs)
     if n_pairs == 0:
-        raise no_interactions(source.origin, dropped)
-    return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped)
+        raise no_interactions(source.origin, source.dropped)
+    return source
 
 
 def _joined(runs_events: list[Events]) -> Events:

@@ -108,8 +108,8 @@ def summed(frame: pd.DataFrame, sent: Opaque[Numbering], origin: str, first: int
     shape = stop - first, len(numbering.items)
     pairs = sum_pairs(counting.users - first, counting.items, counting.values, shape)
     check_sums(pairs, numbering.users.ids[first:stop], numbering.items.ids, origin)
-    timed = (events, counting) if numbering.is_timed else (None, None)
-    return Opaque(Run(pairs, first, *timed, rows.where(is_returned), len(frame) - len(rows), len(events)))
+    run = Run(pairs, first, events, counting, rows.where(is_returned), len(frame) - len(rows), len(events))
+    return Opaque(run if numbering.is_timed else run._replace(events=None, counting=None))
 
 
 def counts(held: Opaque[Run]) -> Counts:

@@ -143,11 +143,12 @@ def test_an_update_brings_users_items_and_contexts(model, tmp_path):
 def test_the_same_events_in_a_new_context_are_no_replay(caplog):
     frame = tagged_frame(12, 15, timed=True)
     model = make("powerlaw-em").fit(tagged(frame))
+    caplog.set_level("INFO")
     assert same_table(model.updated(frame).recommend(), model.recommend())
-    assert "already taken" in caplog.text
+    assert "already has" in caplog.text
     caplog.clear()
     assert len(model.updated(frame.assign(tag="blues")).recommend("u00", 1, context="blues")) == 1
-    assert "already taken" not in caplog.text
+    assert "already has" not in caplog.text
 
 
 def test_a_model_without_contexts_says_that_it_ignores_an_updates(data, caplog):
@@ -156,12 +157,15 @@ def test_a_model_without_contexts_says_that_it_ignores_an_updates(data, caplog):
     assert newer._fitted.data.contexts is None
 
 
-def test_removed_users_and_new_features_leave_the_other_lists(model, tmp_path):
+def test_a_removal_and_new_features_keep_the_contexts(model, tmp_path):
     features = pd.DataFrame({"item": ["i00", "a-new-one"], "shelf": "top"})
     model.without_users("u00").updated(item_features=features).save(tmp_path / "m.tally")
     loaded = tallyrec.load(tmp_path / "m.tally")
     assert triples(loaded._fitted.data) == triples(tagged_frame().query("user != 'u00'"))
-    assert same_table(loaded.recommend("u07", context="jazz"), model.recommend("u07", context="jazz"))
+    fresh = type(model)(**model.get_params()).fit(tagged(tagged_frame().query("user != 'u00'")))
+    np.testing.assert_array_equal(
+        *(each.recommend("u07", context="jazz")["score"] for each in (loaded, fresh))
+    )
 
 
 def test_a_file_keeps_the_contexts_and_refuses_inconsistent_ones(model, tmp_path):

@@ -2,7 +2,13 @@
 
 from tallyrec.storage.arrays import State
 
-_NO_READING = {"columns": {}, "ignored": [], "options": {}, "value_kind": "count", "zero_is_guest": None}
+_NO_READING: dict[str, object] = {
+    "columns": {},
+    "ignored": [],
+    "options": {},
+    "value_kind": "count",
+    "zero_is_guest": None,
+}
 
 
 def migrated(file: State) -> State:
