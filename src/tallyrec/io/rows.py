@@ -207,7 +207,9 @@ def accounted(source: Source, n_rows: int, n_repeated: int, n_events: int, n_pai
     n_repeated = min(n_repeated, n_lost)
     lost = Counter({"repeated from another file": n_repeated, RETURNED: n_lost - n_repeated})
     dropped = dict(Counter(source.dropped) + lost)
-    return replace(source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped, n_added=0, n_added_for_zero=0)
+    return replace(
+        source, used=n_pairs, merged=n_events - n_pairs, dropped=dropped, n_added=0, n_added_for_zero=0
+    )
 
 
 def no_interactions(origin: str, dropped: Mapping[str, int]) -> DataError:

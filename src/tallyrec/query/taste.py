@@ -2,13 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Self
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.capabilities import Capability
-from tallyrec.query.scorer import Scorer
 
 _MIN_FADING_USERS = 12
 
@@ -37,19 +35,3 @@ class HasContent(Capability):
     @abstractmethod
     def guesser(self, items: np.ndarray) -> Guesser:
         """The function that scores these ascending items by their features, whose weights are not 0."""
-
-
-class IsTuned(Capability):
-    """Scores whose shape depends on settings that the fit chose for itself."""
-
-    @abstractmethod
-    def tuned_like(self, other: Self) -> Self:
-        """This fit with the choices of an ``other`` fit."""
-
-
-def tuned_like(scorer: Scorer, other: Scorer) -> Scorer:
-    """`IsTuned.tuned_like` for any two scorers of one family."""
-    if isinstance(scorer, IsTuned):
-        assert isinstance(other, type(scorer))
-        return scorer.tuned_like(other)
-    return scorer

@@ -35,6 +35,8 @@ def grouped_log():
 
 
 LOG = grouped_log()
+DEGREES = LOG.groupby("item")["user"].nunique()
+ESTABLISHED = DEGREES.index[DEGREES.ge(DEGREES.median())].to_numpy()  # whose features no longer count
 
 
 @pytest.fixture(scope="module", params=["ensemble", "auto"])
@@ -96,8 +98,9 @@ def test_a_common_token_offers_its_most_popular_items(monkeypatch, limit):
     assert np.flatnonzero(weights[0]).tolist() == [7, 8, 9]
 
 
-def test_new_items_score_as_the_dense_formula_says():
-    scorer = fitted(make("ensemble").fit(LOG.drop_duplicates(["user", "item"]), item_features=ITEMS)).scorer
+def test_items_with_few_users_score_as_the_dense_formula_says():
+    pairs = LOG.drop_duplicates(["user", "item"]).query("item != 7 or user < 40")
+    scorer = fitted(make("ensemble").fit(pairs, item_features=ITEMS)).scorer
     histories = scorer.pairs.block(0, 5)
     rows = zip(
         histories.to_scipy().toarray(),
@@ -106,12 +109,17 @@ def test_new_items_score_as_the_dense_formula_says():
         strict=True,
     )
     sources, weights = scorer.content.neighbours
+    degrees = scorer.pairs.item_degrees()
+    many = max(np.median(degrees[degrees > 0]), 12)
+    fading = ((many - degrees) / (many - 1)).clip(0, 1)
+    thin = np.flatnonzero(fading)
+    assert set(NEW) < set(thin)
     for own, warm, scores in rows:
         best = np.sort(warm[(own == 0) & (warm > 0)])[-30:]
         worths = np.where(own > 0, 5 * best.mean(), warm)
         expected = (worths[sources] * weights).sum(axis=1) * (max(np.count_nonzero(own), 5) / 20) ** -0.35
-        np.testing.assert_allclose(scores[NEW], expected, rtol=1e-4, atol=1e-9)
-        np.testing.assert_array_equal(np.delete(scores, NEW), np.delete(warm, NEW))
+        np.testing.assert_allclose(scores[thin], warm[thin] + fading[thin] * expected, rtol=1e-4, atol=1e-9)
+        np.testing.assert_array_equal(np.delete(scores, thin), np.delete(warm, thin))
 
 
 def test_each_user_prefers_the_new_item_of_their_group(featured):
@@ -157,14 +165,14 @@ def test_new_items_survive_a_file_and_the_removal_of_users(featured, tmp_path):
 
 
 def test_features_are_added_without_a_refit(plain):
-    old = np.delete(np.arange(N_ITEMS), NEW)
+    old = ESTABLISHED
     updated = plain.updated(item_features=ITEMS)
     assert (updated.recommend(USERS, n=1, allow=NEW)["item"] == NEW[USERS % N_GROUPS]).all()
     np.testing.assert_allclose(all_scores(updated, old), all_scores(plain, old), rtol=1e-4, atol=1e-9)
 
 
-def test_a_large_catalogue_of_new_items_changes_no_other_score(plain):
-    old = np.delete(np.arange(N_ITEMS), NEW)
+def test_a_large_catalogue_of_new_items_changes_no_established_items_score(plain):
+    old = ESTABLISHED
     table = pd.DataFrame({"item": range(1000), "kind": [f"kind {item % 5}" for item in range(1000)]})
     updated = plain.updated(item_features=table)
     np.testing.assert_allclose(all_scores(updated, old), all_scores(plain, old), rtol=1e-4, atol=1e-9)

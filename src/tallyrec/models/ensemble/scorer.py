@@ -21,7 +21,7 @@ from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans, stop_if_abandoned
 from tallyrec.query.capabilities import HasLoadings, HasPairRates, ListsNewItems
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
-from tallyrec.query.taste import Guesser, HasContent, IsTuned
+from tallyrec.query.taste import Guesser, HasContent
 from tallyrec.storage.arrays import State, checked
 
 # A blend has a term for each size of chain, and then one for the links.
@@ -55,7 +55,7 @@ class Blend:
         return self.weights[N_SIZES]
 
 
-class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasContent, IsTuned):
+class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasContent):
     """Scores histories by a blend of the chains, the links between items, and user kNN.
 
     Items that have features and few pairs also get scores from the other items', through ``content``.
@@ -79,7 +79,6 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         self.shares = shares
         self.blend = blend
         self.pairs = histories
-        self._fitted_pairs = pairs
         degrees = pairs.item_degrees()
         self.chains = [ChainMember(plan, chain, degrees) for chain in shares]
         self._stack = ChainStack(self.chains)
@@ -141,11 +140,6 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         scorer = type(self)(self.plan, shares, self.blend, links, data.pairs, pairs_with_own_items(data))
         with Threads(allowed_threads()) as threads:
             scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
-        return scorer
-
-    def tuned_like(self, other: Self) -> Self:
-        scorer = type(self)(self.plan, self.shares, other.blend, self.links, self.pairs, self._fitted_pairs)
-        scorer.content = self.content
         return scorer
 
     def scores_by_events(self, histories: Pairs) -> np.ndarray:
