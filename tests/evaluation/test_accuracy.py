@@ -50,9 +50,9 @@ def test_unknown_users_are_counted_and_unknown_items_are_misses(popular):
     assert found["ndcg@10"] == pytest.approx(1 / sum(1 / np.log2(np.arange(2, 6))))
 
 
-def test_only_unknown_items_score_zero_with_a_warning(popular, caplog):
-    assert evaluate(popular, log(ana="x"))["hit_rate@10"] == 0
-    assert "same ids" in caplog.text
+def test_only_unknown_items_are_refused(popular):
+    with pytest.raises(DataError, match=r"No test item.*item 'a'.*item 'x'"):
+        evaluate(popular, log(ana="x"))
 
 
 def test_graded_gain_is_the_value(popular):

@@ -188,11 +188,16 @@ def test_a_part_without_a_header_continues_the_one_before(write):
     assert counts(read(write("y,3,bo\n", "logs/b.csv").parent)) == {("ana", "x"): 2, ("bo", "y"): 3}
 
 
-def test_skipped_files_are_named(write, caplog):
-    for name in ("log.csv", "log.csv.1", "README.md", "_SUCCESS"):
+def test_no_file_of_data_in_a_folder_is_passed_over(write, caplog):
+    caplog.set_level("INFO")
+    for name in ("log.csv", "log.csv.1", "README.md", "_SUCCESS", "fit.py"):
         folder = write("user,item\nana,x\n", f"logs/{name}").parent
-    assert counts(read(folder)) == {("ana", "x"): 1}
-    assert "Skipped 1 file" in caplog.text and "'log.csv.1'" in caplog.text
+    assert counts(read(folder)) == {("ana", "x"): 2}
+    assert "Skipped 1 other file" in caplog.text and "'fit.py'" in caplog.text
+    for name in ("part-0001", "march.zip"):
+        write("user,item\nana,x\n", f"logs/{name}")
+        with pytest.raises(DataError, match=f"also has.*{name}"):
+            read(folder)
     assert counts(read(folder / "log.csv*")) == {("ana", "x"): 2}
 
 

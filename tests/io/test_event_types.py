@@ -108,10 +108,12 @@ def test_a_saved_model_weights_its_updates(model, write, tmp_path):
             assert data.event_weights == WEIGHTS
 
 
-def test_an_update_without_types_counts_as_it_is(model, caplog):
-    data = fitted(model.updated(frame_of("user,item\ncy,tea\n"))).data
-    assert counts(data)["cy", "tea"] == 1
-    assert "no column of event types" in caplog.text
+def test_an_update_without_types_is_refused_unless_it_is_to_count_as_it_is(model):
+    untyped = frame_of("user,item\ncy,tea\n")
+    for given in (untyped, tallyrec.read(untyped)):
+        with pytest.raises(DataError, match="no column of types"):
+            model.updated(given)
+    assert counts(fitted(model.updated(tallyrec.read(untyped, event="none"))).data)["cy", "tea"] == 1
 
 
 def test_an_update_may_add_and_change_weights(model, caplog):

@@ -106,17 +106,27 @@ def test_rules_on_columns_need_a_table():
         ({"where": {"price": (1, 9)}}, "For a range"),
         ({"where": {"category_id": "7..9"}}, "taken as a category"),
         ({"where": {"price": {"min": 99}}}, "No item has"),
-        ({"deny": np.arange(20) > 5}, "the mask selects"),
-        ({"allow": [True, False]}, "the mask selects"),
         ({"boost": {99: 2, 10: 10**400}}, "1 item that the model does not have: '99'"),
         ({"deny": {"nobody": [10], 5: [10]}}, "1 list for no known user"),
-        *[({"deny": [joined]}, "one by one") for joined in ("28,27", "28 27", "[28]", "28;27")],
     ],
 )
 def test_a_rule_that_may_not_do_what_was_meant_gets_a_warning(shop, rules, phrase, caplog):
     shop.recommend(0, **rules)
     (message,) = caplog.messages
     assert phrase in message
+
+
+@pytest.mark.parametrize(
+    ("rules", "phrase"),
+    [
+        ({"deny": np.arange(20) > 5}, "the mask selects"),
+        ({"allow": [True, False]}, "the mask selects"),
+        *[({"deny": [joined]}, "one by one") for joined in ("28,27", "28 27", "[28]", "28;27", "28,999")],
+    ],
+)
+def test_a_mask_or_joined_ids_are_refused(shop, rules, phrase):
+    with pytest.raises(DataError, match=phrase):
+        shop.recommend(0, **rules)
 
 
 @pytest.mark.parametrize(

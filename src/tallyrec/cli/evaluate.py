@@ -124,7 +124,13 @@ def evaluate(
             data, held_out, options.seed, by, at=at, horizon=horizon, repeats=repeats
         )
     hold_out = line_up(
-        train, test_data, drop_seen=drop_seen, repeats=repeats, seed=options.seed, graded=graded
+        train,
+        test_data,
+        drop_seen=drop_seen,
+        repeats=repeats,
+        seed=options.seed,
+        graded=graded,
+        allow_unknown_items=lists is not None,
     )
     days = horizon or _days_of_future(train, test_data)
 

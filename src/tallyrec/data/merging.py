@@ -121,6 +121,12 @@ def _of_a_kind(old: Dataset, batch: Dataset, half_life: float | None) -> Dataset
         )
     if half_life is not None and old.events is None and not has_times(batch):
         raise no_times()
+    lacks_types = batch.reading.columns and EVENT_TYPE not in batch.reading.columns
+    if old.event_weights and lacks_types and batch.reading.options.get(EVENT_TYPE) != "none":
+        raise DataError(
+            "The model weighs each event by its type, and the new data has no column of types.",
+            f"Name it with {option('event')}, or count each row as it is with {option('event', 'none')}.",
+        )
     for name, column in old.event_columns.items():
         if name not in batch.event_columns:
             raise DataError(

@@ -102,7 +102,7 @@ def evaluate(
         entries = read_ranked_lists(cast(TableLike, model))
         if train is not None:
             data = as_interactions(train)
-            hold_out = lined_up(data, as_more_of(data, test))
+            hold_out = lined_up(data, as_more_of(data, test), allow_unknown_items=True)
         elif drop_seen:
             raise SettingsError(
                 f"{option('drop_seen', True)} needs {option('train')}, to know what was seen."

@@ -115,7 +115,7 @@ def compare(
     if item_features is not None:
         data = as_interactions(data).with_item_features(item_features)
     train, held_out = split(data, test, seed, by, at=at, horizon=horizon, repeats=repeats)
-    hold_out = line_up(train, held_out, repeats=repeats, seed=seed)
+    hold_out = line_up(train, held_out, repeats=repeats, seed=seed, allow_unknown_items=by == "item")
     if by == "item":
         estimators = _listing_new_items(estimators, hold_out)
     logger.info("%s", hold_out.describe())

@@ -105,12 +105,14 @@ def line_up(
     repeats: bool = False,
     seed: int = 0,
     graded: bool = False,
+    allow_unknown_items: bool = False,
 ) -> HoldOut:
     """Match the test set's ids to the training data's, and choose whom to judge.
 
     The test users who have training pairs are judged. If there are none, every test user is folded in from
     some of their pairs, which ``seed`` chooses, and judged on the rest. If training knows the test items
     only by their features, they are ranked among themselves. A low rating is no test pair, unless ``graded``.
+    A test set of unknown items is refused unless ``allow_unknown_items``, as for lists that may hold any.
     """
     if drop_seen and repeats:
         raise SettingsError(
@@ -143,8 +145,10 @@ def line_up(
         )
     if (new_items := _new_items(train, test)) is not None:
         return replace(hold_out, new_items=new_items)
-    if len(hold_out.outside_items) == test.n_items:
-        logger.warning("No test item is in the training data. %s", _id_hint(train, test))
+    if len(hold_out.outside_items) == test.n_items and not allow_unknown_items:
+        raise DataError(
+            f"No test item is in the training data, so no model can hit one. {_id_hint(train, test)}"
+        )
     return hold_out
 
 

@@ -20,8 +20,10 @@ UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 def format_suffix(path: Path) -> str:
-    """The suffix that names a file's format: ".csv" for "log.csv.gz"."""
+    """The suffix that names a file's format: ".csv" for "log.csv.gz", and for a rotated "log.csv.1"."""
     if path.suffix.lower() in _OPENERS:
+        path = path.with_suffix("")
+    if path.suffix[1:].replace("-", "").isdecimal():
         path = path.with_suffix("")
     return path.suffix.lower()
 

@@ -117,19 +117,19 @@ def filter_indices(vocabulary: Vocabulary, ids: np.ndarray, keyword: str, notes:
                 "To give each list ids of its own, pass a mapping or a table."
             )
     if unknown and all(isinstance(id_, bool | np.bool_) for id_ in unknown):
-        notes.notices.append(
+        raise DataError(
             f"{option(keyword)} has true and false, which are no ids of the model. "
             "Give the ids that the mask selects."
         )
     notes.add_unknown(unknown)
     for id_ in unknown[:_MAX_EXAMINED]:
         parts = re.findall(r"""[^,;|\[\]"']+""", id_)[:3] if isinstance(id_, str) else []
-        if any(map(vocabulary.has, parts)) or (len(parts) == 1 and _are_known(vocabulary, parts[0].split())):
-            notes.notices.append(
-                f"{option(keyword)} has {shown(id_)}, which is no id of the model and changed nothing. "
+        is_joined = 2 * sum(map(vocabulary.has, parts)) >= len(parts) > 0
+        if is_joined or (len(parts) == 1 and _are_known(vocabulary, parts[0].split())):
+            raise DataError(
+                f"{option(keyword)} has {shown(id_)}, which is no id of the model. "
                 "Give several ids one by one, not joined in one text."
             )
-            break
     return indices
 
 

@@ -1,6 +1,5 @@
 """The columns of a log or of one person's history: the user, the item, the count, the time and the rest."""
 
-import logging
 import re
 from collections.abc import Mapping
 
@@ -27,8 +26,6 @@ from tallyrec.io.columns.names import (
 from tallyrec.io.options import ColumnChoice
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
 from tallyrec.messages import listed, option, shown
-
-logger = logging.getLogger(__name__)
 
 # Names that are the value only if their cells agree, since a score may be anything.
 _VOTES = {"score": contents.are_stars, "(is)?liked?|thumbs?(up)?|vote": contents.are_thumbs}
@@ -158,12 +155,7 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
         elif weights.column is None:
             self._require("event")
         else:  # the weights of an earlier log, such as a model's
-            logger.warning(
-                "%s has no column of event types, so its rows are not weighted as the earlier ones were. "
-                "If it has one, choose it with %s.",
-                self._origin,
-                option("event"),
-            )
+            self.notes.append("It has no column of event types, so its rows are not weighted.")
 
     def _advice_on_weights(self) -> list[str]:
         """A sentence on the column that looks like event types, if one does."""

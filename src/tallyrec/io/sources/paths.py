@@ -3,6 +3,7 @@
 import glob
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -14,6 +15,9 @@ from tallyrec.io.text import format_suffix, temporary_copy
 from tallyrec.messages import counted, listed
 
 logger = logging.getLogger(__name__)
+
+# A numbered part without an ending, an archive, or a format that is not read.
+_OTHER_DATA = re.compile(r"[^.]*\d[^.]*|.*\.(zip|zst|7z|tar|tgz|gz|log|avro|orc|feather|arrow)", re.I)
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 """A file, a folder or a pattern, or several."""
@@ -57,12 +61,14 @@ def _expand(path: Path, suffixes: Sequence[str]) -> list[Path]:
         if not files:
             raise DataError(f"The folder {path} has no file that ends in {', '.join(suffixes)}.")
         skipped = [file.relative_to(path) for file in visible if format_suffix(file) not in suffixes]
+        if doubtful := [file for file in skipped if _OTHER_DATA.fullmatch(file.name)]:
+            raise DataError(
+                f"The folder {path} also has {listed(doubtful, 5)}, which may hold data in another form.",
+                f"Give a pattern for the files to read, such as {path / f'*{files[0].suffix}'}.",
+            )
         if skipped:
-            logger.warning(
-                "Skipped %s in %s for want of a table's ending: %s. To read any, name it or give a pattern.",
-                counted(len(skipped), "file"),
-                path,
-                listed(skipped, 5),
+            logger.info(
+                "Skipped %s in %s: %s.", counted(len(skipped), "other file"), path, listed(skipped, 5)
             )
         return files
     if path == STDIN or path.exists():
