@@ -51,7 +51,7 @@ def test_unknown_users_are_counted_and_unknown_items_are_misses(popular):
 
 
 def test_only_unknown_items_are_refused(popular):
-    with pytest.raises(DataError, match=r"No test item.*item 'a'.*item 'x'"):
+    with pytest.raises(tallyrec.DataError, match=r"No test item.*item 'a'.*item 'x'"):
         evaluate(popular, log(ana="x"))
 
 
