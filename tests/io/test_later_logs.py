@@ -63,13 +63,19 @@ def test_users_from_a_column_that_the_fit_passed_over_are_refused(model, write):
             "user,item,n\nzoë,y,2\nbo,,1\n",
         ),
         ("user;item;count\nana;x;1,5\n", {}, "user;item;count\nzoë;y;2,000\n"),
-        ("user,item\nana,x\n", {"encoding": "cp1252"}, "user,item\nzoë,y\nzoë,y\n".encode("cp1252")),
     ],
 )
 def test_the_layout_of_the_fit_serves_a_like_file_and_spares_a_plain_one(write, first, options, later):
     known = tallyrec.read(write(first), **options)
     for text in (later, "user,item,count\nzoë,y,2.0\n"):
         assert counts(as_more_of(known, write(text))) == {("zoë", "y"): 2}
+
+
+def test_the_encoding_of_the_fit_holds_until_another_is_given(write):
+    known = tallyrec.read(write("user,item\nana,x\n"), encoding="cp1252")
+    text = "user,item\nzoë,y\n"
+    assert counts(as_more_of(known, write(text.encode("cp1252")))) == {("zoë", "y"): 1}
+    assert counts(as_more_of(known, tallyrec.scan(write(text), encoding="utf-8"))) == {("zoë", "y"): 1}
 
 
 @pytest.mark.parametrize(

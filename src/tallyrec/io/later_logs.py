@@ -6,7 +6,6 @@ A table that has the fit's columns is read with the fit's options. Any other is 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +23,11 @@ from tallyrec.io.options import CellFormat, ColumnChoice, Layout, ReadOptions, s
 from tallyrec.io.partitions import column_names
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES
 from tallyrec.io.sources.registry import open_table
-from tallyrec.io.table import SAMPLE_ROWS, Input, RawTable
+from tallyrec.io.table import SAMPLE_ROWS, RawTable
 from tallyrec.io.times import DATE_ORDERS, parse_times
 from tallyrec.messages import option, shown
 
 _LAYOUT_OPTIONS = ("sep", "header", "skip", "quotes", "sheet", "encoding")
-_MAX_PROBED_LINES = 100_000
 
 
 def kept_options(options: ReadOptions) -> dict[str, str | int | bool]:
@@ -105,7 +103,7 @@ def open_as_earlier(given: object, layout: Layout, earlier: Reading) -> Iterator
 
 
 def _fitted_layout(given: object, layout: Layout, earlier: Reading) -> Layout:
-    """The layout with the fit's options where it has none. A file that is plainly UTF-8 is read so."""
+    """The layout with the fit's options where it has none."""
     if not isinstance(given, Path):
         return layout
     kept = {
@@ -113,10 +111,6 @@ def _fitted_layout(given: object, layout: Layout, earlier: Reading) -> Layout:
         for name in _LAYOUT_OPTIONS
         if name in earlier.options and getattr(layout, name) == getattr(Layout, name)
     }
-    if "encoding" in kept and given.is_file():
-        with suppress(DataError):
-            if not all(map(str.isascii, list(islice(Input(given, Layout()).lines(), _MAX_PROBED_LINES)))):
-                del kept["encoding"]
     return Layout(**{**vars(layout), **kept})
 
 
