@@ -100,7 +100,7 @@ def test_exports_are_read_without_options(write, export, form):
         data = tallyrec.read(path)
     roles = zip(("user", "item", "value", "time"), numbers, strict=True)
     expected = {role: header.split(",")[number - 1] for role, number in roles if number}
-    assert data.source.columns == expected
+    assert {role: name for role, name in data.source.columns.items() if role != "basket"} == expected
     assert data.pairs.values.tolist() == [4 if "value" in expected else 1]
     assert (data.events and data.events.times.tolist()) == ([int(EPOCH)] if "time" in expected else None)
 
@@ -132,9 +132,9 @@ def test_columns_that_fit_alike(write):
     assert "'client_time' is assumed to be the time" in data.source.describe()
 
 
-def test_an_order_is_not_taken_for_a_user_unasked(write):
-    with pytest.raises(DataError, match="user='order_id' takes each order"):
-        tallyrec.read(write("order_id,product_id,add_to_cart_order,reordered\n2,33120,1,1\n"))
+def test_an_order_is_the_user_where_no_other_column_can_be(write):
+    log = tallyrec.read(write("order_id,product_id,add_to_cart_order,reordered\n2,33120,1,1\n2,9327,2,1\n"))
+    assert log.users.ids.tolist() == ["2"] and "each basket is one" in log.source.describe()
 
 
 def test_without_a_header_the_order_is_said_to_be_assumed(write):
@@ -223,4 +223,9 @@ def test_an_email_is_taken_in_place_of_a_name(write):
 
 def test_a_person_is_preferred_to_a_session(write):
     data = tallyrec.read(write(f"created,contentId,personId,sessionId\n{DAY},1,2,3\n"))
-    assert data.source.columns == {"user": "personId", "item": "contentId", "time": "created"}
+    assert data.source.columns == {
+        "user": "personId",
+        "item": "contentId",
+        "time": "created",
+        "basket": "sessionId",
+    }

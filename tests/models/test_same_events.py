@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from support.models import make
 from support.samples import same_table
 from support.shop import quick_auto
-from support.steady import expected_hits, steady_shop
+from support.steady import days_of, expected_hits, steady_shop
 
 import tallyrec
+from tallyrec.data.horizon import default_horizon
 from tallyrec.errors import DataError
 from tallyrec.query.fitted import fitted
 
@@ -108,3 +109,75 @@ def test_a_file_of_an_older_format_does_not_count_its_log_twice(name):
     else:
         with pytest.raises(DataError, match="or the whole log"):
             model.updated(log[::2])
+
+
+def floored(log, unit):
+    return log.assign(time=log["time"].dt.floor(unit))
+
+
+def total(model):
+    return float(fitted(model).data.pairs.values.sum())
+
+
+STEADY, NEXT_DAYS = steady_shop(), steady_shop(90, 8)
+
+
+@pytest.fixture(scope="module")
+def steady():
+    return make("hpf").fit(STEADY)
+
+
+@pytest.mark.parametrize("unit", ["s", "min", "D"])
+def test_an_export_counts_once_in_a_model_of_mixed_precision(steady, unit):
+    assert total(steady.updated(floored(NEXT_DAYS, unit)).updated(NEXT_DAYS)) == len(STEADY) + len(NEXT_DAYS)
+
+
+def test_a_few_shared_rows_count_once_at_another_precision(steady):
+    export = floored(pd.concat([STEADY.sort_values("time")[-3:], NEXT_DAYS]), "min")
+    assert total(steady.updated(export)) == len(STEADY) + len(NEXT_DAYS)
+
+
+def test_a_days_totals_count_as_they_last_stood_in_either_order():
+    def totals(log):
+        return (
+            floored(log, "D")
+            .groupby(["user", "item", "time"], as_index=False)
+            .size()
+            .rename(columns={"size": "plays"})
+        )
+
+    day = pd.concat([NEXT_DAYS[days_of(NEXT_DAYS) == 90]] * 2)
+    model, so_far, whole = make("hpf").fit(totals(STEADY)), totals(day[:50]), totals(day)
+    for first, second in ((so_far, whole), (whole, so_far)):
+        assert total(model.updated(first).updated(second)) == len(STEADY) + len(day)
+
+
+@pytest.mark.parametrize("time", [{}, {"time": "2024-01-01"}], ids=["untimed", "at one time"])
+def test_an_update_may_raise_a_rating(time):
+    log = pd.DataFrame({"user": list("aabbcc"), "item": list("xyxzyz"), "rating": [1, 5, 5, 4, 2, 5], **time})
+    model = make("ensemble").fit(log).updated(log[:1].assign(rating=5))
+    assert fitted(model).data.to_scipy()[0, 0] == 5
+
+
+def test_a_row_without_a_quantity_counts_as_one_ordinary_event():
+    model = make("hpf").fit(STEADY.assign(quantity=3))
+    assert total(model.updated(NEXT_DAYS)) == pytest.approx(3 * (len(STEADY) + len(NEXT_DAYS)))
+
+
+@pytest.mark.parametrize("unit", ["s", "min", "D"])
+def test_an_export_with_finer_times_restores_no_removed_user(unit):
+    last = STEADY.sort_values("time")[-10:]["user"].unique()
+    model = make("hpf").fit(floored(STEADY, unit)).without_users(last).updated(STEADY[days_of(STEADY) >= 87])
+    assert not np.isin(last, model.user_ids).any()
+
+
+def test_a_stray_date_neither_restores_a_removed_item_nor_blocks_its_return():
+    stray = STEADY[:1].assign(item=5, time=pd.Timestamp("2042-03-30"))
+    model = make("hpf").fit(pd.concat([STEADY, stray])).without_items([5])
+    assert 5 not in model.updated(stray).item_ids
+    assert 5 in model.updated(NEXT_DAYS).item_ids
+
+
+def test_the_horizon_of_a_monthly_log_is_at_least_a_month():
+    log = STEADY.assign(time=STEADY["time"].dt.to_period("M").dt.start_time)
+    assert default_horizon(tallyrec.read(log).events) >= 28

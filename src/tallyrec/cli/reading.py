@@ -65,6 +65,7 @@ class ReadOptions:
         bool | None, typer.Option("--edges", help="Read each row as an edge of an undirected graph.")
     ] = None
     context: Annotated[str | None, _column("contexts, such as tags")] = None
+    basket: Annotated[str | None, _column("orders or sessions, or none")] = None
     id_column: Annotated[str | None, _column("ids in the item features")] = None
     sep: Annotated[str | None, typer.Option(metavar="TEXT", help="Separator, such as ';' or tab.")] = None
     header: Annotated[bool | None, typer.Option(help="Whether the log has a header row.")] = None

@@ -28,13 +28,13 @@ class Meaning(NamedTuple):
 _LIST = "wish|fav|bookmark|watchl|playlist|collect|^(un)?(save|pin|star)(ne|re|e)?d?$"
 _REMOVAL = "remov|delet|^un|^(rm|del)|cancel|drop|clear"
 _LOAN = "borrow|loan|^rent|rental|^lend|renew"
-_PURCHASE = "purchas|buy|bought|order|sale|sold|invoice|transaction|paid|payment"
+_PURCHASE = "purchas|buy|bought|order|sale|sold|invoice|transaction|paid|payment|charge|checkout"
 
 # The first pattern found in a type's letters decides. A look at a page about returns is no return.
 _MEANINGS = (
     (
         "(?<!re)view|click|impression|search|visit|brows|scroll|^pv$|checkout(start|step)|begincheckout|"
-        f"info(entered)?$|policy|returning|{_LOAN}",
+        f"info(entered)?$|policy|returning|{_LOAN}|(return|refund|cancel).*(reject|denied|declin)",
         Meaning(Action.OTHER),
     ),
     (f"^(?=.*({_REMOVAL})).*(cart|basket|bag)", Meaning(Action.CART, undoes=True)),
@@ -56,7 +56,7 @@ _MEANINGS = (
     ("^(product|item)?(remov|delet)ed?$", Meaning(Action.CART, undoes=True)),
     ("^(product|item)?add(ed)?$", Meaning(Action.CART)),
     (_PURCHASE, Meaning(Action.PURCHASE)),
-    ("play|listen|watch|read|open|share|rate|rating|review|comment|select|checkout", Meaning(Action.OTHER)),
+    ("play|listen|watch|read|open|share|rate|rating|review|comment|select", Meaning(Action.OTHER)),
 )
 
 

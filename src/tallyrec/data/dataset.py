@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from tallyrec.data.contexts import CONTEXT, Contexts
-from tallyrec.data.event_rows import EVENT_TYPE, EventColumn, EventRows
+from tallyrec.data.event_rows import BASKET, EVENT_TYPE, OPTIONAL_COLUMNS, EventColumn, EventRows
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
@@ -19,7 +19,7 @@ from tallyrec.data.renumbering import Renumbering, moved_pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.source import Source
 from tallyrec.data.summary import iso_time, summary_of_counts
-from tallyrec.data.values import ValueKind
+from tallyrec.data.values import ValueKind, given_ratings, rated_pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted
@@ -49,6 +49,7 @@ class Dataset:
     last_time: float | None = None  # of a model's data: its `latest_time`
     reading: Reading = field(default_factory=Reading)  # of the first log, kept for reading later ones
     returned: RawRows | None = None  # every row of each pair that has a return; see `data.returns`
+    guests: RawRows | None = None  # the rows of guests' baskets, whose ids stand in the users' place
     removed: Removed = field(default_factory=Removed)
     untimed_updates: RawRows | None = None  # what the newest added, with each one's number as the time
     recent: RecentEvents | None = None  # of a model's data that has times but no `events`
@@ -100,7 +101,7 @@ class Dataset:
     def event_columns(self) -> Mapping[str, EventColumn]:
         """The named columns of `rows` that a model may learn from."""
         columns = {} if self.rows is None else self.rows.columns
-        return {name: column for name, column in columns.items() if name != EVENT_TYPE}
+        return {name: column for name, column in columns.items() if name not in OPTIONAL_COLUMNS}
 
     @property
     def contexts(self) -> Contexts | None:
@@ -112,12 +113,19 @@ class Dataset:
     def to_scipy(self) -> "csr_array":
         """A copy of the counts, whose rows follow ``users.ids`` and whose columns follow ``items.ids``.
 
+        In a log of ratings, each pair has its latest rating, or NaN if it has none.
+
         Examples
         --------
         >>> log.to_scipy().shape
         (6, 6)
         """
-        return self.pairs.to_scipy()
+        if self.value_kind is not ValueKind.RATING:
+            return self.pairs.to_scipy()
+        pairs, events = self.pairs, self.events
+        if events is not None:
+            pairs = rated_pairs(events.users, events.items, events.values, pairs.shape, events.times)
+        return pairs.with_values(given_ratings(pairs.values)).to_scipy()
 
     def summary(self) -> dict[str, object]:
         """Size, shape and origin, as a dict that is ready for JSON.
@@ -192,7 +200,9 @@ def with_rows(data: DatasetT, rows: EventRows | None) -> DatasetT:
     """The data with other rows for the same pairs. Untimed ones are kept only for their columns."""
     if isinstance(rows, Events):
         return replace(data, events=rows, untimed_rows=None)
-    rows = rows and rows.with_only(rows.columns.keys() - {EVENT_TYPE})
+    rows = rows and rows.without(EVENT_TYPE)
+    if rows and len(rows.columns) > 1:  # baskets would multiply the distinct rows of the other columns
+        rows = rows.without(BASKET)
     return replace(data, events=None, untimed_rows=rows.distinct() if rows and rows.columns else None)
 
 
@@ -200,7 +210,7 @@ def with_only_columns(data: DatasetT, names: Collection[str]) -> DatasetT:
     """The data without the event columns that are not named."""
     if data.rows is None or all(name in names for name in data.event_columns):
         return data
-    names = {*names, EVENT_TYPE}
+    names = {*names, *OPTIONAL_COLUMNS}
     recent, returned = data.recent, data.returned
     data = replace(
         data,
@@ -241,7 +251,7 @@ def without_events(data: DatasetT) -> DatasetT:
     """The data with no time but its `latest_time`, for a model that needs no more. Event columns stay."""
     if data.events is None:
         return data
-    return with_rows(replace(data, last_time=latest_time(data)), data.events.without_times())
+    return with_rows(replace(data, last_time=latest_time(data)), data.events.without_times().without(BASKET))
 
 
 def with_every_featured_item(data: DatasetT) -> DatasetT:

@@ -12,6 +12,8 @@ from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.numerics.sorting import lexsort
 
 EVENT_TYPE = "event"  # the column that tells a view from a purchase, which timed events keep
+BASKET = "basket"  # the column of each row's order or session
+OPTIONAL_COLUMNS = (EVENT_TYPE, BASKET)  # every family keeps these, and a row that lacks one has `UNTYPED`
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,20 +79,22 @@ class EventRows:
         return rows.where((rows.users >= 0) & (rows.items >= 0))
 
     def followed_by(self, other: Self) -> Self:
-        """These rows and then the ``other``, with the columns that both have, and any event types."""
+        """These rows and then the ``other``, with the columns that both have, and any optional ones."""
         later = other.arrays()
         arrays = {name: np.concatenate([array, later[name]]) for name, array in self.arrays().items()}
-        ours, theirs = self._typed_like(other), other._typed_like(self)
+        ours, theirs = self._columns_like(other), other._columns_like(self)
         columns = {name: column.followed_by(theirs[name]) for name, column in ours.items() if name in theirs}
         return type(self)(**arrays, columns=columns)
 
-    def _typed_like(self, other: Self) -> Mapping[str, EventColumn]:
-        """The columns. If only the ``other`` has event types, each of these rows is `UNTYPED`."""
-        if EVENT_TYPE in self.columns or EVENT_TYPE not in other.columns:
-            return self.columns
-        indices = np.zeros(len(self), np.int32)
-        untyped = EventColumn(Vocabulary.of([UNTYPED]), indices, other.columns[EVENT_TYPE].source)
-        return {**self.columns, EVENT_TYPE: untyped}
+    def _columns_like(self, other: Self) -> Mapping[str, EventColumn]:
+        """The columns, and a blank one for each of the `OPTIONAL_COLUMNS` that only the ``other`` has."""
+        lacking = [name for name in OPTIONAL_COLUMNS if name in other.columns and name not in self.columns]
+        blank = Vocabulary.of([UNTYPED]), np.zeros(len(self) if lacking else 0, np.int32)
+        return {**self.columns, **{name: EventColumn(*blank, other.columns[name].source) for name in lacking}}
+
+    def without(self, name: str) -> Self:
+        """The same rows without one column."""
+        return self.with_only(self.columns.keys() - {name})
 
     def with_only(self, names: Collection[str]) -> Self:
         """The same rows without the columns that are not named."""

@@ -15,7 +15,8 @@ def default_horizon(events: Events) -> float:
     """Days in which a typical user comes back, as a round number from a 30th to a 6th of the log's span.
 
     Both are measured in trading time up to the log's present, so that neither a closure nor a stray date
-    stretches them. The span leaves out the earliest and the latest 1% of events.
+    stretches them. The span leaves out the earliest and the latest 1% of events. The horizon is never shorter
+    than the least gap between the log's dates.
     """
     now = events.present
     trading = TradingTime.of(events, now, WEEK / DAY)
@@ -28,7 +29,9 @@ def default_horizon(events: Events) -> float:
         return float(f"{span / 6:.2g}") or 1.0
     horizon = float(np.clip(_typical_gap(sample, trading, now) or span, span / 30, span / 6))
     choices = _ROUND_HORIZONS[span >= 6 * _ROUND_HORIZONS]
-    return float(choices[np.abs(np.log(choices / horizon)).argmin()])
+    chosen = float(choices[np.abs(np.log(choices / horizon)).argmin()])
+    date_gap = float(np.diff(np.unique(sample.times)).min(initial=np.inf)) / DAY  # as in a monthly log
+    return max(chosen, float(round(date_gap))) if np.isfinite(date_gap) else chosen
 
 
 def _typical_gap(events: Events, trading: TradingTime, now: float) -> float:

@@ -70,6 +70,14 @@ class Liking:
         events = log.events and replace(log.events, values=log.events.values * ordinary[log.events.items])
         return replace(log, pairs=pairs, events=events)
 
+    def for_events_of(self, data: Dataset) -> "Liking":
+        """The liking in which an item's usual quantity is that of an event of the data, not of a pair."""
+        events = data.events or (data.recent and data.recent.events)
+        if self.units is None or not isinstance(events, Events):
+            return self
+        as_one_user = Pairs(np.array([0, len(events)]), events.items, events.values, data.n_items)
+        return replace(self, units=usual_quantities(log_sums(as_one_user)))
+
     def held(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A caller's values as the log would hold them. NaN becomes the value of an ordinary event."""
         if self.scale is not None:

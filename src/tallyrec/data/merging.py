@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, DatasetT, has_times, latest_time, with_only_columns, with_rows
-from tallyrec.data.event_rows import EVENT_TYPE
+from tallyrec.data.event_rows import BASKET, EVENT_TYPE
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.events import Events, check_sums, current_ratings, sum_pairs
 from tallyrec.data.graph import refuse_graph_for
@@ -19,7 +19,7 @@ from tallyrec.data.replays import changed_ratings, timed_union, untimed_remainde
 from tallyrec.data.signed_rows import signed_rows, summed_until, with_signed_rows
 from tallyrec.data.splits import select_events
 from tallyrec.data.traffic import DAY
-from tallyrec.data.values import ValueKind
+from tallyrec.data.values import ValueKind, given_ratings
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, listed, option, shown
 
@@ -51,7 +51,12 @@ def for_model(
         recent=None if now is None else recent,
         unweighted=None if half_life is None else data.pairs,
     )
-    return with_rows(weighted(data, half_life, now), events.without_times())
+    rows = events.without_times()
+    if now is not None:  # only the recent events keep their baskets
+        rows = rows.without(BASKET)
+        guests = data.guests and data.guests.where(data.guests.rows.times > recent.since)
+        data = replace(data, guests=guests or None)
+    return with_rows(weighted(data, half_life, now), rows)
 
 
 def reweighted(data: DatasetT, half_life: float | None) -> DatasetT:
@@ -62,6 +67,7 @@ def reweighted(data: DatasetT, half_life: float | None) -> DatasetT:
 def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay: bool = False) -> DatasetT:
     """A model's data with what is new in a ``batch``. If that changes no count, it has the same ``pairs``."""
     batch = _of_a_kind(old, batch, half_life)
+    old = _with_guests_of(old, batch)
     held, offered = signed_rows(old, half_life), _without_removed(old, batch, allow_replay)
     users, items = held.users.joined(offered.users), held.items.joined(offered.items)
     reading = old.reading.joined(batch.reading)
@@ -70,10 +76,14 @@ def merged(old: DatasetT, batch: Dataset, half_life: float | None, allow_replay:
     since, updates = summed_until(old), old.untimed_updates
     if has_times(batch):
         if not allow_replay:
-            kept, new, since = timed_union(kept, new, since)
+            kept, new, since = timed_union(kept, new, since, old.value_kind is ValueKind.RATING)
             _report(len(offered) - len(new), old, "Skipped %s that the model already has.")
     elif old.value_kind is ValueKind.RATING:
         new = _dated(changed_ratings(kept, new, (len(users), len(items))), old)
+        is_rated = ~np.isnan(given_ratings(new.values))
+        is_outdated = np.isin(kept.cells(len(items)), new.where(is_rated).cells(len(items)))
+        is_outdated &= kept.times >= new.times.min(initial=np.inf)
+        kept = kept.where(~is_outdated) if is_outdated.any() else kept
     else:
         earlier = None if updates is None else updates.among(users, items)
         if not allow_replay:
@@ -108,6 +118,15 @@ def _with_tables_of(old: DatasetT, new: Dataset) -> DatasetT:
         user_table=old.user_table.joined(Renumbering.unchanged(old.users), new.user_table, users),
         item_table=old.item_table.joined(Renumbering.unchanged(old.items), new.item_table, items),
     )
+
+
+def _with_guests_of(old: DatasetT, batch: Dataset) -> DatasetT:
+    """``old`` with the batch's baskets of guests too, less any removed items. Their ids tell the new ones."""
+    if batch.guests is None or has_times(old) != has_times(batch):
+        return old
+    guests = batch.guests
+    guests = guests.where(~old.removed.items.refuses(guests.items, guests.rows.items, guests.rows.times))
+    return replace(old, guests=guests.union(old.guests) or None)
 
 
 def _of_a_kind(old: Dataset, batch: Dataset, half_life: float | None) -> Dataset:
@@ -147,13 +166,14 @@ def _without_removed(old: Dataset, batch: Dataset, allow_replay: bool) -> RawRow
     rows, removed = raw.rows, old.removed
     if not (removed.users or removed.items):
         return raw
-    user_times, item_times = removed.users.times_of(raw.users), removed.items.times_of(raw.items)
+    checks = [(removed.users, raw.users, rows.users), (removed.items, raw.items, rows.items)]
     if old.is_graph:
-        user_times = item_times = np.maximum(user_times, item_times)
-    until = np.maximum(user_times[rows.users], item_times[rows.items])
-    stays = rows.times > until
-    if allow_replay:
-        stays |= (until == np.inf) | (rows.times == LONG_AGO)
+        checks += [(removed.users, raw.items, rows.items), (removed.items, raw.users, rows.users)]
+    stays = np.ones(len(rows), bool)
+    for record, ids, indices in checks:
+        until = record.times_of(ids)[indices]
+        is_replayed = allow_replay & ((until == np.inf) | (rows.times == LONG_AGO))
+        stays &= ~record.refuses(ids, indices, rows.times) | is_replayed
     _report(int((~stays).sum()), old, "Left out %s of removed users or items.")
     return raw.where(stays) if not stays.all() else raw
 

@@ -7,11 +7,12 @@ has it most often.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from tallyrec.data.actions import UNTYPED
-from tallyrec.data.event_rows import EVENT_TYPE, run_starts
+from tallyrec.data.event_rows import OPTIONAL_COLUMNS, run_starts
 from tallyrec.data.events import Events
 from tallyrec.data.traffic import DAY, HOUR, MINUTE
 from tallyrec.errors import DataError
@@ -24,6 +25,7 @@ _ZONE_STEP = 15 * MINUTE  # every time zone is a multiple of this from UTC
 # Two exports write the same times differently if rows then match at so many instants, and are such a share.
 _MIN_EVIDENCE = 8
 _MIN_EVIDENCE_SHARE = 0.8
+_MIN_REVISED_SHARE = 0.9
 _MAX_SAMPLED_ROWS = 2**17
 
 
@@ -35,14 +37,35 @@ def shared_rows(old: Events, new: Events) -> tuple[np.ndarray, np.ndarray]:
     in_old, in_new = _matches(old, new, _INSTANT)
     old_places = np.flatnonzero(~in_old & _within(old.times, new.times, DAY))
     new_places = np.flatnonzero(~in_new & _within(new.times, old.times[old_places], DAY))
-    if min(len(old_places), len(new_places)) < _MIN_EVIDENCE:
-        return in_old, in_new
     old, new = old.where(old_places), new.where(new_places)
-    if found := _coarser_matches(old, new):
-        in_old[old_places], in_new[new_places] = found
-    else:
+    in_old[old_places], in_new[new_places] = _coarser_matches(old, new)
+    if not in_new[new_places].any() and min(len(old), len(new)) >= _MIN_EVIDENCE:
         _refuse_other_zone(old, new)
     return in_old, in_new
+
+
+def revised_rows(
+    old: Events, new: Events, in_old: np.ndarray, in_new: np.ndarray, since: float, are_ratings: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of unshared rows that differ only in their values, as a day's total does while it grows.
+
+    Two lines of one order may differ so too. So unless they ``are_ratings``, most of one side's rows
+    in the common span must be on the other, as in two exports of one table.
+    """
+    in_span = _within(old.times, new.times, _INSTANT) & (old.times > since)  # earlier rows may be sums
+    places = [np.flatnonzero(in_span & ~in_old), np.flatnonzero(~in_new)]
+    sides = [each.where(own) for each, own in zip((old, new), places, strict=True)]
+    old_signs, new_signs = (replace(each, values=np.sign(each.values)) for each in sides)
+    marks = _matches(old_signs, new_signs, _INSTANT)
+    n_held = np.count_nonzero(in_old) + np.count_nonzero(marks[0])
+    n_rows = min(int(in_span.sum()), int(_within(new.times, old.times, _INSTANT).sum()))
+    if not are_ratings and n_held < max(_MIN_EVIDENCE, _MIN_REVISED_SHARE * n_rows):
+        return places[0][:0], places[1][:0]
+    earlier, later = (
+        own[marked][lexsort(tuple(key[marked] for key in (rows.values, rows.times, rows.items, rows.users)))]
+        for own, marked, rows in zip(places, marks, sides, strict=True)
+    )
+    return earlier, later
 
 
 def repeated_rows(rows: Events, file_sizes: Sequence[int]) -> np.ndarray:
@@ -124,8 +147,9 @@ def _repeats(rows: Events, exports: np.ndarray, tolerance: float) -> tuple[np.nd
 def _kinds(rows: Events, tolerance: float) -> np.ndarray:
     """A number for each row, which like rows share. Times that are ``tolerance`` apart differ."""
     columns = dict(rows.compacted().columns)
-    if EVENT_TYPE in columns and columns[EVENT_TYPE].vocabulary.has(UNTYPED):
-        del columns[EVENT_TYPE]
+    for name in OPTIONAL_COLUMNS:
+        if name in columns and columns[name].vocabulary.has(UNTYPED):
+            del columns[name]
     cells = rows.users.astype(np.int64) << 31 | rows.items
     instants = _clusters([cells, *(column.indices for column in columns.values())], rows.times, tolerance)
     values = rows.values.astype(np.float64)
@@ -147,22 +171,33 @@ def _within(times: np.ndarray, span: np.ndarray, margin: float) -> np.ndarray:
     return (times > span.min(initial=np.inf) - margin) & (times < span.max(initial=-np.inf) + margin)
 
 
-def _coarser_matches(old: Events, new: Events) -> tuple[np.ndarray, np.ndarray] | None:
-    """`_most_matches` at a unit to which just one side has cut or rounded its times."""
-    for unit in (1.0, MINUTE, DAY):
-        if (old.times % unit).any() == (new.times % unit).any():
-            continue
+def _coarser_matches(old: Events, new: Events) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the rows that match at the second, minute or day to which one of each two is cut or rounded."""
+    sides = old, new
+    marks = np.zeros(len(old), bool), np.zeros(len(new), bool)
+    for unit, coarse in product((DAY, MINUTE, 1.0), (0, 1)):
+        is_whole = [side.times % unit == 0 for side in sides]
+        places = [np.flatnonzero(~marks[at] & (is_whole[at] == (at == coarse))) for at in (0, 1)]
+        ours, theirs = (side.where(own) for side, own in zip(sides, places, strict=True))
         if unit == DAY:
-            found = _most_matches(old, new, _INSTANT, old.times // DAY * DAY, new.times // DAY * DAY)
-        else:
-            found = _most_matches(old, new, unit, old.times, new.times)
-        if found:
-            return found
-    return None
+            found = _most_matches(ours, theirs, _INSTANT, ours.times // DAY * DAY, theirs.times // DAY * DAY)
+        else:  # a match so near is no chance, if many rows show that the times are whole
+            is_plain = len(np.unique((ours, theirs)[coarse].times)) >= _MIN_EVIDENCE
+            found = _most_matches(
+                ours, theirs, unit, ours.times, theirs.times, 1 if is_plain else _MIN_EVIDENCE
+            )
+        for own_marks, own, matched in zip(marks, places, found or (), strict=False):
+            own_marks[own] = matched
+    return marks
 
 
 def _most_matches(
-    old: Events, new: Events, tolerance: float, old_times: np.ndarray, new_times: np.ndarray
+    old: Events,
+    new: Events,
+    tolerance: float,
+    old_times: np.ndarray,
+    new_times: np.ndarray,
+    min_instants: int = _MIN_EVIDENCE,
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """`_matches` at other times. None unless they are most of one side's rows in the span that both cover."""
     in_old, in_new = _matches(replace(old, times=old_times), replace(new, times=new_times), tolerance)
@@ -171,7 +206,7 @@ def _most_matches(
     )
     n_instants = max(len(np.unique(old.times[in_old])), len(np.unique(new.times[in_new])))
     is_most = in_new.sum() >= _MIN_EVIDENCE_SHARE * n_rows
-    return (in_old, in_new) if is_most and n_instants >= _MIN_EVIDENCE else None
+    return (in_old, in_new) if is_most and n_instants >= min_instants else None
 
 
 def _refuse_other_zone(old: Events, new: Events) -> None:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events, occurring
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.numerics.sorting import lexsort
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,20 @@ class RawRows:
         stays = (users.indices(self.users.ids) < 0)[self.rows.users]
         stays &= (items.indices(self.items.ids) < 0)[self.rows.items]
         return self.where(stays) or None
+
+    def union(self, other: "RawRows | None") -> "RawRows":
+        """Each distinct row of both once, without any column, in an order of their own."""
+        other = other or self
+        users, items = self.users.joined(other.users), self.items.joined(other.items)
+        ours, theirs = (each.among(users, items).with_only(()) for each in (self, other))
+        rows = ours.followed_by(theirs)
+        keys = [rows.values, rows.times, rows.items, rows.users]
+        order = lexsort(keys)
+        return RawRows(users, items, rows.where(order[run_starts(*(key[order] for key in keys))]))
+
+    def until(self, time: float) -> "RawRows | None":
+        """The rows up to a time, or None if there are none."""
+        return self.where(self.rows.times <= time) or None
 
     def among(self, users: Vocabulary, items: Vocabulary) -> Events:
         """The rows by their indices among other ids, without those of an id that is not there."""

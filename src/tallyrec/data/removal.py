@@ -9,6 +9,7 @@ from tallyrec.data.merging import reweighted
 from tallyrec.data.removed import Removed, RemovedIds
 from tallyrec.data.signed_rows import signed_rows
 from tallyrec.data.splits import holds, without_ids
+from tallyrec.data.traffic import DAY, MINUTE
 from tallyrec.data.twin_ids import plain_spelling
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
@@ -32,17 +33,22 @@ def _recorded(data: Dataset, rest: Dataset, side: str, ids: Vocabulary) -> Remov
     if not len(ids):
         return record
     has_twin = holds(rest, side, [plain_spelling(text) or text for text in ids.texts().tolist()])
-    return record.with_ids(ids, _removal_times(data, side, ids), has_twin)
-
-
-def _removal_times(data: Dataset, side: str, ids: Vocabulary) -> np.ndarray:
-    """The log's present, or an id's own last event if that is dated later. Infinite for an untimed log."""
     now = latest_time(data)
     if now is None:
-        return np.full(len(ids), np.inf)
+        return record.with_ids(ids, np.full(len(ids), np.inf), has_twin)
     raw = signed_rows(data)
-    late = raw.rows.where(raw.rows.times > now)
-    places = ids.indices(getattr(raw, f"{side}s").ids)[getattr(late, f"{side}s")]
-    times = np.full(len(ids), now)
-    np.maximum.at(times, places[places >= 0], late.times[places >= 0])
-    return times
+    until = _end_of_present(now, raw.rows.times)
+    record = record.with_ids(ids, np.full(len(ids), until), has_twin)
+    for each in filter(None, (raw, data.guests if side == "item" else None)):
+        late = each.rows.where(each.rows.times > until)
+        texts = getattr(each, f"{side}s").texts()[getattr(late, f"{side}s")]
+        is_removed = ids.indices(texts) >= 0
+        record = record.with_events(texts[is_removed], late.times[is_removed])
+    return record
+
+
+def _end_of_present(now: float, times: np.ndarray) -> float:
+    """The last moment that another export could give for ``now``, if the log's times are whole days or so."""
+    latest = times[times > now - DAY] if (times > now - DAY).any() else np.array([now])
+    unit = next((unit for unit in (DAY, MINUTE, 1.0) if not (latest % unit).any()), None)
+    return float(np.ceil(now)) if unit is None else now + unit - 0.001

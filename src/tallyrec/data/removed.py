@@ -41,6 +41,19 @@ class RemovedIds:
             return np.full(len(ids), -np.inf)
         return np.maximum(self._times_of(ids.texts()), self._times_of(_in_any_spelling(ids)))
 
+    def with_events(self, ids: np.ndarray, times: np.ndarray) -> "RemovedIds":
+        """These, and single events of removed ids that are dated after their removal."""
+        events = Vocabulary.of(_event_texts(ids, times))
+        return self.with_ids(events, np.full(len(events), np.inf), np.ones(len(events), bool))
+
+    def refuses(self, ids: Vocabulary, indices: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Mark the events, each of one of the ``ids``, that an old export would bring back."""
+        until = self.times_of(ids)[indices]
+        marks = times <= until
+        if len(later := np.flatnonzero(~marks & (until > -np.inf))):
+            marks[later] = self._times_of(_event_texts(ids.texts()[indices[later]], times[later])) > 0
+        return np.asarray(marks)
+
     def _times_of(self, texts: np.ndarray) -> np.ndarray:
         digests = _digests(texts, self.key)
         places = np.minimum(np.searchsorted(self.digests, digests), len(self) - 1)
@@ -59,6 +72,13 @@ def _in_any_spelling(ids: Vocabulary) -> np.ndarray:
     """Each id as text. A whole number is spelled plainly and ends in a NUL, which no id does."""
     texts = ids.texts().tolist()
     return text_array(f"{plain}\0" if (plain := plain_spelling(text)) else text for text in texts)
+
+
+def _event_texts(ids: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """What stands for an id's events of one minute. No id holds the separator."""
+    return text_array(
+        f"{plain_spelling(id_) or id_}\0{time // 60:.0f}" for id_, time in zip(ids, times, strict=True)
+    )
 
 
 def _digests(texts: np.ndarray, key: bytes) -> np.ndarray:

@@ -11,8 +11,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallyrec.data.events import Events, current_ratings, sum_pairs
-from tallyrec.data.overlaps import ROUNDING, shared_rows
+from tallyrec.data.event_rows import BASKET
+from tallyrec.data.events import Events, current_ratings, occurring, sum_pairs
+from tallyrec.data.overlaps import ROUNDING, revised_rows, shared_rows
 from tallyrec.data.recent import LONG_AGO
 from tallyrec.data.splits import time_text
 from tallyrec.errors import DataError
@@ -64,9 +65,20 @@ class _Sums(NamedTuple):
         return len(earlier.cells) >= min_pairs or not len(self.less(earlier).cells)
 
 
-def timed_union(old: Events, new: Events, since: float) -> TimedUnion:
-    """Count each event once. The ``old`` rows up to the time ``since`` may be sums."""
+def timed_union(old: Events, new: Events, since: float, are_ratings: bool) -> TimedUnion:
+    """Count each event once. The ``old`` rows up to the time ``since`` may be sums.
+
+    Of a row whose value has changed, the new rating counts, or else the larger amount.
+    """
     in_old, in_new = shared_rows(old, new)
+    earlier, later = revised_rows(old, new, in_old, in_new, since, are_ratings)
+    if not are_ratings:
+        later_is_larger = np.abs(new.values[later]) > np.abs(old.values[earlier])
+        in_old[earlier], in_new[later[~later_is_larger]] = True, True
+        earlier = earlier[later_is_larger]
+    if len(earlier):
+        stays = ~occurring(earlier, len(old))
+        old, in_old = old.where(stays), in_old[stays]
     new = new.where(~in_new)
     is_summed = (old.times <= since) & (old.values > 0) & ~in_old
     is_early = (new.values > 0) & (new.times <= since if since > LONG_AGO else True)
@@ -93,7 +105,8 @@ def untimed_remainder(old: Events, new: Events, updates: Events | None) -> Event
     A log in which no pair ever repeats has no true repeats, so there every known pair goes.
     ``updates`` has the rows that earlier updates without times added, with each one's number as their time.
     """
-    if new.columns and len(old.followed_by(new).distinct()) > len(old.distinct()):
+    old, compared = old.without(BASKET), new.without(BASKET)
+    if compared.columns and len(old.followed_by(compared).distinct()) > len(old.distinct()):
         return new
     held, offered = _Sums.of(old), _Sums.of(new)
     is_set = (old.values > 0).all() and (held.values == 1).all() and (offered.values == 1).all()
@@ -118,7 +131,7 @@ def untimed_remainder(old: Events, new: Events, updates: Events | None) -> Event
 
 def changed_ratings(old: Events, new: Events, shape: tuple[int, int]) -> Events:
     """The ``new`` rows, which have no times, without those that restate their pair's current rating."""
-    if new.columns:  # which may be new where the rating is not
+    if new.without(BASKET).columns:  # which may be new where the rating is not
         return new
     return new.where(_Sums.of(current_ratings(old, shape)).at(_cells(new)) != new.values)
 

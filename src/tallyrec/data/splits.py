@@ -75,6 +75,7 @@ def as_of(data: DatasetT, cut: float) -> DatasetT:
     else:
         raw = signed_rows(data)
         past = with_signed_rows(replace(data, source=None), raw.where(raw.rows.times <= cut))
+    past = replace(past, guests=data.guests and data.guests.until(cut))
     features = past.item_table.features
     if features is None:
         return past
@@ -117,6 +118,8 @@ def holds(data: Dataset, side: str, ids: RawIds) -> np.ndarray:
     tables = [getattr(data, f"{each}_table").features for each in sides]
     vocabularies = [table.vocabulary for table in tables if table is not None]
     vocabularies += [getattr(owner, f"{side}s") for owner in (data, data.returned) if owner is not None]
+    if side == "item" and data.guests is not None:
+        vocabularies.append(data.guests.items)
     return np.asarray(np.any([vocabulary.indices(ids) >= 0 for vocabulary in vocabularies], axis=0))
 
 
@@ -133,6 +136,7 @@ def without_ids(data: DatasetT, users: Vocabulary, items: Vocabulary) -> Dataset
         user_table=_table_without(data.user_table, data.users, users),
         item_table=_table_without(data.item_table, data.items, items),
         returned=data.returned and data.returned.without(users, items),
+        guests=data.guests and data.guests.without(Vocabulary.of([]), items),
         untimed_updates=data.untimed_updates and data.untimed_updates.without(users, items),
     )
     is_gone_user, is_gone_item = users.indices(data.users.ids) >= 0, items.indices(data.items.ids) >= 0
@@ -201,6 +205,7 @@ def _compacted(data: DatasetT, pairs: Pairs, rows: EventRows | None) -> DatasetT
         source=None,
         last_time=None,
         returned=None,
+        guests=None,
         untimed_updates=None,
         recent=None,
         unweighted=None,

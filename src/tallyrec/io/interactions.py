@@ -65,6 +65,7 @@ class Interactions(Dataset):
         event: ColumnChoice = None,
         weights: WeightsLike | None = None,
         context: ColumnChoice = None,
+        basket: ColumnChoice = None,
         decimal: str | None = None,
         date_order: str | None = None,
         drop_invalid: bool = False,
@@ -88,6 +89,8 @@ class Interactions(Dataset):
             refused. Types that undo others, such as refunds, need none.
         context
             The column of contexts, such as a tag or a time of day, from which `PowerLawMF` learns.
+        basket
+            The column of each row's order or session, or ``"none"``. Without users, each basket is one.
         decimal
             The decimal mark of counts that are text: ``"."`` or ``","``.
         date_order

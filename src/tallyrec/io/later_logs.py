@@ -127,7 +127,7 @@ def _fitted_columns(table: RawTable, earlier: Reading) -> dict[str, str]:
     columns = earlier.columns
     return {
         role: columns[role]
-        for role in GUESSED_ROLES
+        for role in (*GUESSED_ROLES, "basket")
         if role in columns and normalized_name(columns[role]) in names
     }
 
@@ -142,7 +142,7 @@ def choices_as_earlier(
     kept: dict[str, ColumnChoice] = {
         role: name for role, name in fitted.items() if normalized_name(name) not in taken
     }
-    kept |= {role: False for role in NUMBER_ROLES if earlier.options.get(role) == "none"}
+    kept |= {role: False for role in (*NUMBER_ROLES, "basket") if earlier.options.get(role) == "none"}
     return {role: kept.get(role) if choice is None else choice for role, choice in chosen.items()}
 
 

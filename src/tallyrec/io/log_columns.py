@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.event_rows import run_starts
+from tallyrec.data.event_rows import BASKET, run_starts
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.source import Source
 from tallyrec.data.values import UNRATED, ValueKind, held_ratings
 from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import Categorical, as_categorical
 from tallyrec.io.cells import Kind, check_kind, count_text
 from tallyrec.io.event_types import add_types, weigh, weightless_rows
@@ -21,13 +22,15 @@ from tallyrec.io.number_texts import NumberTexts
 from tallyrec.io.partitions import ConstantColumn
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES
 from tallyrec.io.row_rules import ExtraRows, IdColumn, extra_rows_of_pairs
-from tallyrec.io.rows import GUEST, Rows
+from tallyrec.io.rows import GUEST, RETURNED, Rows
 from tallyrec.io.table import Column, RawTable
 from tallyrec.io.times import event_times
-from tallyrec.io.undoing import Mark, is_order_status, marks_of
+from tallyrec.io.undoing import Mark, is_about_lines, is_order_status, marks_of
 from tallyrec.messages import listed, option, shown
 
 _SMALL_TIME = 20_000  # seconds. Larger numbers are read as dates, or may well be seconds since a start
+_MAX_UNDONE = 0.75  # of a first log's rows
+_FEW_ROWS = 20
 
 
 class LogColumns(NamedTuple):
@@ -41,6 +44,7 @@ class LogColumns(NamedTuple):
     weights: EventWeights | None
     literal_ids: bool  # whether no id stands for a guest or for an empty cell
     is_graph: bool
+    is_of_loans: bool  # where bringing an item back cancels nothing
     known_items: Vocabulary | None  # those of the model that the log is for
 
     def copy(self) -> "LogColumns":
@@ -80,9 +84,15 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
     """A table's checked rows, given the numbers for its `number_texts`. ``log`` gives up its columns."""
     are_ratings = log.source.value_kind is ValueKind.RATING and "value" in log.columns
     is_unrated = _blank_rows(log.columns["value"]) if are_ratings else None
+    has_blank_ones = "event" in log.columns and "value" in log.columns  # as a view has no quantity
+    is_one = _blank_rows(log.columns["value"]) if has_blank_ones else None
     rows = _parsed_rows(log, parsed)
     skipped = _extra_rows(log, rows)
+    if is_one is not None:
+        rows.arrays["value"] = np.where(is_one, np.float32(1), rows.arrays["value"])
+    first_lines = _complete_orders(rows) if BASKET in rows.arrays else None
     if rows.has_guests:
+        _refuse_grouped_report(log, rows, skipped)
         skipped[GUEST] = rows.guest_rows()
     for role in () if log.literal_ids else ID_ROLES:
         rows.clear_unusable(role, log.known_items)
@@ -96,7 +106,13 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
         if log.weights is not None:
             skipped["zero weight"] = weightless_rows(rows, types, log.weights, log.locate, skipped)
         del types
-    _add_marks(log, rows)
+    _add_marks(log, rows, first_lines)
+    if rows.has_guests and not are_ratings:
+        others = [mask for reason, mask in skipped.items() if reason != GUEST]
+        rows.guests = rows.of_baskets(skipped[GUEST] & ~np.any(others, axis=0))
+    for guests in rows.guests:
+        guests.check(log.locate, True, {})
+        _undo(log, guests, are_ratings)
     rows.check(log.locate, drop_invalid, skipped, has_returns=not log.is_graph)
     if rows.arrays.keys() & {"event", "mark"}:
         _undo(log, rows, are_ratings)
@@ -133,28 +149,76 @@ def _blank_rows(column: Column) -> np.ndarray:
     return column.per_row(np.array(is_blank, bool), True)
 
 
-def _add_marks(log: LogColumns, rows: Rows) -> None:
+def _complete_orders(rows: Rows) -> np.ndarray:
+    """Give an order's later lines the user and the time of its first, where they are blank.
+
+    Returns each row's first line.
+    """
+    rows.clear_unusable(BASKET, None)
+    baskets, users = rows.arrays[BASKET], rows.arrays["user"]
+    is_first = run_starts(baskets) | (baskets < 0) | ((users >= 0) & run_starts(users))
+    first_lines = _run_firsts(is_first)
+    if users.min(initial=0) < 0:
+        rows.arrays["user"] = np.where(users < 0, users[first_lines], users)
+    if "time" in rows.arrays and np.isnan(times := rows.arrays["time"]).any():
+        rows.arrays["time"] = np.where(np.isnan(times), times[first_lines], times)
+    rows.fill_blanks(BASKET)
+    return first_lines
+
+
+def _run_firsts(is_first: np.ndarray) -> np.ndarray:
+    return np.maximum.accumulate(np.where(is_first, np.arange(len(is_first)), 0))
+
+
+def _refuse_grouped_report(log: LogColumns, rows: Rows, extra: ExtraRows) -> None:
+    """Refuse a table that names each user once, above blanks. Those rows are theirs, and no guests'."""
+    if BASKET in rows.arrays or log.known_items is not None or rows.arrays["user"].min(initial=0) >= 0:
+        return
+    users = rows.arrays["user"][~np.any([np.zeros(len(rows.arrays["user"]), bool), *extra.values()], axis=0)]
+    named = users[users >= 0]
+    if 1 < len(named) < len(users) / 2 and users[0] >= 0 and len(np.unique(named)) == len(named):
+        raise DataError(
+            f"{log.table.subject} names each user once, above rows without one, as merged cells and grouped "
+            "reports do.",
+            "Fill in the user on every row. If those rows are guests', write guest there.",
+        )
+
+
+def _add_marks(log: LogColumns, rows: Rows, first_lines: np.ndarray | None) -> None:
     """Give the rows the highest `Mark` of their statuses and flags, if any row has one.
 
     Shopify leaves an order's cells blank after its first line, so the other lines take that one's marks.
+    Without baskets, an order is the lines of one user and time.
     """
     keys = [key for key in log.columns if key not in ROLES]
     columns = {log.table.names[log.positions[key]]: as_categorical(log.columns.pop(key)) for key in keys}
-    status = next(filter(is_order_status, columns), None) if "time" in rows.arrays else None
+    status = next(filter(is_order_status, columns), None)
+    if first_lines is None and status is not None and "time" in rows.arrays:
+        is_first = run_starts(rows.arrays["user"], rows.arrays["time"]) | ~_blank_rows(columns[status])
+        first_lines = _run_firsts(is_first)
     for name, column in columns.items():
-        marks = marks_of(name, column)
+        marks = marks_of(name, column, rows.arrays["value"], log.is_of_loans)
         if not marks.any():
             continue
-        if status is not None:
-            is_first = run_starts(rows.arrays["user"], rows.arrays["time"]) | ~_blank_rows(columns[status])
-            firsts = np.maximum.accumulate(np.where(is_first, np.arange(len(marks)), 0))
-            marks = np.where(_blank_rows(column), marks[firsts], marks)
+        if status is not None and first_lines is not None and not is_about_lines(name):
+            marks = np.where(_blank_rows(column), marks[first_lines], marks)
+        if log.known_items is None and np.count_nonzero(marks) > max(_MAX_UNDONE * len(marks), _FEW_ROWS):
+            raise OptionNeededError(
+                f"{log.table.subject}: {shown(name)} marks {np.mean(marks > 0):.0%} of the rows as returned "
+                "or cancelled, which is unlikely.",
+                f"If they are loans that came back, count them with {option('event', 'none')}.",
+                ["event"],
+            )
         rows.arrays["mark"] = np.maximum(marks, rows.arrays.get("mark", marks))
         _note(rows, name, f"{shown(name)} marks returns or cancelled orders")
 
 
 def _undo(log: LogColumns, rows: Rows, are_ratings: bool) -> None:
     """Weigh the checked rows, and turn those that undo others into returns. A rating stands regardless."""
+    if log.is_of_loans and log.weights is None and "event" in rows.arrays:
+        is_back = np.array(["return" in name for name in rows.ids["event"].texts()])[rows.arrays["event"]]
+        rows.dropped[RETURNED] += int(is_back.sum())
+        rows.keep(~is_back)
     marks = rows.arrays.pop("mark", np.zeros(len(rows.arrays["user"]), np.int8))
     if "event" in rows.arrays:
         undoes = weigh(rows, log.weights)

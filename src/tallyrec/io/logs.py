@@ -32,7 +32,7 @@ from tallyrec.io.sources.registry import files_of
 from tallyrec.io.summing import sum_edges, sum_rows
 from tallyrec.io.table import RawTable
 from tallyrec.io.types import Frame
-from tallyrec.io.undoing import marking_columns, type_column
+from tallyrec.io.undoing import is_of_loans, marking_columns, type_column
 from tallyrec.messages import option
 from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.settings import flag, whole
@@ -174,7 +174,11 @@ class LogReader:
             if self._weights is None and (types := type_column(heading, positions.values())) is not None:
                 positions["event"] = types
             positions |= {f"mark{at}": at for at in marking_columns(heading, positions.values())}
-        columns = table.columns(positions or {"item": 0})  # if folders hold all, a column counts the rows
+        users_are_baskets = "basket" in positions and positions["basket"] == positions.get("user")
+        fetched = {role: at for role, at in positions.items() if role != "basket" or not users_are_baskets}
+        columns = table.columns(fetched or {"item": 0})  # if folders hold all, a column counts the rows
+        if users_are_baskets:
+            columns["basket"] = columns["user"]
         first = next(iter(columns.values()))
         n_rows = len(first.codes if isinstance(first, Categorical) else first)
         columns |= {role: each.repeated(n_rows, table.is_typed) for role, each in match.constants.items()}
@@ -187,6 +191,7 @@ class LogReader:
             self._weights,
             literal_ids=self._literal_ids or match.is_history,
             is_graph=self._layout.edges,
+            is_of_loans=is_of_loans(heading or table),
             known_items=None if self._known is None else self._known.items,
         )
 

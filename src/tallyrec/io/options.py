@@ -34,6 +34,7 @@ class ReadOptions:
     time: ColumnChoice = None
     event: ColumnChoice = None
     context: ColumnChoice = None
+    basket: ColumnChoice = None
     weights: WeightsLike | None = None
     edges: bool = False
     sep: str | None = None

@@ -25,6 +25,7 @@ def read(
     event: ColumnChoice = None,
     weights: WeightsLike | None = None,
     context: ColumnChoice = None,
+    basket: ColumnChoice = None,
     names: NamesLike | None = None,
     edges: bool = False,
     sep: str | None = None,
@@ -60,6 +61,8 @@ def read(
         Types that undo others, such as refunds, need none.
     context
         The column of contexts, such as a tag or a time of day, from which `PowerLawMF` learns.
+    basket
+        The column of each row's order or session, or ``"none"``. Without users, each basket is one.
     names
         Item names, as `Interactions.with_names` takes them. A file is read with ``encoding`` too.
     edges

@@ -14,6 +14,7 @@ ROLES = {  # each with what messages call it
     "time": "time",
     "event": "event type",
     "context": "context",
+    "basket": "basket",
 }
 ID_ROLES = ("user", "item")  # which every log has
 NUMBER_ROLES = ("value", "time")

@@ -8,7 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tallyrec.data.actions import UNTYPED
+from tallyrec.data.event_rows import BASKET
 from tallyrec.data.events import MAX_VALUE, occurring, renumbered
+from tallyrec.data.returns import of_returned_pairs
 from tallyrec.data.source import Source, describe_dropped
 from tallyrec.data.twin_ids import shortened
 from tallyrec.data.vocabulary import Vocabulary, id_text
@@ -37,6 +39,7 @@ class Rows:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # by role: indices into `ids`, or numbers
     dropped: Counter[str] = field(default_factory=Counter)  # reason -> rows
     has_guests: bool = False  # whether an id may stand for nobody, as it never does in a matrix or a graph
+    guests: list["Rows"] = field(default_factory=list)  # their rows that have baskets, as `of_baskets` gives
 
     @property
     def users(self) -> Vocabulary:
@@ -61,13 +64,28 @@ class Rows:
         rows = replace(self, source=source, arrays=dict(self.arrays), dropped=self.dropped.copy())
         is_guest = rows.guest_rows()
         rows.dropped[GUEST] += int(np.count_nonzero(is_guest)) - self.source.n_added_for_zero
+        rows.guests = [*self.guests, *self.of_baskets(is_guest)]
         rows.keep(~is_guest)
         return rows
 
-    def add_untyped(self) -> None:
-        """Give the rows the type `UNTYPED` if they have none, so that they can join rows that have."""
-        self.ids.setdefault("event", Vocabulary.of([UNTYPED]))
-        self.arrays.setdefault("event", np.broadcast_to(np.int32(0), len(self.arrays["user"])))
+    def of_baskets(self, marked: np.ndarray) -> list["Rows"]:
+        """Those of the marked rows that have a basket, which takes the user's place. One table, or none."""
+        if BASKET not in self.arrays:
+            return []
+        marked = marked & (self.arrays[BASKET] != self.ids[BASKET].indices([UNTYPED])[0])
+        ids, arrays = dict(self.ids), {role: array[marked] for role, array in self.arrays.items()}
+        ids["user"], arrays["user"] = ids.pop(BASKET), arrays.pop(BASKET)
+        return [Rows(self.source, ids, arrays)] if marked.any() else []
+
+    def fill_blanks(self, role: str) -> None:
+        """Give the rows `UNTYPED` where they lack one of the `OPTIONAL_COLUMNS`, in a cell or altogether."""
+        blank = Vocabulary.of([UNTYPED])
+        if role not in self.ids:
+            self.ids[role], self.arrays[role] = blank, np.broadcast_to(np.int32(0), len(self.arrays["user"]))
+        elif self.arrays[role].min(initial=0) < 0:
+            ids = self.ids[role].joined(blank)
+            places = np.append(ids.indices(self.ids[role].ids), ids.indices([UNTYPED])).astype(np.int32)
+            self.ids[role], self.arrays[role] = ids, places[self.arrays[role]]
 
     def clear_unusable(self, role: str, known: Vocabulary | None) -> None:
         """Take an id such as NULL, or one that a spreadsheet has rounded, for a missing one."""
@@ -106,12 +124,15 @@ class Rows:
     def undo(self, is_return: np.ndarray, is_void: np.ndarray) -> None:
         """Make some rows returns, and give each void row a return of itself at its own time.
 
-        A void row is not just dropped, since an earlier export may have it as an order that stood.
+        A void row is not just dropped, since an earlier export may have it as an order that stood. If
+        its pair has a void return, as a refunded order has in its credit note, that one serves instead.
         """
         values = self.arrays["value"]
         if is_return.any():
             self.arrays["value"] = values = np.where(is_return, -np.abs(values), values)
-        if len(void := np.flatnonzero(is_void & (values > 0))):
+        void = np.flatnonzero(is_void)
+        void = void[~of_returned_pairs(self.arrays["user"][void], self.arrays["item"][void], values[void])]
+        if len(void):
             for role, array in self.arrays.items():
                 self.arrays[role] = np.append(array, -array[void] if role == "value" else array[void])
             n_for_zero = int((self.arrays["user"][void] == self.users.indices(["0"])[0]).sum())
@@ -180,7 +201,7 @@ def joint_source(sources: list[Source]) -> Source:
     for role in ROLES:
         having = [source.origin for source in sources if role in source.columns]
         lacking = [source.origin for source in sources if role not in source.columns]
-        if having and lacking and role not in ID_ROLES:
+        if having and lacking and role not in (*ID_ROLES, BASKET):
             raise OptionNeededError(
                 f"{having[-1]} has {'an' if role == 'event' else 'a'} {role} column and {lacking[-1]} "
                 "has none.",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tallyrec.data.dataset import DatasetT, with_rows
-from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
+from tallyrec.data.event_rows import OPTIONAL_COLUMNS, EventColumn
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.graph import as_graph
 from tallyrec.data.overlaps import repeated_rows
@@ -49,6 +49,7 @@ def sum_rows(
     check_sums(pairs, rows.users.ids, rows.items.ids, source.origin)
     source = accounted(source, n_rows, n_repeated, len(events), pairs.n_pairs)
     data = cls(rows.users, rows.items, pairs, source=source, reading=source.reading, returned=returned)
+    data = replace(data, guests=_guest_rows(rows.guests))
     return with_rows(data, events if is_timed else events.without_times())
 
 
@@ -70,9 +71,10 @@ def _joined(tables: Sequence[Rows]) -> Rows:
     source = joint_source([replace(table.source, dropped=table.dropped) for table in tables])
     rows = Rows(source, has_guests=tables[0].has_guests)
     rows.dropped.update(source.dropped)
-    if any(EVENT_TYPE in table.ids for table in tables):
+    rows.guests = [guests for table in tables for guests in table.guests]
+    for role in {role for table in tables for role in table.ids if role in OPTIONAL_COLUMNS}:
         for table in tables:
-            table.add_untyped()
+            table.fill_blanks(role)
     for role in tables[0].ids:
         first, *others = [table.ids[role] for table in tables]
         rows.ids[role] = first.union(*others) if others else first
@@ -95,6 +97,15 @@ def _events(rows: Rows) -> Events:
     }
     times = arrays.get("time", np.broadcast_to(0.0, len(arrays["user"])))
     return Events(arrays["user"], arrays["item"], arrays["value"], times, columns=columns)
+
+
+def _guest_rows(tables: Sequence[Rows]) -> RawRows | None:
+    """The distinct rows of guests' baskets. One whose event type has no weight is left out."""
+    if not tables:
+        return None
+    rows = _joined(tables)
+    raw = RawRows(rows.users, rows.items, _events(rows))
+    return raw.where(np.isfinite(raw.rows.values)).union(None) or None
 
 
 def _with_zero_settled(rows: Rows) -> Rows:

@@ -4,6 +4,7 @@ Shopify and Google give the variants of one product a handle or a group id. WooC
 parent. The log shows whether the products or the variants are the items.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -54,13 +55,28 @@ def item_rows(columns: Columns, id_name: str, known: Known) -> ItemRows:
             for name in inherited:
                 columns[name][row] = columns[name][row] if plain_cell(columns[name][row]) else ABSENT
     if id_name in inherited and named.is_title(id_name):
-        ids = columns[id_name]
+        ids = _with_options(columns, id_name, known)
     has_id = np.array(list(map(bool, _texts(ids))), bool)
     is_alone = np.bincount(products, minlength=len(ids))[products] == 1
     order = np.argsort(is_variant, kind="stable")  # so that a product's own row is its first
     kept = order[has_id[order]].tolist()
     features = {name: [cells[row] for row in kept] for name, cells in columns.items() if name != id_name}
     return ItemRows([ids[row] for row in kept], features, int(np.count_nonzero(~has_id & is_alone)))
+
+
+def _with_options(columns: Columns, title: str, known: Known) -> list[object]:
+    """The titles, or where the log has them so, as Shopify's orders do: "Green Tea - Small / Loose"."""
+    options = [
+        _texts(cells)
+        for name, cells in columns.items()
+        if re.fullmatch(r"option\dvalue", normalized_name(name))
+    ]
+    rows = zip(_texts(columns[title]), *options, strict=True)
+    full = [f"{text} - {' / '.join(filter(None, values))}" for text, *values in rows]
+    return [
+        one if is_known else other
+        for one, other, is_known in zip(full, columns[title], known.marks(full), strict=True)
+    ]
 
 
 def _completed_ids(columns: Columns, id_name: str, known: Known) -> list[object]:

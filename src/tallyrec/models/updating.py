@@ -68,7 +68,7 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
             joined = state.data
             if data is not None:
                 batch = as_more_of(state.data, data, with_columns=True)
-                batch = state.liked.liking.with_values(batch, state.data.items)
+                batch = state.liked.liking.for_events_of(state.data).with_values(batch, state.data.items)
                 joined = merged(state.data, batch, state.settings.half_life, allow_replay)
             has_same_events = joined.pairs is state.data.pairs
             if item_features is not None:

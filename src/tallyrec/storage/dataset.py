@@ -36,6 +36,7 @@ def dataset_state(data: Dataset) -> State:
         "events": None,
         "recent": None,
         "returned": None,
+        "guests": None,
         "untimed_updates": None,
     }
     arrays = prefixed("users", data.users.to_arrays()) | prefixed("items", data.items.to_arrays())
@@ -47,8 +48,8 @@ def dataset_state(data: Dataset) -> State:
     if data.recent is not None:
         recent = _rows_state(_in_order(data.recent.events))
         state = state.with_child("recent", recent.with_entries(since=data.recent.since))
-    for name, raw in (("returned", data.returned), ("untimed_updates", data.untimed_updates)):
-        if raw is not None:
+    for name in ("returned", "guests", "untimed_updates"):
+        if (raw := getattr(data, name)) is not None:
             state = state.with_child(name, _raw_rows_state(raw))
     return state if data.rows is None else state.with_child("events", _rows_state(data.rows))
 
@@ -79,6 +80,7 @@ def checked_dataset(state: State) -> Dataset:
         last_time=last_time,
         reading=Reading.from_header(state.entry("reading", dict), _checked_weights(state)),
         returned=_checked_raw_rows(state, "returned"),
+        guests=_checked_raw_rows(state, "guests"),
         removed=checked_removed(arrays),
         untimed_updates=_checked_raw_rows(state, "untimed_updates"),
         recent=recent,
@@ -104,7 +106,7 @@ def dataset_digest(data: Dataset, bulk_hashes: list[str]) -> str:
     if data.is_graph:
         checksums.append("graph")
     if (rows := data.untimed_rows) is not None:
-        for name, column in sorted(rows.columns.items()):
+        for name, column in sorted(data.event_columns.items()):
             checksums.append(digest(f"{name}s", rows.arrays() | _column_arrays(column)))
     ids = prefixed("users", pack_text(data.users.texts())) | prefixed("items", pack_text(data.items.texts()))
     return digest(" ".join(checksums), ids)

@@ -138,7 +138,11 @@ class Checkpoints:
         if changed:
             fault = "other settings: " + ", ".join(changed)
         elif theirs.data != ours.data:
-            fault = "other data"
+            fault = (
+                "other data. If a release before 0.4.0 made it from this log, read the log with "
+                f"{option('literal_ids', True)}, {option('event', 'none')} "
+                f"and {option('value_kind', 'count')}"
+            )
         else:
             return
         raise ModelFileError(

@@ -82,6 +82,12 @@ def are_stars(cells: Sequence[str]) -> bool:
     return any(cells) and all(re.fullmatch(r"((10|\d)([.,][05]0?)?)?", cell) for cell in cells)
 
 
+def are_mean_ratings(cells: Sequence[str], items: Sequence[str]) -> bool:
+    """Whether ratings are finer than half stars, and the same in all the rows of each item that recurs."""
+    is_fine = any(re.fullmatch(r"\d[.,]\d+", cell) and not are_stars([cell]) for cell in cells)
+    return is_fine and len(set(zip(items, cells, strict=False))) == len(set(items)) < 0.9 * len(items)
+
+
 def are_thumbs(cells: Sequence[str]) -> bool:
     """Whether the cells are votes for and against."""
     return any(cells) and {cell.lower() for cell in cells} <= {"1", "0", "-1", "true", "false", ""}

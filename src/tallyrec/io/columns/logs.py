@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from tallyrec.data.actions import known_meaning
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.values import ValueKind, kind_named
 from tallyrec.errors import OptionNeededError
@@ -11,12 +12,13 @@ from tallyrec.io.columns.edges import is_edge_header
 from tallyrec.io.columns.headerless import USER_LISTS, WIDE_SHEET, HeaderlessMatcher
 from tallyrec.io.columns.misleading import SiftingMatcher
 from tallyrec.io.columns.names import (
+    BARE_BASKET_NAME,
+    BASKET_NAME,
     EVENT_NAMES,
     GUESSED_ROLES,
     ITEM_LABEL_NAME,
     ITEM_LIST_NAME,
     LAST_RESORT_USERS,
-    ORDER_NAME,
     USUAL_NAMES,
     id_names,
     may_be_id,
@@ -37,7 +39,7 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
     def for_log(
         self, chosen: Mapping[str, ColumnChoice], weights: EventWeights | None = None
     ) -> dict[str, int]:
-        """The position of the user and the item, and of any value, time and event type.
+        """The position of the user and the item, and of any value, time, event type and basket.
 
         Event types are looked for only if there are ``weights``.
         """
@@ -54,6 +56,7 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
             self._assign_by_header()
         else:
             self._assign_by_place()
+        self._assign_basket()
         self._require("user", "item", hint=self._hint())
         if chosen.get("item") is None:
             self._refuse_several_items_in_a_row()
@@ -108,6 +111,39 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
         for role in roles if prefix else ():
             patterns = (*id_names(role), "name", "") if role == "item" else USUAL_NAMES[role]
             self._assign_by_name(role, [f"{prefix}({pattern})" for pattern in patterns])
+
+    def _assign_basket(self) -> None:
+        """The fullest column of orders or sessions. It is the user too, if no other column can be."""
+        is_chosen = "basket" in self._decided
+        if not is_chosen and self._has_header and not self._table.input.layout.edges:
+            columns = [*self._unassigned(), *[at for role, at in self._positions.items() if role == "user"]]
+            if baskets := list(filter(self._holds_baskets, columns)):
+                self._assign("basket", max(baskets, key=lambda at: contents.count_ids(self._cells(at))))
+        if "basket" not in self._positions or "user" in self._decided:
+            return
+        if is_chosen or not any(map(self._could_own_baskets, self._unassigned())):
+            self._assign("user", self._positions["basket"])
+            self.notes.append(
+                f"No column names a user, so each basket is one; {option('user')} chooses a column."
+            )
+
+    def _could_own_baskets(self, position: int) -> bool:
+        """Whether a column of an unknown name may hold the users: it has one cell for each basket."""
+        baskets, cells = self._cells(self._positions["basket"]), self._cells(position)
+        is_by_basket = len(set(zip(baskets, cells, strict=False))) == len(set(baskets))
+        return may_be_id(self._names[position]) and is_by_basket and not contents.are_thumbs(cells)
+
+    def _holds_baskets(self, position: int) -> bool:
+        """Shopify calls an order's number its name. Under a bare word may stand a flag, a type or a date."""
+        name, cells = normalized_name(self._names[position].rpartition(".")[2]), self._cells(position)
+        if name == "name":
+            return contents.mostly(lambda cell: bool(re.fullmatch(r"#\w*\d+", cell)), cells)
+        if re.fullmatch(BARE_BASKET_NAME, name):
+            is_flag = len(cells) > 20 and contents.are_thumbs(cells)
+            is_type = contents.mostly(lambda cell: len(cell) > 2 and known_meaning(cell) is not None, cells)
+            has_digits = any(map(str.isdigit, "".join(cells)))
+            return not (is_flag or (is_type and not has_digits) or contents.are_dates(cells))
+        return re.fullmatch(BASKET_NAME, name) is not None
 
     def _assign_votes(self) -> None:
         for pattern, agree in _VOTES.items():
@@ -222,10 +258,9 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
         others = [at for at in range(1, len(self._names)) if at != self._positions.get("user")]
         if "item" in missing and self._are_wide(others):
             return f" {WIDE_SHEET}"
-        if "user" in missing and (orders := self._matching(ORDER_NAME)):
-            return (
-                f" If it names no users, {option('user', self._names[orders[0]])} takes each order for one."
-            )
+        if "user" in missing and "basket" in self._positions:
+            name = self._names[self._positions["basket"]]
+            return f" If it names no users, {option('user', name)} takes each order for one."
         if "user" in missing and self._has_header:
             return " If it is one person's own export, it names no user: add a column that does."
         return ""

@@ -71,7 +71,8 @@ class ColumnMatcher:
                 self._decided.add(role)
                 continue
             position = self._position_of(role, choice)
-            if position in self._positions.values():
+            sharing = {other for other, taken in self._positions.items() if taken == position}
+            if sharing and sharing | {role} != {"user", "basket"}:
                 raise SettingsError(f"The column {shown(self._names[position])} was chosen for two roles.")
             self._assign(role, position)
 

@@ -31,6 +31,7 @@ class SiftingMatcher(ColumnMatcher):
             self._pass_over_gaps(role)
         self._pass_over_item_codes()
         self._pass_over_order_totals()
+        self._pass_over_facts_of_items()
         self._pass_over_date_parts()
         for role in ("value", "time"):
             self._passed_over.update(at for at in self._named(role) if self._is_blank(at))
@@ -115,6 +116,18 @@ class SiftingMatcher(ColumnMatcher):
             self._passed_over.update(totals, self._matching("count") if self._matching(_QUANTITY) else [])
         elif self._matching("currency(code)?"):
             self._passed_over.update(self._matching("(total)?value"))
+
+    def _pass_over_facts_of_items(self) -> None:
+        """A number of items is no item. A parcel's weight and a product's mean rating are no values."""
+        items = self._named("item")
+        for position in self._matching("items") if len(items) > 1 else ():
+            if contents.are_counts(self._cells(position)):
+                self._passed_over.add(position)
+        if self._matching(f"(unit)?price|{ORDER_NAME}"):
+            self._passed_over.update(self._matching("weight"))
+        for position in self._matching("rating|stars") if items else ():
+            if contents.are_mean_ratings(self._cells(position), self._cells(items[0])):
+                self._passed_over.add(position)
 
     def _pass_over_date_parts(self) -> None:
         """Keep a day of the week, or a day or clock time beside a month or year, from being the time."""

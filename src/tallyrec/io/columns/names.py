@@ -64,6 +64,10 @@ EVENT_NAMES = (
 )
 ITEM_LABEL_NAME = f"({_ITEM})(label|description|desc)"
 ORDER_NAME = f"(order|basket|cart|invoice|transaction|receipt){KEY}?"
+BASKET_NAME = (
+    f"(sales|ga|user|event)?(order|basket|cart|invoice|transaction|txn|receipt|session|visit)({KEY}|num|ref)"
+)
+BARE_BASKET_NAME = "order|basket|invoice|transaction|receipt|session"
 YEAR_OR_MONTH_NAME = f"(date|{_WHEN})?(year|month|yr|yyyy)"
 
 _MAX_NAME_LENGTH = 79

@@ -14,7 +14,7 @@ import numpy as np
 from distributed import Future
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
+from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
 from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.raw_rows import RawRows
@@ -260,8 +260,11 @@ def _partitions(paths: Opaque[tuple[str, ...]], n_workers: int) -> list[tuple[Pa
 
 
 def _checked(columns: LogColumns, parsed: Opaque[dict[str, np.ndarray]], drop_invalid: bool) -> Rows:
-    """`checked_rows`, leaving the columns whole in case the task is run again."""
-    return checked_rows(columns.copy(), parsed.content, drop_invalid)
+    """`checked_rows` without their baskets, leaving the columns whole in case the task is run again."""
+    rows = checked_rows(columns.copy(), parsed.content, drop_invalid)
+    rows.ids.pop(BASKET, None)
+    rows.arrays.pop(BASKET, None)
+    return replace(rows, guests=[])
 
 
 def _summarize(workers: Workers, tables: list[Future]) -> _Summary:
