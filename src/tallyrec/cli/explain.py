@@ -1,5 +1,6 @@
 """``tallyrec explain``"""
 
+from pathlib import Path
 from typing import Annotated, Protocol, runtime_checkable
 
 import typer
@@ -29,6 +30,12 @@ def explain(
     ] = None,
     *,
     history: HistoryFile = None,
+    visit: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Explain what comes next in this visit. A stranger's needs no USER."
+        ),
+    ] = None,
     factors: Annotated[bool, typer.Option("--factors", help="List each factor's top items instead.")] = False,
     discounted: Annotated[
         bool,
@@ -43,8 +50,11 @@ def explain(
 ) -> None:
     """Show the history behind a score, the factors, or the counts that the model discounted."""
     subjects = subjects or []
-    _check_mode(len(subjects), history is not None, factors, discounted)
-    output.check(model_file, history)
+    if visit is None:
+        _check_mode(len(subjects), history is not None, factors, discounted)
+    elif history or factors or discounted or len(subjects) not in (1, 2):
+        raise SettingsError("With --visit, give an ITEM, or a USER and an ITEM.")
+    output.check(model_file, history, visit)
 
     from tallyrec.query.fitted import fitted
 
@@ -60,8 +70,9 @@ def explain(
         output.write([model.discounted(n, users=subjects or None)])
     else:
         data = fitted(model).data
-        user = SideFiles(data, encoding, decimal).history(history) if history else subjects[0]
-        table = model.explain(user, resolve_items(subjects[-1:], data))
+        files = SideFiles(data, encoding, decimal)
+        user = files.history(history) if history else subjects[0] if len(subjects) == 2 else None
+        table = model.explain(user, resolve_items(subjects[-1:], data), visit=visit and files.history(visit))
         output.write([table])
         notice(_totals(table))
 

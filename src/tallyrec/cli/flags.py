@@ -78,7 +78,7 @@ def _flags_for(
     if not is_usual:
         switch = typer.Option(flag_for(parameter.name), help=f"The ids are those of {noun}s.")
         return {parameter.name: (Annotated[bool, switch], False)}
-    text = "Item ids or names." if parameter.kind is Kind.ITEMS else "User ids."
+    text = "Item ids or names." if noun == "item" else "User ids."
     owners = typer.Argument(metavar=f"{noun.upper()}...", help=text)
     everyone = typer.Option("--all", help=f"Make a list for every {noun}.")
     return {

@@ -123,7 +123,9 @@ class _Call:
         if subject.kind not in OWNER_NOUNS:
             yield self.request_type(**arguments)
             return
-        for owners in self._blocks_of_owners(data, are_items=subject.kind is Kind.ITEMS):
+        if self.everyone and subject.kind is Kind.CART:
+            arguments = arguments | {"each": True}
+        for owners in self._blocks_of_owners(data, are_items=OWNER_NOUNS[subject.kind] == "item"):
             yield self.request_type(**{subject.name: owners}, **arguments)
 
     def _blocks_of_owners(self, data: "Dataset", are_items: bool) -> Sequence["Ids | None"]:

@@ -28,6 +28,7 @@ from tallyrec.evaluation.splitting import check_horizon
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.messages import option
+from tallyrec.models.base import Model
 from tallyrec.models.registry import BACKTESTED_MODELS
 from tallyrec.settings import seed_number, whole
 
@@ -49,8 +50,9 @@ def backtest(
 ) -> Table:
     """Fit models on the past and score them on the days that followed, at several cuts in time.
 
-    Popularity, trend and habit are scored beside them, and ALS if implicit is installed. Whether each model
-    beats the best of those is logged to ``tallyrec`` at the level INFO.
+    Popularity, trend and habit are scored beside them, and ALS if implicit is installed. On what comes next
+    in a visit, the baselines are co-occurrence, sequential rules and habit. Whether each model beats the best
+    baseline is logged to ``tallyrec`` at the level INFO.
 
     Parameters
     ----------
@@ -75,15 +77,15 @@ def backtest(
     progress
         Show a bar for each fit on standard error.
     item_features
-        A file or table with a row for each item. The fits of every fold get the whole table.
+        A file or table with a row for each item. A fold gets the rows of the items that have a past.
 
     Returns
     -------
     Table
         For each ``target`` and ``model``, best first: ``ndcg``, the ``low`` and ``high`` ends of its 95%
         bootstrap interval over users, ``precision``, ``recall``, and the number of judged ``users``. The
-        targets are ``"new"`` items, ``"repeats"``, and ``"all"`` in one list. A log without repeats
-        has only the first.
+        targets are ``"new"`` items, ``"repeats"``, ``"all"`` in one list, and what comes ``"next"`` in
+        a visit. One that the log has no case of is left out.
 
     Examples
     --------
@@ -111,8 +113,10 @@ def backtest(
         )
 
     results = judge_folds(data, estimators, horizon, n_folds, k, progress)
-    if not results[Target.REPEATS]:
-        logger.info("Nobody took an item again in these windows, so only new items are reported.")
+    if not results[Target.ALL]:
+        logger.info("No user came back in these windows, so only visits are judged.")
+    elif not results[Target.REPEATS]:
+        logger.info("Nobody took an item again in these windows, so repeats are not reported.")
         del results[Target.ALL]
     elif not results[Target.NEW]:
         logger.info("Nobody took a new item in these windows.")
@@ -146,7 +150,10 @@ def judge_folds(
     results: dict[Target, list[FoldResult]] = {target: [] for target in Target}
     for fold in rolling_folds(log, horizon, n_folds):
         for target, accuracies in _judge_fold(fold, estimators, horizon, k, progress).items():
-            users = log.users.indices(fold.past.users.ids[fold.hold_outs[target].users])
+            if target is Target.NEXT and fold.visits:
+                users = fold.visits.users
+            else:
+                users = log.users.indices(fold.past.users.ids[fold.hold_outs[target].users])
             results[target].append(FoldResult(fold.number, users, accuracies))
     return results
 
@@ -163,12 +170,17 @@ def _judge_fold(
         }
         for target, hold_out in fold.hold_outs.items()
     }
+    if fold.visits:
+        found = fold.visits.judge_baselines(fold.past, horizon, k)
+        accuracies[Target.NEXT] = {free_label(name, estimators): each for name, each in found.items()}
     for label, model in estimators.items():
         started = time.perf_counter()
         for variant, targets in _variants(model, baselines, list(fold.hold_outs)):
             ranker = variant.fit(fold.past, progress=progress)
             for target in targets:
                 accuracies[target][label] = judge(ranker, fold.hold_outs[target], [k])
+            if fold.visits and isinstance(ranker, Model):
+                accuracies[Target.NEXT][label] = fold.visits.judge(ranker, k)
         logger.info("Fitted and scored %s in %.1f s.", label, time.perf_counter() - started)
     return accuracies
 

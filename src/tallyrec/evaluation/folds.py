@@ -10,6 +10,7 @@ from tallyrec.data.splits import as_of, select_events, time_text, timed_events
 from tallyrec.data.traffic import DAY
 from tallyrec.errors import DataError
 from tallyrec.evaluation.holdout import HoldOut, Target, line_up_targets
+from tallyrec.evaluation.next_in_visit import NextQuestions
 from tallyrec.messages import counted, option
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class Fold:
     number: int  # 0 ends at the log's present
     past: Dataset
     hold_outs: dict[Target, HoldOut]
+    visits: NextQuestions | None
 
 
 def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
@@ -57,10 +59,13 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
         past = as_of(log, cut)
         hold_outs = line_up_targets(past, select_events(log, in_window)) if in_window.any() else {}
         name = f"Fold {number}, after {time_text(cut)} until {time_text(end)}"
-        if hold_outs:
+        visits = NextQuestions.of(log, cut, end)
+        if hold_outs or visits:
             n_judged += 1
-            logger.info("%s. %s", name, hold_outs[Target.ALL].describe())
-            yield Fold(number, past, hold_outs)
+            judged = [hold_outs[Target.ALL].describe()] if hold_outs else []
+            judged += [f"Asked what comes next in {counted(len(visits.users), 'visit')}."] if visits else []
+            logger.info("%s. %s", name, " ".join(judged))
+            yield Fold(number, past, hold_outs, visits)
         else:
             logger.warning("%s, is left out: it has no event of a user who was seen before.", name)
     if n_judged == 0:

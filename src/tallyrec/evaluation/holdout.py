@@ -28,11 +28,17 @@ class Target(StrEnum):
     NEW = "new"  # those that the user did not have in training
     REPEATS = "repeats"  # those that the user had
     ALL = "all"
+    NEXT = "next"  # the rest of a visit, which has questions of its own and no `HoldOut`
 
     @property
     def phrase(self) -> str:
         """The target in a sentence."""
-        return {"new": "new items", "repeats": "repeats", "all": "new items and repeats together"}[self.value]
+        phrases = {
+            "new": "new items",
+            "all": "new items and repeats together",
+            "next": "what comes next in a visit",
+        }
+        return phrases.get(self.value, self.value)
 
     @property
     def seen(self) -> Seen:

@@ -137,6 +137,101 @@ class RecommendFor(PersonalListRequest):
 
 
 @dataclass(frozen=True, eq=False)
+class RecommendNext(ItemListRequest):
+    """List what comes next in a visit, for known users and for strangers.
+
+    The columns are ``user``, ``item``, ``rank`` and ``score``. AutoPF adds ``probability``: the chance that
+    the item is among the visit's next ten, given that the visit goes on. Without a visit, the list is for the
+    start of the user's next one. Any other model lists new items by taste. Someone of whom nothing is known
+    gets what is popular, marked in the column ``cold_start``.
+
+    Examples
+    --------
+    >>> model.recommend_next(visit=["beans", "mill"], n=1)["item"].tolist()
+    ['filters']
+    """
+
+    command = "next"
+    route = "/next"
+    owner = "user"
+    takes_strangers = True
+    answer = answered_by("next_items:recommend_next")
+
+    users: Annotated["Ids | None", About(Kind.USERS, "Whose lists to make. Unknown users are welcome.")] = (
+        None
+    )
+    n: Length = 10
+    _: KW_ONLY
+    visit: Annotated[
+        "HistoryLike",
+        About(
+            Kind.HISTORY,
+            "The visit so far, oldest first. Its items are never listed. For a stranger, or if it names its "
+            "users, name none.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, eq=False)
+class Together(ItemListRequest):
+    """List what is taken in one basket with an item, or with a cart of several.
+
+    The columns are ``query``, ``item``, ``rank``, ``score``, ``baskets``, ``confidence`` and ``lift``.
+    ``baskets`` counts those that hold both the query and the item, and ``confidence`` is their share of the
+    query's. ``lift`` is the confidence over the item's share of all baskets. In a cart's list, a row's query
+    is the cart's item that raised it most.
+
+    Examples
+    --------
+    >>> orders = {"order": [1, 1, 2, 2, 3], "item": ["tea", "pot", "tea", "pot", "tea"]}
+    >>> shop = tallyrec.HPF(n_factors=2).fit(tallyrec.Table(orders))
+    >>> row = shop.together("tea")[0]
+    >>> str(row["item"]), int(row["baskets"])
+    ('pot', 2)
+    """
+
+    command = "together"
+    route = "/together"
+    owner = "query"
+    answer = answered_by("counting:together")
+
+    items: Annotated["Ids | None", About(Kind.CART, "An item, or the items of a cart.")] = None
+    n: Length = 10
+    _: KW_ONLY
+    each: Annotated[bool, About(Kind.FLAG, "Give each of the items a list of its own.")] = False
+
+
+@dataclass(frozen=True, eq=False)
+class Trending(ItemListRequest):
+    """List the items that most people took lately, or those that rise fastest.
+
+    The columns are ``item``, ``rank`` and ``score``. The score is the item's number of people in the window,
+    which ends at the log's present.
+
+    Examples
+    --------
+    >>> model.trending(days=30, n=1)["score"].tolist()
+    [3.0]
+    """
+
+    command = "trending"
+    route = "/trending"
+    answer = answered_by("counting:trending")
+
+    days: Annotated[float | None, About(Kind.NUMBER, "The length of the window: 7 days by default.")] = None
+    n: Length = 10
+    _: KW_ONLY
+    hours: Annotated[float | None, About(Kind.NUMBER, "The length of the window, in place of days.")] = None
+    rising: Annotated[
+        bool,
+        About(
+            Kind.FLAG,
+            "Score by the rise over the four windows before, in standard deviations.",
+        ),
+    ] = False
+
+
+@dataclass(frozen=True, eq=False)
 class Audience(ListRequest):
     """List each item's best users.
 
@@ -168,7 +263,8 @@ class Audience(ListRequest):
 class SimilarItems(ItemListRequest):
     """List the items most like each item.
 
-    The columns are ``query``, ``item``, ``rank`` and ``score``. Scores run from 0 to 1.
+    The columns are ``query``, ``item``, ``rank`` and ``score``. Scores run from 0 to 1. With an item table,
+    half of a score comes from the categories, tags and words that the two items share.
 
     Examples
     --------
@@ -266,6 +362,9 @@ class Explain(Request["Table"]):
     ``(trend)`` before the prior's, and a column ``part`` that gives each row's kind. Its contributions may be
     negative.
 
+    With a ``visit``, the score is the probability of `recommend_next`. The visit's items then have a row for
+    each signal through which they raised it.
+
     Examples
     --------
     >>> model.explain("ana", "pot")["item"].tolist()
@@ -277,6 +376,14 @@ class Explain(Request["Table"]):
 
     user: Annotated["Id | HistoryLike", About(Kind.USER_OR_HISTORY, "Whose score to explain.")]
     item: Annotated["Ids", About(Kind.ITEM, "The item whose score to explain.")]
+    _: KW_ONLY
+    visit: Annotated[
+        "HistoryLike",
+        About(
+            Kind.HISTORY,
+            "Explain what comes next in this visit, which may be empty. A stranger's needs no user.",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True, eq=False)

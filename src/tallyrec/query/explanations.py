@@ -37,5 +37,5 @@ def row_parts(table: Table) -> np.ndarray:
 def part_totals(table: Table) -> dict[str, float]:
     """The sum of each part's contributions, from taste to the prior."""
     parts = row_parts(table)
-    names = dict.fromkeys([TASTE, *parts.tolist()])
+    names = dict.fromkeys([TASTE, *parts.tolist()] if PRIOR in parts else parts.tolist())
     return {name: float(table["contribution"][parts == name].sum()) for name in names}

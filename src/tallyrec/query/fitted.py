@@ -11,6 +11,7 @@ from tallyrec.data.dataset import Dataset, left_out
 from tallyrec.data.liking import LikedLog, joined, liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
+from tallyrec.data.visits import Visits, visits_of
 from tallyrec.errors import NotFittedError, SettingsError, needing_extra
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.capabilities import HasColdStart, HasLoadings
@@ -18,12 +19,13 @@ from tallyrec.query.compression import DENSE_RANK, compress
 from tallyrec.query.factor_scorer import FactorScorer
 from tallyrec.query.rules import NO_RULES, Rules, Seen
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
-from tallyrec.query.similarity import Profiles
+from tallyrec.query.similarity import Profiles, feature_vectors
 from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
 from tallyrec.settings import MAX_FACTORS, Settings, thread_count, whole
 
 if TYPE_CHECKING:
     from distributed import Client
+    from scipy.sparse import csr_array
 
 _BLOCK_USERS = 2**14
 _SEEN_BLOCK_USERS = 2**11  # a thread's task when only histories are ranked
@@ -46,6 +48,17 @@ class Fitted:
     def liked(self) -> LikedLog:
         """The training data as the scorer knows it."""
         return liked_log(self.data, self.drops_low_ratings, self.settings.half_life)
+
+    @cached_property
+    def visits(self) -> Visits | None:
+        """Those of the liked events that the model has kept. None if they show no visits."""
+        data, (_, liked, disliked) = self.data, self.liked
+        if data.recent is None:
+            return visits_of(liked)
+        events = data.recent.events
+        if disliked is not None:
+            events = events.where(~np.isin(events.cells(data.n_items), disliked.cells(data.n_items)))
+        return visits_of(replace(data, recent=replace(data.recent, events=events)))
 
     @property
     def n_threads(self) -> int:
@@ -195,6 +208,10 @@ class Fitted:
     @cached_property
     def item_profiles(self) -> Profiles:
         return Profiles(*self.loadings.compared_items(self.liked.data.pairs.item_degrees()))
+
+    @cached_property
+    def item_vectors(self) -> "csr_array | None":
+        return None if self.data.item_table.features is None else feature_vectors(self.data.item_table)
 
     @cached_property
     def user_profiles(self) -> Profiles:

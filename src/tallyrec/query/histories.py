@@ -35,6 +35,7 @@ class Histories(NamedTuple):
     pairs: Pairs  # the liked ones, with strengths as values
     events: Events | None = None  # the timed rows behind the pairs
     disliked: Pairs | None = None  # None if there are none
+    has_times: bool = True  # or else the events' times only give their order
 
     @property
     def is_nameless(self) -> bool:
@@ -47,10 +48,12 @@ class Histories(NamedTuple):
         return degrees if self.disliked is None else degrees + self.disliked.user_degrees()
 
 
-def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking = AS_COUNTS) -> Histories:
+def histories_of(
+    given: HistoryLike, data: Dataset, notes: Notes, liking: Liking = AS_COUNTS, in_order: bool = False
+) -> Histories:
     """One history or several, lined up with a model's ``data`` and read with its ``liking``.
 
-    Times are kept only if the data has events.
+    Times are kept only if the data has events. With ``in_order``, a list without times keeps its order.
     """
     with_times = data.events is not None or liking.scale is not None  # the later of two ratings counts
     if isinstance(given, str):
@@ -80,6 +83,8 @@ def histories_of(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking
     lined_up = partial(
         _lined_up, text_array([NEWCOMER]), rows, columns, liking.held(columns, values), data.items
     )
+    if times is None and in_order:
+        return _by_liking(lined_up(np.arange(len(ids), dtype=float)), liking, data)._replace(has_times=False)
     if times is None and liking.scale is not None:  # as events of one moment, two ratings are not summed
         return _by_liking(lined_up(np.zeros(len(ids))), liking, data)._replace(events=None)
     return _by_liking(lined_up(times), liking, data)
@@ -117,7 +122,9 @@ def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = Fa
 
 def _by_liking(histories: Histories, liking: Liking, data: Dataset) -> Histories:
     pairs, events, disliked = liking.of_rows(histories.pairs, histories.events)
-    return Histories(histories.users, pairs, None if data.events is None else events, disliked)
+    return Histories(
+        histories.users, pairs, None if data.events is None else events, disliked, events is not None
+    )
 
 
 def _columns(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:

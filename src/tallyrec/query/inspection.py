@@ -24,6 +24,7 @@ from tallyrec.query.explanations import explanation_table
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import histories_of
 from tallyrec.query.ids import in_context, known_indices, known_or_all, pair_indices
+from tallyrec.query.next_items import explain_next
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
@@ -40,7 +41,10 @@ def similar_items(request: SimilarItems, fit: Fitted) -> Result:
     owners = data.items.ids[items]
     rules = rules_of(request, data, owners, items, notes)
     n = list_length(request.n, len(items), data.n_items)
-    lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
+    if (vectors := fit.item_vectors) is None:
+        lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
+    else:
+        lists = fit.item_profiles.nearest_with_features(vectors, items, n, fit.n_threads, rules)
     return notes.result(ranking(data, "query", owners, lists))
 
 
@@ -82,6 +86,11 @@ def explain(request: Explain, fit: Fitted) -> Result:
     data = fit.data
     notes = Notes()
     items = known_indices(data.items, request.item, "item")
+    if request.visit is not None:
+        if len(items) != 1 or _is_history(request.user):
+            raise SettingsError(f"With a {option('visit')}, give one item, and one user's id or none.")
+        user = cast(Ids | None, request.user)
+        return notes.result(explain_next(fit, user, request.visit, int(items[0]), notes))
     if _is_history(request.user):
         histories = histories_of(request.user, data, notes, fit.liked.liking)
         if not histories.n_seen().any():

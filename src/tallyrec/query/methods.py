@@ -26,6 +26,7 @@ _HISTORY = (
 _FORMS = {  # how a Python caller writes each kind of parameter
     Kind.USERS: "One user's id, several, or None for all.",
     Kind.ITEMS: "One item's id, several, or None for all.",
+    Kind.CART: "None gives every item a list.",
     Kind.USER_OR_HISTORY: f"One user's id, or the history of someone else. {_HISTORY} is a history.",
     Kind.HISTORY: f"{_HISTORY}, which may hold many users. A list of items or one item will do too. "
     "Only a model that uses times reads them.",
@@ -88,6 +89,9 @@ class QueryMethods:
 
     recommend = as_method(declarations.Recommend)
     recommend_for = as_method(declarations.RecommendFor)
+    recommend_next = as_method(declarations.RecommendNext)
+    together = as_method(declarations.Together)
+    trending = as_method(declarations.Trending)
     audience = as_method(declarations.Audience)
     similar_items = as_method(declarations.SimilarItems)
     similar_users = as_method(declarations.SimilarUsers)

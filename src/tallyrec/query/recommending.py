@@ -60,7 +60,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
             longest = int((indptr[known + 1] - indptr[known]).max(initial=1))
         n = list_length(request.n, len(indices), longest)
         rank = fit.rank if request.client is None else partial(fit.rank_on, request.client)
-        lists = _with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), is_cold, rules)
+        lists = with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), is_cold, rules)
     else:
         own = candidates.pairs.take_or_empty(Vocabulary(candidates.users).indices(ids))
         n = list_length(request.n, len(indices), int(own.user_degrees().max(initial=1)))
@@ -94,7 +94,7 @@ def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
     warm = np.flatnonzero(~is_cold)
     batch = UserBatch(histories.pairs.take(warm), events=events)
     disliked = histories.disliked and histories.disliked.take(warm)
-    lists = _with_cold_starts(fit, fit.rank_batch(batch, n, rules.among(~is_cold), disliked), is_cold, rules)
+    lists = with_cold_starts(fit, fit.rank_batch(batch, n, rules.among(~is_cold), disliked), is_cold, rules)
     n_cold_starts = _n_cold_starts(is_cold, rules)
     marks = is_cold if n_cold_starts else None
     table = ranking(
@@ -119,7 +119,7 @@ def _n_cold_starts(is_cold: np.ndarray, rules: Rules) -> int:
     return 0 if rules.seen is Seen.ONLY else int(np.count_nonzero(is_cold))
 
 
-def _with_cold_starts(fit: Fitted, known: Lists, is_cold: np.ndarray, rules: Rules) -> Lists:
+def with_cold_starts(fit: Fitted, known: Lists, is_cold: np.ndarray, rules: Rules) -> Lists:
     """The ``known`` lists, with the cold-start list put in the marked places between them."""
     if len(known.items) == len(is_cold):
         return known

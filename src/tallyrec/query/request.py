@@ -30,6 +30,7 @@ class Kind(Enum):
 
     USERS = auto()  # that get a list each, or None for all
     ITEMS = auto()  # the same
+    CART = auto()  # items that get one list between them, or None for a list for every item
     ITEM = auto()
     USER_OR_HISTORY = auto()
     IDS = auto()
@@ -46,7 +47,7 @@ class Kind(Enum):
     CLIENT = auto()
 
 
-OWNER_NOUNS = {Kind.USERS: "user", Kind.ITEMS: "item"}
+OWNER_NOUNS = {Kind.USERS: "user", Kind.ITEMS: "item", Kind.CART: "item"}
 
 
 class Cost(Enum):
@@ -99,6 +100,7 @@ class Request(ABC, Generic[Returned]):
     entry: ClassVar[str] = "item"  # what the lists hold: "item" or "user"
     cost: ClassVar[Cost] = Cost.ORDINARY
     implied: ClassVar[tuple[str, ...]] = ()  # flags of the usual request that always hold for this one
+    takes_strangers: ClassVar[bool] = False  # whether it gives a list even if no owner is named
 
     @abstractmethod
     def answer(self, fit: "Fitted") -> Result:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.side_table import SideTable
+from tallyrec.data.tokens import tokenized
 from tallyrec.query.capabilities import Loadings
 from tallyrec.query.rules import NO_RULES, Rules
 from tallyrec.query.top import ItemIndex, Lists, top_of_scores
@@ -35,11 +37,33 @@ class Profiles:
 
     def nearest(self, queries: np.ndarray, n: int, n_threads: int, rules: Rules = NO_RULES) -> Lists:
         """Each query's nearest rows, without itself or any that share no factor with it."""
-        count = len(queries)
-        itself = Pairs(
-            np.arange(count + 1), queries.astype(np.int32), np.ones(count, np.float32), self.rows.shape[0]
+        return self.nearest_to(
+            self.rows[queries], _themselves(queries, self.rows.shape[0]), n, n_threads, rules
         )
-        return self.nearest_to(self.rows[queries], itself, n, n_threads, rules)
+
+    def nearest_with_features(
+        self, vectors: "csr_array", queries: np.ndarray, n: int, n_threads: int, rules: Rules
+    ) -> Lists:
+        """The same by the mean of the profiles' score and the cosine of the unit ``vectors`` of features.
+
+        A query without features has only the first.
+        """
+
+        def scores_of(block: slice) -> np.ndarray:
+            own = vectors[queries[block]]
+            by_profiles = self._products(self.rows[queries[block]])[:, : vectors.shape[0]]
+            by_features = (vectors @ own.T).T.toarray()
+            return np.where(np.diff(own.indptr)[:, None] > 0, (by_profiles + by_features) / 2, by_profiles)
+
+        lists = rules.best_of_rows(scores_of, n, _themselves(queries, vectors.shape[0]), n_threads)
+        lists.items[lists.scores <= 0] = -1
+        return lists
+
+    def _products(self, rows: Loadings) -> np.ndarray:
+        if isinstance(self._index, ItemIndex):
+            return self._index.products(rows)
+        products: Loadings = rows @ self._index
+        return products if isinstance(products, np.ndarray) else products.toarray()
 
     def nearest_to(
         self, rows: Loadings, excluded: Pairs, n: int, n_threads: int, rules: Rules = NO_RULES
@@ -48,10 +72,7 @@ class Profiles:
         index = self._index
 
         def scores_of(block: slice) -> np.ndarray:
-            if isinstance(index, ItemIndex):
-                return index.products(rows[block])
-            products: Loadings = rows[block] @ index
-            return products if isinstance(products, np.ndarray) else products.toarray()
+            return self._products(rows[block])
 
         allowed = rules.allowed
         if not rules.suit_plain_search(excluded.n_users):
@@ -63,6 +84,33 @@ class Profiles:
             lists = top_of_scores(scores_of, n, excluded, allowed, _SPARSE_BLOCK_ROWS, n_threads)
         lists.items[lists.scores <= 0] = -1
         return lists
+
+
+def feature_vectors(table: SideTable) -> "csr_array | None":
+    """Items by tokens, weighted by rarity, with rows of length 1 or 0. None if no two items share a token.
+
+    Numbers and dates are left out, so that a change of stock or price changes no neighbour.
+    """
+    columns = {name: column for name, column in table.feature_columns().items() if not column.kind.is_numeric}
+    if not columns or (found := tokenized(columns, len(table.feature_rows))) is None:
+        return None
+    counts = found.pairs.item_degrees()
+    n_described = np.count_nonzero(found.pairs.user_degrees())
+    tokens = found.pairs.where(((counts > 1) & (counts < n_described))[found.pairs.indices])
+    if tokens.n_pairs == 0:
+        return None
+    # Each column's tokens share one weight, so that a long description does not drown the category.
+    _, column_of = np.unique([name for name, _ in found.labels], return_inverse=True)
+    cells = tokens.pair_users().astype(np.int64) * len(columns) + column_of[tokens.indices]
+    squares = np.log(n_described / counts[tokens.indices]) / np.bincount(cells)[cells]
+    rows = tokens.pair_users()
+    return tokens.with_values(np.sqrt(squares / np.bincount(rows, squares)[rows])).to_scipy()
+
+
+def _themselves(queries: np.ndarray, n_rows: int) -> Pairs:
+    return Pairs(
+        np.arange(len(queries) + 1), queries.astype(np.int32), np.ones(len(queries), np.float32), n_rows
+    )
 
 
 def outside_item_profiles(user_loadings: Loadings, item_users: Pairs) -> Profiles:

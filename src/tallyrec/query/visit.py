@@ -128,6 +128,16 @@ def _in_rows(pairs: Pairs | None, rows: np.ndarray, n_rows: int) -> Pairs | None
     return pairs.take_or_empty(sources)
 
 
+def visit_places(visit: Histories, ids: np.ndarray, notes: Notes) -> np.ndarray:
+    """The row of the ``visit`` for each of the ``ids``, or -1."""
+    users, places = Vocabulary.encode(ids)
+    rows = np.full(len(users) + 1, -1)
+    if visit.n_seen().any() and len(ids):
+        rows[_visit_rows(visit, users, notes)] = np.arange(len(visit.users))
+    rows[-1] = -1
+    return np.asarray(rows[places])
+
+
 def _visit_rows(visit: Histories, users: Vocabulary, notes: Notes) -> np.ndarray:
     """The place of each of the visit's users in ``users``, or -1."""
     rows = find(users, visit.users, notes)

@@ -33,6 +33,11 @@ class RankedItem(Ranked):
     name: str | None = None
     low: float | None = Field(None, description="The lower end of the score's interval, if asked for.")
     high: float | None = Field(None, description="The upper end of the score's interval, if asked for.")
+    baskets: int | None = Field(None, description="From /together: those that hold it with the query.")
+    confidence: float | None = Field(None, description="From /together: their share of the query's baskets.")
+    lift: float | None = Field(
+        None, description="From /together: the confidence over its share of all baskets."
+    )
 
 
 class RankedUser(Ranked):
@@ -92,6 +97,7 @@ class Contribution(BaseModel):
     item: Id
     contribution: float
     name: str | None = None
+    part: str | None = Field(None, description="With a visit: the signal through which the item acts.")
 
 
 class Explanation(Answer):

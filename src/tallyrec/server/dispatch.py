@@ -167,7 +167,7 @@ def _query_fields(request: Request, shape: type[Shape]) -> dict[str, object]:
     lists: dict[str, list[str]] = {}
     for name, value in _query_pairs(request):
         kind = shape.kinds.get(name)
-        if kind is Kind.FILTER:
+        if kind in (Kind.FILTER, Kind.CART):
             lists.setdefault(name, []).append(value)
         elif kind is not None and name in fields:
             raise DataError(f"Give {name} once{', as one JSON object' if kind in JSON_KINDS else ''}.")

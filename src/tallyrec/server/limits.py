@@ -21,6 +21,7 @@ MAX_VALUES = 600_000
 MAX_LIST_LENGTH = 10_000  # n, the users of a batch, and the pairs to predict
 MAX_BATCH_ROWS = 1_000_000
 MAX_HISTORY_LENGTH = 50_000
+MAX_CART_LENGTH = 1000
 MAX_RULE_COLUMNS = 64
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.vocabulary import Ids, id_text
 from tallyrec.errors import SettingsError
 from tallyrec.numerics.threads import spans
 from tallyrec.query.declarations import Explain, Predict, PredictInterval, Recommend
-from tallyrec.query.explanations import PRIOR, TASTE, part_totals, row_parts
+from tallyrec.query.explanations import PRIOR, part_totals, row_parts
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.methods import requests_by
 from tallyrec.query.notes import MAX_UNKNOWN_IDS
@@ -65,6 +65,8 @@ def _request(request_type: type[AnyRequest], fields: JsonObject) -> AnyRequest:
         if parameter.kind is Kind.HISTORY:
             value = _history(value)
         arguments[name] = [value] if parameter.kind in _ONE_ID else value
+    if request_type.takes_strangers and first_parameter(request_type).name not in arguments:
+        arguments.setdefault("visit", {})  # or it would be a list for every user
     return request_type(**arguments)
 
 
@@ -78,7 +80,11 @@ def _history(given: object) -> object:
 def _list_answer(request_type: type[AnyRequest]) -> type[answers.Answer]:
     if request_type.entry == "user":
         return answers.Users
-    return answers.Recommendations if "cold_start" in parameters_of(request_type) else answers.Items
+    return answers.Recommendations if _has_cold_starts(request_type) else answers.Items
+
+
+def _has_cold_starts(request_type: type[AnyRequest]) -> bool:
+    return request_type.takes_strangers or "cold_start" in parameters_of(request_type)
 
 
 def _one_list(request_types: Sequence[type[AnyRequest]], fit: Fitted, fields: JsonObject) -> JsonObject:
@@ -92,7 +98,7 @@ def _one_list(request_types: Sequence[type[AnyRequest]], fit: Fitted, fields: Js
     result = _request(chosen, fields).answer(fit)
     entries = f"{chosen.entry}s"
     content: JsonObject = {entries: _entries(result.table, chosen), f"unknown_{entries}": result.unknown_ids}
-    if "cold_start" in parameters_of(usual):
+    if _has_cold_starts(usual):
         content["cold_start"] = result.cold_starts > 0
     return content | {"notices": result.notices}
 
@@ -138,16 +144,19 @@ def _predict(fit: Fitted, fields: JsonObject) -> JsonObject:
 
 def _explain(fit: Fitted, fields: JsonObject) -> JsonObject:
     """The content of `answers.Explanation`."""
-    _require_one_of(["user", "history"], fields)
-    user = [fields["user"]] if "user" in fields else _history(fields["history"])
-    result = _request(Explain, fields | {"user": user}).answer(fit)
+    if "visit" not in fields or "history" in fields:
+        _require_one_of(["user", "history"], fields)
+    user = [fields["user"]] if "user" in fields else _history(fields.get("history"))
+    visit = _history(fields.get("visit"))
+    result = Explain(cast(Ids, user), [cast(str, fields["item"])], visit=cast(Ids, visit)).answer(fit)
     table = result.table
     parts = part_totals(table)
+    is_item = table["item"] != [f"({part})" for part in row_parts(table)]
     return {
         "score": float(table["contribution"].sum()),
-        "prior": parts[PRIOR],
+        "prior": parts.get(PRIOR, 0.0),
         "parts": parts,
-        "items": _rows(table, ["part"], row_parts(table) == TASTE),
+        "items": _rows(table, ["part"] if visit is None else [], is_item),
         "notices": result.notices,
     }
 

@@ -17,7 +17,13 @@ from pydantic import (
 
 from tallyrec.query.declarations import Recommend
 from tallyrec.query.request import OWNER_NOUNS, REQUIRED, AnyRequest, Kind, Parameter, parameters_of
-from tallyrec.server.limits import MAX_BATCH_ROWS, MAX_HISTORY_LENGTH, MAX_LIST_LENGTH, MAX_RULE_COLUMNS
+from tallyrec.server.limits import (
+    MAX_BATCH_ROWS,
+    MAX_CART_LENGTH,
+    MAX_HISTORY_LENGTH,
+    MAX_LIST_LENGTH,
+    MAX_RULE_COLUMNS,
+)
 
 _MAX_FIELDS = 64
 
@@ -71,6 +77,7 @@ _IN_QUERY: dict[Kind, object] = {
     Kind.USERS: str,
     Kind.ITEMS: str,
     Kind.ITEM: str,
+    Kind.CART: Annotated[list[str], Field(max_length=MAX_CART_LENGTH)],
     Kind.USER_OR_HISTORY: str,
     Kind.ID: Id,
     Kind.LENGTH: Length,
@@ -84,6 +91,7 @@ _IN_QUERY: dict[Kind, object] = {
 _IN_BODY = {kind: Id if type_ is str else type_ for kind, type_ in _IN_QUERY.items()} | {
     Kind.IDS: SomeIds,
     Kind.FILTER: Ids,
+    Kind.CART: Id | Annotated[Ids, Field(min_length=1, max_length=MAX_CART_LENGTH)],
     Kind.HISTORY: History,
 }
 _FORMS = {
@@ -120,9 +128,12 @@ def _fields_of(request_type: type[AnyRequest], method: str) -> dict[str, _Field]
     fields = {}
     for parameter in parameters_of(request_type).values():
         name, kind, text, default = parameter
+        if kind is Kind.FLAG and name == "each":  # a route gives one list
+            continue
         if kind in types:
+            is_required = kind in OWNER_NOUNS and not request_type.takes_strangers
             fields[field_name(parameter)] = _Field(
-                types[kind], kind, text, REQUIRED if kind in OWNER_NOUNS else default
+                types[kind], kind, text, REQUIRED if is_required else default
             )
         elif default is REQUIRED:
             return None

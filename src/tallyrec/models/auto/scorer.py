@@ -14,6 +14,7 @@ from tallyrec.models.auto.coefficients import Coefficients
 from tallyrec.models.auto.explanation import Explainer, rescaled
 from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.launches import Launches
+from tallyrec.models.auto.next.predictor import VisitPredictor
 from tallyrec.models.auto.predictor import Predictor
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.thread_limit import allowed_threads
@@ -26,6 +27,7 @@ from tallyrec.query.capabilities import (
     ListsNewItems,
     with_items,
 )
+from tallyrec.query.next_scores import PredictsNext
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 from tallyrec.storage.arrays import State, checked
 
@@ -36,14 +38,19 @@ _FEW_LAUNCHES = 4
 _DOUBT = 1.5  # the power of their number by which the scale then falls
 
 
-class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
+class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
     """Coefficients over the features of the whole log."""
 
     scores_are_probabilities = True
 
     def __init__(
-        self, features: Features, coefficients: Coefficients, launches: Launches | None = None
+        self,
+        features: Features,
+        coefficients: Coefficients,
+        launches: Launches | None = None,
+        next_predictor: VisitPredictor | None = None,
     ) -> None:
+        self._next_predictor = next_predictor
         self.features = features
         self.coefficients = coefficients
         self.snapshot = features.snapshot
@@ -60,18 +67,28 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
         snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.mixture)
         features = Features.restore(coefficients.signal_types, snapshot, state.child("signals"))
         scales = checked(state.arrays, "launch_scales", np.float64, (2,), high=1)
-        return cls(features, coefficients, Launches(snapshot, *scales))
+        next_predictor = (
+            None if state.header["next"] is None else VisitPredictor.restore(state.child("next"), data)
+        )
+        return cls(features, coefficients, Launches(snapshot, *scales), next_predictor)
 
     def state(self) -> State:
-        return (
+        state = (
             State(
-                {"clock": self.clock and asdict(self.clock)},
+                {"clock": self.clock and asdict(self.clock), "next": None},
                 {"launch_scales": np.array(self.launches.scales)},
             )
             .with_child("taste", self.taste.state())
             .with_child("signals", self.features.state())
             .with_child("coefficients", self.coefficients.state())
         )
+        return (
+            state if self._next_predictor is None else state.with_child("next", self._next_predictor.state())
+        )
+
+    @property
+    def next_predictor(self) -> VisitPredictor | None:
+        return self._next_predictor
 
     def provider(self, capability: type) -> Scorer:
         """The taste model gives the factors, the rates, and without times also whatever needs them."""
@@ -124,7 +141,8 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems):
             signals = [
                 each.carried_over(snapshot, data, item_rows, threads) for each in self.features.signals
             ]
-        return type(self)(Features(snapshot, signals), self.coefficients)
+        next_predictor = self._next_predictor and self._next_predictor.with_items(data, item_rows)
+        return type(self)(Features(snapshot, signals), self.coefficients, next_predictor=next_predictor)
 
     def _scaled_launches(self) -> Launches:
         """Together, launches get no more hits than the window's did, in proportion to the other items'."""

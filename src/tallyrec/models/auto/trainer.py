@@ -1,15 +1,19 @@
-"""AutoPF's fit: the taste model on the whole log, the same on the log's past, and then the coefficients."""
+"""AutoPF's fit: the taste model on the whole log and on its past, the coefficients, and the visits."""
 
 import logging
 from dataclasses import replace
 
 from tallyrec.data.dataset import Dataset, without_events
+from tallyrec.data.horizon import default_horizon
 from tallyrec.data.side_table import SideTable
+from tallyrec.data.traffic import DAY
 from tallyrec.models.auto import signals
 from tallyrec.models.auto.clock import Clock, new_clock
 from tallyrec.models.auto.coefficients import Coefficients
 from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.learning import learn
+from tallyrec.models.auto.next.predictor import VisitPredictor
+from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.occasions import require_supported
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
@@ -41,6 +45,9 @@ class AutoTrainer(Trainer[AutoScorer]):
             _starting_point, settings.horizon, previous.scorer if previous else None
         )
         self._usual = Coefficients.usual(signals.SIGNALS) if self._clock else Coefficients.without_times()
+        self._ranker = None  # of what comes next, which is kept as long as the coefficients are
+        if previous and self._coefficients is not None and previous.scorer.next_predictor:
+            self._ranker = previous.scorer.next_predictor.ranker
         previous_taste = None
         if previous:
             taste = previous.scorer.taste
@@ -79,7 +86,8 @@ class AutoTrainer(Trainer[AutoScorer]):
 
     def result(self) -> AutoScorer:
         assert self._coefficients is not None
-        return self._backend.run(_scorer, self._whole.scorer, self._clock, self._coefficients)
+        parts = self._whole.scorer, self._clock, self._coefficients, self._ranker
+        return self._backend.run(_scorer, self._settings, *parts)
 
     def state(self) -> State:
         state = State({}, {}).with_child("whole", self._whole.state())
@@ -157,7 +165,18 @@ def _learned(
 
 
 def _scorer(
-    data: Dataset, threads: Threads, taste: Scorer, clock: Clock | None, coefficients: Coefficients
+    data: Dataset,
+    threads: Threads,
+    settings: AutoSettings,
+    taste: Scorer,
+    clock: Clock | None,
+    coefficients: Coefficients,
+    ranker: Ranker | None,
 ) -> AutoScorer:
+    days = (
+        clock.horizon if clock else (settings.horizon or default_horizon(data.events)) if data.events else 1.0
+    )
+    next_predictor = VisitPredictor.fit(data, days * DAY, ranker, settings.seed, threads)
     snapshot = Snapshot.of(data, taste, clock, coefficients.mixture)
-    return AutoScorer(Features.fit(coefficients.signal_types, snapshot, data, threads), coefficients)
+    features = Features.fit(coefficients.signal_types, snapshot, data, threads)
+    return AutoScorer(features, coefficients, next_predictor=next_predictor)

@@ -10,7 +10,9 @@ _DAY = 86400.0  # seconds
 def scorer(old: State) -> State:
     """The model answers as before. Its window counts as empty, so its next update learns again."""
     in_full_if_unsold = np.array([1.0, 0.0])
-    new = _with_launch_ratio(State(old.header, old.arrays | {"launch_scales": in_full_if_unsold}))
+    new = _with_launch_ratio(
+        State({**old.header, "next": None}, old.arrays | {"launch_scales": in_full_if_unsold})
+    )
     if old.header["clock"] is None:
         return new
     old_clock = old.child("clock")

@@ -1,0 +1,79 @@
+"""The company that items keep: which others come with each one, or after it, in visits and in histories."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.sparse_scores import SparseScores, scratch
+from tallyrec.data.visits import Visits
+from tallyrec.numerics import neighbours as kernels
+from tallyrec.numerics.threads import Threads, balanced_spans
+
+_MAX_ROW = 100  # entries of one item
+_MIN_ROW = 10
+_MAX_ENTRIES = 10**7  # past which rows get shorter
+_SHRINKAGE = 3  # lines that every item is taken to have besides its own
+_MAX_HALVINGS = 20
+_LINES_A_TASK = 2**15  # few, since Ctrl-C waits for each task
+
+
+class Company(NamedTuple):
+    """A way to count it. A line meets only those within ``reach`` places, so no basket is too large."""
+
+    reach: int
+    within_visits: bool  # or else within a user's history
+    half_life: float = 16  # in horizons
+    distance_power: float = 0  # by which a count falls with the places between two lines
+    across: float = 1  # the weight of two lines of different visits
+    is_directed: bool = False  # counts what follows, as shares of the item's lines. Otherwise gives cosines
+    size_power: float = 0  # by which a line's weight falls with the size of its visit or history
+
+    def table(self, visits: Visits, horizon: float, threads: Threads) -> Pairs:
+        """Items by items, with each row's largest entries. ``horizon`` is in seconds."""
+        n_items = visits.n_items
+        if self.within_visits:
+            groups = visits.line_visits, visits.starts
+        else:
+            _, firsts, user_of = np.unique(visits.users, return_index=True, return_inverse=True)
+            groups = (
+                user_of.astype(np.int32)[visits.line_visits],
+                visits.starts[np.append(firsts, len(visits))],
+            )
+        sizes = np.minimum(np.diff(groups[1]), 2 * self.reach)
+        weights = fading(visits, self.half_life * horizon) * (sizes ** -float(self.size_power))[groups[0]]
+        totals = np.bincount(visits.items, weights, n_items) + _SHRINKAGE * weights.mean()
+        row_scales, column_scales = (
+            (1 / totals, np.ones(n_items)) if self.is_directed else (totals**-0.5,) * 2
+        )
+
+        lines = visits.items, visits.times, visits.line_visits, weights.astype(np.float32)
+        by_distance = (np.arange(1.0, self.reach + 1) ** -self.distance_power).astype(np.float32)
+        shape = by_distance, float(self.across), self.is_directed
+        starts, occurrences = np.append(0, np.cumsum(visits.counts)), np.argsort(visits.items, kind="stable")
+        n_kept = int(np.clip(_MAX_ENTRIES // np.count_nonzero(visits.counts), _MIN_ROW, _MAX_ROW))
+        scales = column_scales.astype(np.float32)
+
+        def count_rows(span: tuple[int, int]) -> Pairs:
+            first, stop = span
+            out = SparseScores.with_room(stop - first, n_kept * (stop - first), n_items)
+            room = SparseScores.with_room(0, n_items + 1, n_items)
+            buffers = scratch(n_items), room.indices, room.values, np.empty(n_kept, np.float32)
+            own = starts[first : stop + 1], occurrences
+            kernels.count_company(own, lines, groups, shape, scales, buffers, out.compressed())
+            return out.trimmed().to_pairs()
+
+        parts = threads.map(count_rows, balanced_spans(starts, 1 + len(visits.items) // _LINES_A_TASK))
+        lengths = np.concatenate([part.user_degrees() for part in parts])
+        values = np.concatenate([part.values for part in parts]) * np.repeat(row_scales, lengths)
+        indices = np.concatenate([part.indices for part in parts])
+        return Pairs(np.append(0, np.cumsum(lengths)), indices, values.astype(np.float32), n_items)
+
+
+FOLLOWERS = Company(10, within_visits=False, distance_power=1, across=0.5, is_directed=True)
+TOGETHER = Company(50, within_visits=True, size_power=0.5)
+
+
+def fading(visits: Visits, half_life: float) -> np.ndarray:
+    """Each line's weight at the visits' now, for a half-life in seconds."""
+    return np.asarray(np.exp2(-np.clip((visits.now - visits.times) / half_life, 0, _MAX_HALVINGS)))

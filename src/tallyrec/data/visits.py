@@ -1,0 +1,162 @@
+"""A log as visits: the events that share a basket or, without one, a user's events with no long gap."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tallyrec.data.actions import UNTYPED
+from tallyrec.data.dataset import Dataset, has_times, latest_time
+from tallyrec.data.event_rows import BASKET, EventRows, run_starts
+from tallyrec.data.events import Events
+from tallyrec.data.returns import settled
+from tallyrec.data.sparse_scores import SparseScores
+from tallyrec.data.traffic import MINUTE
+from tallyrec.numerics.sorting import lexsort
+
+MAX_GAP = 30 * MINUTE  # within a visit that has no basket
+_MIN_REPEAT_SHARE = 0.002  # of the lines
+
+
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """Each visit has a *line* for each of its items. Visits are sorted by user and time, and lines by time.
+
+    The lines of one instant are in a random order that depends on nothing but the events. In a log without
+    times, each basket has a random instant within one second.
+    """
+
+    items: np.ndarray  # int32, (lines,)
+    times: np.ndarray  # float64, (lines,)
+    starts: np.ndarray  # int64, (visits + 1,): each visit's first line
+    users: np.ndarray  # int32, (visits,). A guest's basket has a user of its own, after the log's
+    n_items: int
+    now: float
+    is_timed: bool
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each visit's number of lines."""
+        return np.diff(self.starts)
+
+    @cached_property
+    def line_visits(self) -> np.ndarray:
+        """Each line's visit."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Each item's number of visits."""
+        return np.bincount(self.items, minlength=self.n_items)
+
+    @cached_property
+    def by_item(self) -> SparseScores:
+        """Items by visits, with ones."""
+        indptr = np.append(0, np.cumsum(self.counts))
+        visits = self.line_visits[np.argsort(self.items, kind="stable")]
+        return SparseScores(indptr, visits, self.by_visit.values, len(self))
+
+    @cached_property
+    def by_visit(self) -> SparseScores:
+        """Visits by items, with ones."""
+        return SparseScores(self.starts, self.items, np.ones(len(self.items), np.float32), self.n_items)
+
+    @cached_property
+    def have_order(self) -> bool:
+        """Whether a good share of the lines have a later instant than the line before them in their visit."""
+        is_inner = ~run_starts(self.line_visits)
+        return bool(np.count_nonzero(is_inner & ~run_starts(self.times)) < 0.8 * np.count_nonzero(is_inner))
+
+    @cached_property
+    def have_repeats(self) -> bool:
+        """Whether people take an item again in a later visit, by more than accident."""
+        return bool(self.latest_lines.mean() < 1 - _MIN_REPEAT_SHARE)
+
+    def lines_of(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's first line, and the one after their last. User -1 has none."""
+        users = users.astype(np.int32)
+        first, stop = (self.starts[np.searchsorted(self.users, users + step)] for step in (0, 1))
+        return first, stop
+
+    def where(self, keep: np.ndarray) -> "Visits":
+        """The marked lines."""
+        visits = self.line_visits[keep]
+        firsts = np.flatnonzero(run_starts(visits))
+        starts, users = np.append(firsts, len(visits)), self.users[visits[firsts]]
+        return replace(self, items=self.items[keep], times=self.times[keep], starts=starts, users=users)
+
+    def until(self, time: float) -> "Visits":
+        """The log as it stood at a time."""
+        return replace(self.where(self.times <= time), now=time)
+
+    @cached_property
+    def latest_lines(self) -> np.ndarray:
+        """Mark each user's last line with each of their items."""
+        cells = self.users[self.line_visits].astype(np.int64) * self.n_items + self.items
+        order = np.argsort(cells, kind="stable")[::-1]
+        marks = np.zeros(len(cells), bool)
+        marks[order[run_starts(cells[order])]] = True
+        return marks
+
+
+_known: WeakKeyDictionary[Dataset, Visits | None] = WeakKeyDictionary()
+
+
+def visits_of(data: Dataset) -> Visits | None:
+    """The visits among the events that the data holds, worked out once. None if it shows none."""
+    if data not in _known:
+        rows = data.events or (data.recent.events if data.recent else data.untimed_rows)
+        shows_visits = rows and not data.is_graph and (isinstance(rows, Events) or BASKET in rows.columns)
+        _known[data] = _visits(data, rows) if rows and shows_visits else None
+    return _known[data]
+
+
+def _visits(data: Dataset, rows: EventRows) -> Visits:
+    is_timed = isinstance(rows, Events)
+    users, items, baskets = rows.users, rows.items, _baskets(rows)
+    times = rows.times if isinstance(rows, Events) else np.zeros(len(rows))
+    if data.guests is not None and is_timed == has_times(data):
+        guests = settled(data.guests.among(data.guests.users, data.items))[0]
+        users, items = np.append(users, data.n_users + guests.users), np.append(items, guests.items)
+        times, baskets = np.append(times, guests.times), np.append(baskets, np.zeros(len(guests), np.int32))
+    if not is_timed:
+        times = _hashes(users, baskets) / 2.0**64
+
+    order = lexsort((_hashes(items, _hashes(users, times.view(np.uint64))), times, baskets, users))
+    users, items, times, baskets = users[order], items[order], times[order], baskets[order]
+    is_first = run_starts(users, baskets)
+    is_first[1:] |= (baskets[1:] < 0) & (np.diff(times) > MAX_GAP)
+    numbers = np.cumsum(is_first) - 1
+    first_times = times[is_first][numbers]
+
+    cells = numbers * data.n_items + items
+    by_cell = np.argsort(cells, kind="stable")
+    lines = np.sort(by_cell[run_starts(cells[by_cell])])  # each item's first in its visit
+    if baskets.max() >= 0:
+        lines = lines[lexsort((first_times[lines], users[lines]))]
+    firsts = np.flatnonzero(run_starts(numbers[lines]))
+    now = (latest_time(data) or 0.0) if is_timed else 1.0
+    starts = np.append(firsts, len(lines))
+    return Visits(items[lines], times[lines], starts, users[lines[firsts]], data.n_items, now, is_timed)
+
+
+def _baskets(rows: EventRows) -> np.ndarray:
+    """Each row's basket, or -1. Ids that only number the rows of a timed log are no baskets."""
+    column = rows.columns.get(BASKET)
+    if column is None or (isinstance(rows, Events) and len(column.compacted().vocabulary) == len(rows)):
+        return np.full(len(rows), -1, np.int32)
+    return np.where(column.indices == column.vocabulary.indices([UNTYPED])[0], np.int32(-1), column.indices)
+
+
+def _hashes(numbers: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """64 well mixed bits for each number and seed, by SplitMix64's steps."""
+    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + seeds.astype(
+        np.uint64
+    )
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits ^ bits >> np.uint64(31)

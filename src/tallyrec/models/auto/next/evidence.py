@@ -1,0 +1,92 @@
+"""The signals together: the candidates of each question, and their features."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tallyrec.data.event_rows import run_starts
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.questions import Questions
+from tallyrec.data.sparse_scores import SparseScores, pairs_at
+from tallyrec.models.auto.next.asked import Asked
+from tallyrec.models.auto.next.past import Past
+from tallyrec.models.auto.next.signal import Feature, Signal
+from tallyrec.numerics.threads import Threads
+
+_CONTRAST = 20  # a score enters as log(1 + this times its share of the question's best)
+
+
+class Described(NamedTuple):
+    """Some items for each of some questions."""
+
+    cells: Pairs
+    is_candidate: np.ndarray  # marks the cells that a signal proposed
+    features: np.ndarray  # float32, (cells, features)
+    context: np.ndarray  # float32, (questions, context)
+
+
+class Evidence:
+    """Unless people ``take_again``, no item of a history is ever described."""
+
+    def __init__(self, signals: Sequence[Signal], takes_again: bool) -> None:
+        self.signals = signals
+        self.past = signals[0].past
+        self.takes_again = takes_again
+        self._scores = [each for signal in signals for each in signal.SCORES]
+
+    @classmethod
+    def fit(cls, types: Sequence[type[Signal]], past: Past, takes_again: bool, threads: Threads) -> Self:
+        learned = [kind.learn(past, threads) for kind in types]
+        kept = Past(past.visits, past.horizon)  # without what only the fit needed
+        return cls([kind(kept, own) for kind, own in zip(types, learned, strict=True)], takes_again)
+
+    def describe(self, questions: Questions, extra: Pairs | None = None) -> Described:
+        """The candidates and any ``extra`` items, less those that a question bars."""
+        asked = Asked(questions, self.past)
+        shape = questions.barred.shape
+        barred = questions.barred
+        if not self.takes_again:
+            barred = _union([_cells(barred), _cells(asked.history)], shape)
+        scores = [each for signal in self.signals for each in signal.scores(asked)]
+        proposed = [
+            own.largest(feature.n_candidates, barred)
+            for own, feature in zip(scores, self._scores, strict=True)
+        ]
+        cells = candidates = _union(list(map(_cells, proposed)), shape)
+        is_candidate = np.ones(cells.n_pairs, bool)
+        if extra is not None:
+            cells = _union([_cells(candidates), _cells(extra.where(~extra.are_in(barred)))], shape)
+            is_candidate = cells.are_in(candidates)
+
+        values = np.array([own.at(cells) for own in scores])
+        best = _row_maxima(values, cells)[:, cells.pair_users()]
+        others = [column for signal in self.signals for column in signal.features(asked, cells)]
+        columns = [np.log1p(_CONTRAST * values / (best + np.float32(1e-30))), np.sqrt(values), *others]
+        features = np.ascontiguousarray(np.vstack(columns, dtype=np.float32).T)
+        return Described(cells, is_candidate, features, asked.context)
+
+
+def features_of(types: Sequence[type[Signal]]) -> list[tuple[str, Feature]]:
+    """The columns of `Described.features`, each with its signal's name. The scores' contrasts come first."""
+    scores = [(kind.name, each) for kind in types for each in kind.SCORES]
+    strengths = [(name, Feature(f"{each.name}, strength")) for name, each in scores]
+    return [*scores, *strengths, *((kind.name, each) for kind in types for each in kind.FEATURES)]
+
+
+def _cells(rows: Pairs | SparseScores) -> np.ndarray:
+    lengths = rows.indptr[1:] - rows.indptr[:-1]
+    return np.asarray(
+        np.repeat(np.arange(0, len(lengths) * rows.n_items, rows.n_items), lengths) + rows.indices
+    )
+
+
+def _union(cells: list[np.ndarray], shape: tuple[int, int]) -> Pairs:
+    joined = np.sort(np.concatenate(cells))
+    return pairs_at(joined[run_starts(joined)], shape)
+
+
+def _row_maxima(values: np.ndarray, cells: Pairs) -> np.ndarray:
+    """(scores, questions) from (scores, cells). That of a question without cells is arbitrary."""
+    padded = np.hstack([values, np.zeros((len(values), 1), np.float32)])
+    return np.asarray(np.maximum.reduceat(padded, cells.indptr[:-1], axis=1))

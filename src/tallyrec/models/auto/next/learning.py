@@ -1,0 +1,209 @@
+"""Learning the ranker: the signals as they stood at a cut, asked about the visits that came after it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyrec.data.questions import USUAL_GIVEN, Cuts, Questions, given_items, ranges
+from tallyrec.data.visits import Visits
+from tallyrec.models.auto.next.evidence import Evidence
+from tallyrec.models.auto.next.network import train_network
+from tallyrec.models.auto.next.past import Past
+from tallyrec.models.auto.next.ranker import Ranker, inputs_of, log_shares
+from tallyrec.models.auto.next.signal import Signal
+from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
+from tallyrec.numerics.threads import Threads, spans
+
+# A window has a horizon's visits, or more if those are few. Up to three are used while they have few in all.
+_MIN_WINDOW_VISITS = 200
+_MAX_WINDOW_SHARE = 0.2  # of the visits, by which a window is widened
+_MAX_WINDOWS = 3
+_ENOUGH_VISITS = 2500
+_MIN_PAST_SHARE = 0.3  # of the lines
+
+_LINES_A_QUESTION = 30  # so that learning takes a like share of any fit
+_MIN_QUESTIONS, _MAX_QUESTIONS = 3000, 12_000
+_DEEPEST_CUT = 30  # items. A cut past the usual ones has a low weight
+_DEEP_WEIGHT = 0.15
+_START_WEIGHT = 0.12  # of a cut before a visit's first item
+_STRANGER_SHARE = 0.2  # of the questions, which are asked without their history
+_UNTIMED_SHARE = 0.2  # and without their time
+_MAX_HISTORY_LINES = 5000
+
+_ROWS_A_QUESTION = 40  # of the candidates that did not come, drawn by their scores
+_BLOCK_QUESTIONS = 128
+_MIN_ANSWERED = 20  # questions whose candidates hold an answer
+_MIN_FOR_NETWORK = 300
+_LINEAR_PRECISION = 30.0
+_CALIBRATION_PRECISION = 10.0
+_CALIBRATED_LENGTH = 20  # of the lists whose probabilities are fitted
+_MIN_SLOPE = 0.2
+
+
+class _Rows(NamedTuple):
+    """A sample of candidates. All that came are in it."""
+
+    questions: np.ndarray  # ascending
+    features: np.ndarray
+    context: np.ndarray
+    came: np.ndarray
+    sample_weights: np.ndarray  # one over the chance of being drawn
+    question_weights: np.ndarray
+    n_wanted: np.ndarray
+
+
+def learn_ranker(
+    types: Sequence[type[Signal]], whole: Past, takes_again: bool, seed: int, threads: Threads
+) -> Ranker:
+    """The ranker that best predicts the log's latest visits."""
+    rng = np.random.default_rng([seed, 3])
+    windows = list(_windows(whole))
+    n_questions = int(np.clip(len(whole.visits.items) // _LINES_A_QUESTION, _MIN_QUESTIONS, _MAX_QUESTIONS))
+    parts: list[_Rows] = []
+    for number, (cut, numbers) in enumerate(windows):
+        evidence = Evidence.fit(types, Past(whole.visits.until(cut), whole.horizon), takes_again, threads)
+        share = (1 if number else 2) / (len(windows) + 1)  # the latest window counts twice
+        cuts, weights = _drawn_cuts(whole.visits, numbers, int(share * n_questions), rng)
+        parts += _sampled(evidence, cuts, weights, number * n_questions, rng, threads)
+    usual = Ranker.usual(types)
+    if not parts:
+        return usual
+    rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    is_answered = (np.bincount(rows.questions, rows.came) > 0)[rows.questions]
+    n_answered = len(np.unique(rows.questions[rows.came]))
+    if n_answered < _MIN_ANSWERED:
+        return usual
+    answered = _Rows(*(each[is_answered] for each in rows))
+    return _calibrated(_ranking(usual, answered, n_answered >= _MIN_FOR_NETWORK, rng), rows)
+
+
+def _windows(whole: Past) -> Iterator[tuple[float, np.ndarray]]:
+    """The cut of each window, the latest first, and the visits that start in it."""
+    visits = whole.visits
+    start_times = visits.times[visits.starts[:-1]]
+    is_long = visits.sizes > 1
+    times = np.sort(start_times[is_long if is_long.any() else slice(None)])
+    n_least = max(1, min(_MIN_WINDOW_VISITS, int(_MAX_WINDOW_SHARE * len(times))))
+    length = whole.horizon if visits.is_timed else _MAX_WINDOW_SHARE / 2
+    end, n_found = visits.now, 0
+    for _ in range(_MAX_WINDOWS):
+        times = times[times <= end]
+        if len(times) <= n_least or n_found >= _ENOUGH_VISITS:
+            return
+        cut = min(end - length, float(np.nextafter(times[-n_least], -np.inf)))
+        if np.mean(visits.times <= cut) < _MIN_PAST_SHARE:
+            cut = float(np.nextafter(times[-n_least], -np.inf))
+        if np.mean(visits.times <= cut) < _MIN_PAST_SHARE:
+            return
+        yield cut, np.flatnonzero((start_times > cut) & (start_times <= end))
+        end, n_found = cut, n_found + int(np.count_nonzero(times > cut))
+
+
+def _drawn_cuts(
+    visits: Visits, numbers: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[Cuts, np.ndarray]:
+    """A priority sample of the ways to cut these visits, with their weights.
+
+    A visit weighs 1 over its usual cuts, and a user the square root of their number of visits.
+    """
+    sizes = visits.sizes[numbers]
+    rows, n_given = ranges(np.zeros(len(numbers), int), np.minimum(sizes, _DEEPEST_CUT + 1))
+    weights = np.where(n_given <= USUAL_GIVEN, 1, _DEEP_WEIGHT) / np.clip(sizes - 1, 1, USUAL_GIVEN)[rows]
+    weights[n_given == 0] = _START_WEIGHT * max(np.mean(sizes > 1), 1e-3)
+    users = visits.users[numbers]
+    weights /= np.sqrt(np.bincount(users)[users])[rows]
+    keys = rng.exponential(size=len(weights)) / weights
+    threshold = np.partition(keys, count)[count] if len(keys) > count else np.inf
+    drawn = keys < threshold
+    weights = weights[drawn] / -np.expm1(-weights[drawn] * threshold)
+    return Cuts(visits, numbers[rows[drawn]], n_given[drawn]), weights / weights.mean()
+
+
+def _questions(cuts: Cuts, rng: np.random.Generator) -> Questions:
+    """Each has its user's visits before it as its history, unless it is asked as a stranger's."""
+    visits, count = cuts.visits, len(cuts.numbers)
+    rows, lines = cuts.given()
+    given = given_items(rows, visits.items[lines], visits.times[lines], (count, visits.n_items))
+    stops = visits.starts[cuts.numbers]
+    firsts = np.maximum(visits.lines_of(visits.users[cuts.numbers])[0], stops - _MAX_HISTORY_LINES)
+    firsts = np.where(rng.random(count) < _STRANGER_SHARE, stops, firsts)
+    has_time = visits.is_timed & (cuts.n_given > 0) & (rng.random(count) >= _UNTIMED_SHARE)
+    times = np.where(has_time, visits.times[stops + cuts.n_given - 1], np.nan)
+    return Questions(visits, firsts, stops, given, times, given)
+
+
+def _sampled(
+    evidence: Evidence,
+    cuts: Cuts,
+    weights: np.ndarray,
+    first_number: int,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> list[_Rows]:
+    """The rows of each block of the questions."""
+    questions, wanted = _questions(cuts, rng), cuts.wanted()
+    n_scores = sum(len(signal.SCORES) for signal in evidence.signals)
+    blocks = spans(len(questions), _BLOCK_QUESTIONS)
+
+    def sample(task: tuple[tuple[int, int], np.random.Generator]) -> _Rows:
+        (first, stop), own_rng = task
+        cells, _, features, context = evidence.describe(questions.take(np.arange(first, stop)))
+        rows, came = cells.pair_users(), cells.are_in(wanted.block(first, stop))
+        sizes = (1 + features[:, :n_scores].sum(axis=1)) ** 1.5
+        chances = np.where(came, 1, np.minimum(_ROWS_A_QUESTION * sizes / np.bincount(rows, sizes)[rows], 1))
+        drawn = own_rng.random(len(rows)) < chances
+        own = first + rows[drawn]
+        return _Rows(
+            first_number + own,
+            features[drawn],
+            context[rows[drawn]],
+            came[drawn],
+            (1 / chances[drawn]).astype(np.float32),
+            weights[own].astype(np.float32),
+            wanted.user_degrees()[own],
+        )
+
+    tasks = list(zip(blocks, rng.spawn(len(blocks)), strict=True))
+    return [sample(tasks[0]), *threads.map(sample, tasks[1:])]  # the first builds what the signals share
+
+
+def _ranking(usual: Ranker, rows: _Rows, with_network: bool, rng: np.random.Generator) -> Ranker:
+    """The linear part and the network. Both learn on standardized inputs, which are folded into them."""
+    inputs = inputs_of(rows.features, rows.context)
+    limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
+    centres, scales = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float) + 0.05
+    centres[-1], scales[-1] = 0, 1
+    inputs -= centres.astype(np.float32)
+    inputs /= scales.astype(np.float32)
+
+    n_features = rows.features.shape[1]
+    chosen = (rows.came * rows.question_weights / rows.n_wanted).astype(np.float32)
+    prior = Prior(usual.linear * scales[:n_features], np.full(n_features, _LINEAR_PRECISION))
+    linear = fit_softmax(inputs[:, :n_features], rows.questions, chosen, rows.sample_weights, prior)
+    ranker = replace(usual, linear=(linear / scales[:n_features]).astype(np.float32), limits=limits)
+    if not with_network:
+        return ranker
+    offsets = inputs[:, :n_features] @ linear.astype(np.float32) + np.log(rows.sample_weights)
+    first_layer, last_layer = train_network(inputs, offsets, rows.questions, chosen, rng)
+    first_layer = first_layer / scales[:, None]
+    first_layer[-1] -= centres @ first_layer
+    return replace(ranker, first_layer=first_layer.astype(np.float32), last_layer=last_layer)
+
+
+def _calibrated(ranker: Ranker, rows: _Rows) -> Ranker:
+    """The ranker with probabilities that add up at the top of the lists."""
+    shares = log_shares(ranker.scores(rows.features, rows.context), rows.questions, rows.sample_weights)
+    order = np.lexsort((-shares, rows.questions))
+    n_before = np.cumsum(rows.sample_weights[order], dtype=float) - rows.sample_weights[order]
+    n_before -= n_before[np.searchsorted(rows.questions, rows.questions)]
+    top = order[n_before < _CALIBRATED_LENGTH]
+    features = np.column_stack([shares[top], rows.context[top]])
+    weights = (rows.sample_weights * rows.question_weights)[top]
+    prior = Prior(ranker.calibration[:-1].astype(float), np.full(features.shape[1], _CALIBRATION_PRECISION))
+    calibration = fit_logistic(features, rows.came[top], weights, prior)
+    if calibration[0] < _MIN_SLOPE:  # the probabilities must keep the order
+        prior.means[0], prior.precisions[0] = _MIN_SLOPE, 1e12
+        calibration = fit_logistic(features, rows.came[top], weights, prior)
+    return replace(ranker, calibration=calibration.astype(np.float32))

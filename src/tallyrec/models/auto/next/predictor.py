@@ -1,0 +1,142 @@
+"""A fitted model of what comes next in a visit."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.questions import Questions
+from tallyrec.data.sparse_scores import SparseScores, pairs_at
+from tallyrec.data.visits import visits_of
+from tallyrec.models.auto.next import signals
+from tallyrec.models.auto.next.evidence import Evidence, features_of
+from tallyrec.models.auto.next.learning import learn_ranker
+from tallyrec.models.auto.next.past import Learned, Past
+from tallyrec.models.auto.next.ranker import Ranker, log_shares
+from tallyrec.numerics.threads import Threads, serial_blas
+from tallyrec.query.next_scores import NextExplanation, NextPredictor
+from tallyrec.storage.arrays import State
+
+_N_LEADERS = 50
+_MAX_EXPLAINED = 100  # items of a visit
+_BELOW = np.float32(0.999)
+
+
+class VisitPredictor(NextPredictor):
+    """The signals are set up on first use, since that sorts the log into visits."""
+
+    def __init__(
+        self, data: Dataset, horizon: float, learned: dict[str, Learned], takes_again: bool, ranker: Ranker
+    ) -> None:
+        self._data = data
+        self._horizon = horizon  # seconds
+        self._learned = learned  # by signal
+        self._types = [kind for kind in signals.SIGNALS if kind.name in learned]
+        self._takes_again = takes_again
+        self.ranker = ranker
+
+    @classmethod
+    def fit(
+        cls, data: Dataset, horizon: float, ranker: Ranker | None, seed: int, threads: Threads
+    ) -> Self | None:
+        """None if the data shows no visits. A ``ranker`` is kept if it has all of today's features."""
+        if (visits := visits_of(data)) is None:
+            return None
+        past = Past(visits, horizon)
+        takes_again = visits.have_repeats
+        with serial_blas():
+            if ranker is None or ranker.names != Ranker.usual(signals.SIGNALS).names:
+                ranker = learn_ranker(signals.SIGNALS, past, takes_again, seed, threads)
+            learned = {kind.name: kind.learn(past, threads) for kind in signals.SIGNALS}
+        return cls(data, horizon, learned, takes_again, ranker)
+
+    @classmethod
+    def restore(cls, state: State, data: Dataset) -> Self:
+        saved = state.child("signals")
+        types = [kind for kind in signals.SIGNALS if kind.name in saved.header]
+        learned = {
+            kind.name: Learned.restore(saved.child(kind.name), data.n_items, kind.TABLES, kind.VECTORS)
+            for kind in types
+        }
+        horizon, ranker = state.number("horizon"), Ranker.restore(state.child("ranker"), types)
+        if not (0 < horizon < 1e15 and types and (data.events or data.untimed_rows)):
+            raise ValueError("the model of the next item has no horizon, no signals or no visits")
+        return cls(data, horizon, learned, state.entry("takes_again", bool), ranker)
+
+    def state(self) -> State:
+        saved = State({}, {})
+        for name, learned in self._learned.items():
+            saved = saved.with_child(name, learned.state())
+        state = State({"horizon": self._horizon, "takes_again": self._takes_again}, {})
+        return state.with_child("signals", saved).with_child("ranker", self.ranker.state())
+
+    def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
+        """The same fit in a larger catalogue."""
+        learned = {name: own.with_items(item_rows) for name, own in self._learned.items()}
+        return type(self)(data, self._horizon, learned, self._takes_again, self.ranker)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        visits = visits_of(self._data)
+        assert visits is not None
+        past = Past(visits, self._horizon)
+        return Evidence([kind(past, self._learned[kind.name]) for kind in self._types], self._takes_again)
+
+    def probabilities(self, questions: Questions, extra: Pairs | None = None) -> tuple[Pairs, np.ndarray]:
+        cells, is_candidate, features, context = self.evidence.describe(questions, extra)
+        rows = cells.pair_users()
+        context = context[rows]
+        shares = log_shares(self.ranker.scores(features, context), rows, is_candidate)
+        probabilities = self.ranker.probabilities(shares, context)
+
+        leaders = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS)
+        floors = np.ones(len(questions), np.float32)
+        np.minimum.at(floors, leaders.rows(), leaders.values)
+        ceilings = np.where(is_candidate, 1, _BELOW * floors[rows])
+        cells = cells.with_values(np.minimum(probabilities, ceilings))
+        return (cells.where(cells.values >= floors[rows]) if extra is None else cells), floors
+
+    def explanation(self, question: Questions, item: int) -> NextExplanation:
+        """The probability is built up from a stranger's, to that with the history, to that with the visit.
+
+        The last step is shared out by what each signal adds to the score, given each of the visit's items
+        alone.
+        """
+        n_items = question.given.n_items
+        items = question.given.indices[np.argsort(question.given.values, kind="stable")[:_MAX_EXPLAINED]]
+        variants = question.take(np.zeros(3 + len(items), int))  # a stranger, no visit, the whole, each item
+        alone = np.arange(3, len(variants)) * n_items + items
+        cells = np.concatenate([2 * n_items + question.given.indices.astype(np.int64), alone])
+        given = pairs_at(cells, variants.given.shape, np.append(question.given.values, np.ones(len(items))))
+        variants.stop_lines[0] = variants.first_lines[0]
+        variants.times[:2] = np.nan
+        variants = replace(variants, given=given)
+        wanted = pairs_at(np.arange(len(variants)) * n_items + item, given.shape)
+        stranger, known, whole = (
+            SparseScores.of(self.probabilities(variants, wanted)[0]).at(wanted)[:3].tolist()
+        )
+        if whole == 0:
+            return NextExplanation(items, {}, {"habit": 0.0})
+
+        described = self.evidence.describe(variants, wanted)
+        features = described.features[described.cells.indices == item]
+        context = described.context[[2] * (len(features) - 2)]
+        gains = {}
+        for name in self._learned:
+            is_own = np.array([signal == name for signal, _ in features_of(self._types)])
+            scores = self.ranker.scores(
+                np.where(is_own, np.delete(features, [0, 2], axis=0), features[2]), context
+            )
+            gains[name] = np.maximum(scores[1:] - scores[0], 0) * (name != "trend")
+        first, stop = question.first_lines[0], question.stop_lines[0]
+        terms = {"habit" if item in question.histories.items[first:stop] else "taste": known - stranger}
+        terms = (terms if stop > first else {}) | {"trend": stranger}
+        total = float(sum(each.sum() for each in gains.values()))
+        if total == 0 or whole < known:
+            return NextExplanation(items, {}, ({"visit": whole - known} if len(items) else {}) | terms)
+        return NextExplanation(
+            items, {name: each * (whole - known) / total for name, each in gains.items()}, terms
+        )

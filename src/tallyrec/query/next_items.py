@@ -1,0 +1,201 @@
+"""The answer to `RecommendNext`, and the explanation of one of its probabilities."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyrec.data.event_rows import run_starts
+from tallyrec.data.events import Events
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.questions import Questions, given_items
+from tallyrec.data.sparse_scores import pairs_at
+from tallyrec.data.table import Table
+from tallyrec.data.visits import visits_of
+from tallyrec.data.vocabulary import Ids, text_array
+from tallyrec.errors import SettingsError
+from tallyrec.messages import option
+from tallyrec.numerics.threads import Threads, spans
+from tallyrec.query.arguments import HistoryLike
+from tallyrec.query.declarations import RecommendNext
+from tallyrec.query.fitted import Fitted
+from tallyrec.query.histories import Histories, histories_of
+from tallyrec.query.ids import find, id_list, refuse_file
+from tallyrec.query.next_scores import NextPredictor, PredictsNext
+from tallyrec.query.notes import Notes
+from tallyrec.query.rankings import list_length, ranking
+from tallyrec.query.recommending import with_cold_starts
+from tallyrec.query.request import Result
+from tallyrec.query.rule_arguments import rules_of
+from tallyrec.query.rules import Rules
+from tallyrec.query.top import Lists
+from tallyrec.query.visit import visit_places, with_visit
+
+_BLOCK_QUESTIONS = 128
+_BLOCK_CELLS = 2**17  # when all items are scored
+
+
+class Visitors(NamedTuple):
+    """The people of one request."""
+
+    ids: np.ndarray
+    indices: np.ndarray  # in the model, or -1
+    visit: Histories
+    rows: np.ndarray  # each one's row of the visit, or -1
+
+    @classmethod
+    def of(cls, fit: Fitted, users: Ids | None, given: HistoryLike, notes: Notes) -> "Visitors":
+        data = fit.data
+        visit = histories_of(given, data, notes, fit.liked.liking, in_order=True)
+        if users is None and given is not None:
+            indices = np.array([-1]) if visit.is_nameless else data.users.indices(visit.users)
+            ids = visit.users if visit.is_nameless else data.users.spelled(visit.users, indices)
+            return cls(ids, indices, visit, np.arange(len(ids)))
+        refuse_file(data.users, users)
+        ids = data.users.ids if users is None else id_list(users)
+        indices = find(data.users, ids, notes)
+        ids = data.users.spelled(ids, indices)
+        return cls(
+            ids, indices, visit, np.full(len(ids), -1) if given is None else visit_places(visit, ids, notes)
+        )
+
+    def are_cold(self) -> np.ndarray:
+        """Mark those of whom nothing is known."""
+        return np.asarray((self.indices < 0) & (np.append(self.visit.n_seen(), 0)[self.rows] == 0))
+
+
+def recommend_next(request: RecommendNext, fit: Fitted) -> Result:
+    """Lists for visits in progress."""
+    notes = Notes()
+    visitors = Visitors.of(fit, request.users, request.visit, notes)
+    rules = rules_of(request, fit.data, visitors.ids, visitors.indices, notes)
+    n = list_length(request.n, len(visitors.ids), fit.data.n_items)
+    lists = next_lists(fit, visitors, n, rules, notes)
+    is_cold = visitors.are_cold()
+    table = ranking(
+        fit.data,
+        "user",
+        visitors.ids,
+        lists,
+        are_probabilities=predictor_of(fit) is not None,
+        cold=is_cold if is_cold.any() else None,
+    )
+    return notes.result(table, int(is_cold.sum()))
+
+
+def predictor_of(fit: Fitted) -> NextPredictor | None:
+    """The fit's model of visits, if it has one."""
+    capability = PredictsNext.of(fit.scorer)
+    return None if capability is None else capability.next_predictor
+
+
+def next_lists(fit: Fitted, visitors: Visitors, n: int, rules: Rules, notes: Notes) -> Lists:
+    """From the model of visits. A fit without one ranks new items for the history joined with the visit."""
+    predictor = predictor_of(fit)
+    if predictor is None:
+        if PredictsNext.of(fit.scorer) and visits_of(fit.liked.data):
+            notes.notices.append(
+                "This model learns from visits at its next update. Until then it goes by taste."
+            )
+        visit = visitors.visit
+        if fit.data.events is None or not visit.has_times:
+            visit = visit._replace(events=None)
+        joined, indices = with_visit(fit, visitors.ids, visitors.indices, visit, notes)
+        is_cold = indices < 0
+        return with_cold_starts(
+            joined, joined.rank(indices[~is_cold], n, rules.among(~is_cold)), is_cold, rules
+        )
+
+    questions = _questions(fit, visitors)
+
+    def of_block(span: tuple[int, int]) -> Lists:
+        block = questions if span == (0, len(questions)) else questions.take(np.arange(*span))
+        return _lists(predictor, block, n, rules.block(*span))
+
+    first, *others = spans(len(questions), _BLOCK_QUESTIONS) or [(0, 0)]
+    if not others:
+        return of_block(first) if len(questions) else Lists.empty(0, n)
+    with Threads(fit.n_threads) as threads:
+        return Lists.stacked([of_block(first), *threads.map(of_block, others)])
+
+
+def explain_next(fit: Fitted, user: Ids | None, given: HistoryLike, item: int, notes: Notes) -> Table:
+    """A row for each signal through which an item of the visit raised the item, and then the terms."""
+    predictor = predictor_of(fit)
+    if predictor is None:
+        raise SettingsError(
+            "This model has no signals of what comes next.",
+            f"Leave out {option('visit')} and give its items as a history, or fit AutoPF to times or baskets.",
+        )
+    visitors = Visitors.of(fit, user, given, notes)
+    if len(visitors.ids) != 1:
+        raise SettingsError("An explanation is for one user and one item.")
+    items, by_signal, terms = predictor.explanation(_questions(fit, visitors), item)
+    values = np.concatenate([np.empty(0), *by_signal.values()])
+    order = np.argsort(-values, kind="stable")[: np.count_nonzero(values)]
+    sources = np.tile(items, len(by_signal))[order]
+    labels = [f"({part})" for part in terms]
+    columns = {
+        "item": text_array([*fit.data.items.ids[sources].tolist(), *labels]),
+        "contribution": np.append(values[order], list(terms.values())).astype(np.float32),
+    }
+    if fit.data.names is not None:
+        columns["name"] = text_array([*fit.data.names[sources], *labels])
+    columns["part"] = text_array([*np.repeat(list(by_signal), len(items))[order].tolist(), *terms])
+    return Table(columns)
+
+
+def _questions(fit: Fitted, visitors: Visitors) -> Questions:
+    histories = visits_of(fit.liked.data)
+    assert histories is not None
+    visit, rows = visitors.visit, visitors.rows
+    events = visit.events
+    if events is None:
+        events = Events(
+            visit.pairs.pair_users(), visit.pairs.indices, visit.pairs.values, np.zeros(visit.pairs.n_pairs)
+        )
+    has_order = histories.is_timed and (visit.has_times or histories.have_order)
+    given = given_items(events.users, events.items, events.times * has_order, visit.pairs.shape)
+    times = np.full(len(visit.users) + 1, np.nan)
+    if visit.has_times and histories.is_timed:
+        np.fmax.at(times, events.users, events.times)
+    is_as_given = len(rows) == given.n_users and (rows == np.arange(len(rows))).all()
+    given = given if is_as_given else given.take_or_empty(rows)
+    questions = Questions(histories, *histories.lines_of(visitors.indices), given, times[rows], given)
+
+    disliked = [(visit.disliked, rows), (fit.liked.disliked, visitors.indices)]
+    others = [pairs.take_or_empty(own).cells(given.n_items) for pairs, own in disliked if pairs is not None]
+    if not others:
+        return questions
+    cells = np.sort(np.concatenate([given.cells(given.n_items), *others]))
+    return replace(questions, barred=pairs_at(cells[run_starts(cells)], given.shape))
+
+
+def _lists(predictor: NextPredictor, questions: Questions, n: int, rules: Rules) -> Lists:
+    """The candidates and any boosted items fill most lists. For the rest, every allowed item is scored."""
+    n_items = questions.given.n_items
+    boosted = (
+        None if rules.boosts is None else _for_all(np.flatnonzero(rules.boosts > 1), len(questions), n_items)
+    )
+    cells, floors = predictor.probabilities(questions, boosted)
+    lists = rules.best_of_pairs(cells, cells.values, n)
+    last_items, last_scores = lists.items[:, -1], lists.scores[:, -1]
+    is_sure = (last_items >= 0) & (
+        last_scores * (1 if rules.boosts is None else rules.boosts[last_items]) >= floors
+    )
+    if is_sure.all():
+        return lists
+    allowed = np.arange(n_items) if rules.passes is None else np.flatnonzero(rules.passes)
+    unsure = np.flatnonzero(~is_sure)
+    for span in spans(len(unsure), max(1, _BLOCK_CELLS // max(len(allowed), 1))):
+        rows = unsure[slice(*span)]
+        own_rules = rules.take(rows)
+        own = own_rules.allowed_per_list
+        wanted = own.pairs if own and own.is_named.all() else _for_all(allowed, len(rows), n_items)
+        cells, _ = predictor.probabilities(questions.take(rows), wanted)
+        lists.items[rows], lists.scores[rows] = own_rules.best_of_pairs(cells, cells.values, n)
+    return lists
+
+
+def _for_all(items: np.ndarray, n_rows: int, n_items: int) -> Pairs:
+    return pairs_at((np.arange(n_rows)[:, None] * n_items + items).ravel(), (n_rows, n_items))
