@@ -14,7 +14,7 @@ import tuning
 from common import print_table, timed
 from scipy.special import xlogy
 from scipy.stats import gmean
-from timed_logs import HORIZON_DAYS, LIST_LENGTH, PAIR, cut, is_among
+from timed_logs import LIST_LENGTH, PAIR, cut, is_among
 
 import tallyrec
 
@@ -34,6 +34,7 @@ REFERENCE_PEERS = {
     ("online-retail", "repeats"): ("habit", 34.41),
     ("journey", "repeats"): ("ease", 32.83),
 }
+LOGS = list(dict.fromkeys(log for log, _ in REFERENCE_PEERS))
 TASK_TITLES = {"new": "new items", "repeats": "with repeats"}
 
 
@@ -187,7 +188,7 @@ def print_peers(folds):
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", nargs="+", choices=list(HORIZON_DAYS), default=list(HORIZON_DAYS))
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=LOGS)
     parser.add_argument("--folds", nargs="+", type=int, default=FOLDS)
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--peers", action="store_true", help="only print the tuned peers' figures")

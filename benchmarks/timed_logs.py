@@ -1,4 +1,4 @@
-"""Five real logs with times, their cuts into a past and a future, and nDCG on that future."""
+"""Nine real logs with times, their cuts into a past and a future, and nDCG on that future."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,6 +14,10 @@ HORIZON_DAYS = {
     "movietweetings": 14,
     "amazon-grocery": 90,
     "movielens-100k": 45,
+    "amazon-beauty": 60,
+    "foursquare-nyc": 28,
+    "tmall": 14,
+    "globo": 1,
 }
 LOGS_WITH_REPEATS = ("online-retail", "journey")
 LIST_LENGTH = 10
@@ -42,17 +46,26 @@ def _read_ratings(name, separator):
     return pd.read_csv(data_file(name), sep=separator, names=columns, engine="python")
 
 
-def _read_amazon_grocery():
-    reviews = pd.read_csv(data_file("amazon-grocery/reviews.csv.gz"))
-    return reviews.rename(columns={"user_id": "user", "item_id": "item"})
+def _read_table(name):
+    names = {"user_id": "user", "item_id": "item", "article_id": "item", "date": "time"}
+    return pd.read_csv(data_file(name)).rename(columns=names)
+
+
+def _read_globo():
+    clicks = _read_table("globo/clicks.csv.gz")
+    return clicks.assign(time=pd.to_datetime(clicks["timestamp"], unit="ms"))
 
 
 _READERS = {
     "online-retail": _read_online_retail,
     "journey": _read_journey,
     "movietweetings": lambda: _read_ratings("movietweetings/ratings.dat.gz", "::"),
-    "amazon-grocery": _read_amazon_grocery,
+    "amazon-grocery": lambda: _read_table("amazon-grocery/reviews.csv.gz"),
     "movielens-100k": lambda: _read_ratings("movielens-100k/u.data", "\t"),
+    "amazon-beauty": lambda: _read_table("amazon-beauty/reviews.csv.gz"),
+    "foursquare-nyc": lambda: _read_table("foursquare-nyc/checkins.csv.gz"),
+    "tmall": lambda: _read_table("tmall/events.csv.gz"),
+    "globo": _read_globo,
 }
 
 

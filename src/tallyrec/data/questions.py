@@ -22,6 +22,7 @@ class Questions:
     first_lines: np.ndarray  # int64: the span of each history among those lines
     stop_lines: np.ndarray
     given: Pairs  # the visit's items. A value is 1 plus the number of them that came later
+    n_unknown: np.ndarray  # the visit's other items, which have no index
     times: np.ndarray  # of each visit's last item, or NaN if that is unknown
     barred: Pairs  # the items that no answer may hold, which include the given ones
 
@@ -30,9 +31,14 @@ class Questions:
 
     def take(self, rows: np.ndarray) -> Self:
         """Some of the questions, in the given order."""
-        spans = self.first_lines[rows], self.stop_lines[rows]
         return type(self)(
-            self.histories, *spans, self.given.take(rows), self.times[rows], self.barred.take(rows)
+            self.histories,
+            self.first_lines[rows],
+            self.stop_lines[rows],
+            self.given.take(rows),
+            self.n_unknown[rows],
+            self.times[rows],
+            self.barred.take(rows),
         )
 
 

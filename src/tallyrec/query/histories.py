@@ -36,6 +36,7 @@ class Histories(NamedTuple):
     events: Events | None = None  # the timed rows behind the pairs
     disliked: Pairs | None = None  # None if there are none
     has_times: bool = True  # or else the events' times only give their order
+    unknown: Events | None = None  # the rows of items that the model lacks, with 0 for a missing time
 
     @property
     def is_nameless(self) -> bool:
@@ -123,7 +124,12 @@ def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = Fa
 def _by_liking(histories: Histories, liking: Liking, data: Dataset) -> Histories:
     pairs, events, disliked = liking.of_rows(histories.pairs, histories.events)
     return Histories(
-        histories.users, pairs, None if data.events is None else events, disliked, events is not None
+        histories.users,
+        pairs,
+        None if data.events is None else events,
+        disliked,
+        events is not None,
+        histories.unknown,
     )
 
 
@@ -149,7 +155,12 @@ def _lined_up(
     kept = (columns >= 0) & (counts > 0)
     pairs = sum_pairs(rows[kept], columns[kept], counts[kept], (len(user_ids), len(items)))
     events = None if times is None else Events(rows, columns.astype(np.int32), counts, times).where(kept)
-    return Histories(user_ids, pairs, events)
+    unknown = None
+    if columns.min(initial=0) < 0:
+        unknown = Events(rows, columns, counts, np.zeros(len(rows)) if times is None else times).where(
+            columns < 0
+        )
+    return Histories(user_ids, pairs, events, unknown=unknown)
 
 
 def _checked_record(entry: object) -> Mapping[str, object]:

@@ -157,11 +157,14 @@ def _questions(fit: Fitted, visitors: Visitors) -> Questions:
     has_order = histories.is_timed and (visit.has_times or histories.have_order)
     given = given_items(events.users, events.items, events.times * has_order, visit.pairs.shape)
     times = np.full(len(visit.users) + 1, np.nan)
-    if visit.has_times and histories.is_timed:
-        np.fmax.at(times, events.users, events.times)
+    for each in filter(None, (events, visit.unknown)) if visit.has_times and histories.is_timed else ():
+        np.fmax.at(times, each.users, each.times)
+    n_unknown = np.bincount(visit.unknown.users if visit.unknown else np.empty(0, int), minlength=len(times))
     is_as_given = len(rows) == given.n_users and (rows == np.arange(len(rows))).all()
     given = given if is_as_given else given.take_or_empty(rows)
-    questions = Questions(histories, *histories.lines_of(visitors.indices), given, times[rows], given)
+    questions = Questions(
+        histories, *histories.lines_of(visitors.indices), given, n_unknown[rows], times[rows], given
+    )
 
     disliked = [(visit.disliked, rows), (fit.liked.disliked, visitors.indices)]
     others = [pairs.take_or_empty(own).cells(given.n_items) for pairs, own in disliked if pairs is not None]

@@ -14,6 +14,7 @@ from tallyrec.models.auto.next.past import Past
 CONTEXT = (
     "visit: items",
     "visit: none",
+    "visit: share of items that are new to the log",
     "visit: share of items that the user has had",
     "visit: time since the log's end",
     "visit: has a time",
@@ -39,7 +40,8 @@ class Asked:
         given = SparseScores.of(questions.given, 1 / questions.given.values).largest(_MAX_GIVEN)
         self._n_later = np.minimum(1 / given.values - 1, _MAX_GIVEN)
         self._given = given
-        self.n_given = given.indptr[1:] - given.indptr[:-1]
+        has_events = past.visits.counts[given.indices] > 0
+        self.n_known = np.bincount(given.rows(), has_events, len(questions))
         self.visit = self.given(_VISIT_DECAY)
 
         self._has_time = ~np.isnan(questions.times)
@@ -79,9 +81,9 @@ class Asked:
         ]
 
     def mean_of_given(self, by_item: np.ndarray) -> np.ndarray:
-        """(questions,): the mean of a number over each visit's items, or 0."""
+        """(questions,): the mean of a number over each visit's items that have events, or 0."""
         sums = np.bincount(self._given.rows(), by_item[self._given.indices], len(self))
-        return np.asarray(sums / np.maximum(self.n_given, 1), np.float32)
+        return np.asarray(sums / np.maximum(self.n_known, 1), np.float32)
 
     @cached_property
     def context(self) -> np.ndarray:
@@ -89,10 +91,12 @@ class Asked:
         horizon, questions = self._past.horizon, self.questions
         n_items = self.history.indptr[1:] - self.history.indptr[:-1]
         n_had = np.bincount(self._given.rows(), self.history.at(self._given) > 0, len(self))
+        n_given = np.minimum(questions.given.user_degrees() + questions.n_unknown, _MAX_GIVEN)
         columns = [
-            np.log1p(self.n_given),
-            self.n_given == 0,
-            n_had / np.maximum(self.n_given, 1),
+            np.log1p(self.n_known),
+            n_given == 0,
+            (n_given - self.n_known) / np.maximum(n_given, 1),
+            n_had / np.maximum(n_given, 1),
             np.sqrt(np.maximum(self._times - self._past.visits.now, 0) / horizon) * self._has_time,
             self._has_time,
             ~self._has_history,

@@ -16,14 +16,15 @@ from tallyrec.models.auto.next.signal import Signal
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.numerics.threads import Threads, spans
 
-# A window has a horizon's visits, or more if those are few. Up to three are used while they have few in all.
+# A window has a horizon's visits, or more if those are few. Several windows keep one week's quirks out of
+# the ranker. Each costs a fit of the signals, so a large log has one.
 _MIN_WINDOW_VISITS = 200
 _MAX_WINDOW_SHARE = 0.2  # of the visits, by which a window is widened
-_MAX_WINDOWS = 3
-_ENOUGH_VISITS = 2500
+_MAX_WINDOWS = 4
+_LINES_IN_ALL_WINDOWS = 10**6
 _MIN_PAST_SHARE = 0.3  # of the lines
 
-_LINES_A_QUESTION = 30  # so that learning takes a like share of any fit
+_LINES_A_QUESTION, _ITEMS_A_QUESTION = 30, 3  # so that learning takes a like share of any fit
 _MIN_QUESTIONS, _MAX_QUESTIONS = 3000, 12_000
 _DEEPEST_CUT = 30  # items. A cut past the usual ones has a low weight
 _DEEP_WEIGHT = 0.15
@@ -60,7 +61,9 @@ def learn_ranker(
     """The ranker that best predicts the log's latest visits."""
     rng = np.random.default_rng([seed, 3])
     windows = list(_windows(whole))
-    n_questions = int(np.clip(len(whole.visits.items) // _LINES_A_QUESTION, _MIN_QUESTIONS, _MAX_QUESTIONS))
+    n_lines, n_items = len(whole.visits.items), int(np.count_nonzero(whole.visits.counts))
+    n_questions = n_lines // _LINES_A_QUESTION + n_items // _ITEMS_A_QUESTION
+    n_questions = min(max(n_questions, _MIN_QUESTIONS), _MAX_QUESTIONS)
     parts: list[_Rows] = []
     for number, (cut, numbers) in enumerate(windows):
         evidence = Evidence.fit(types, Past(whole.visits.until(cut), whole.horizon), takes_again, threads)
@@ -87,10 +90,10 @@ def _windows(whole: Past) -> Iterator[tuple[float, np.ndarray]]:
     times = np.sort(start_times[is_long if is_long.any() else slice(None)])
     n_least = max(1, min(_MIN_WINDOW_VISITS, int(_MAX_WINDOW_SHARE * len(times))))
     length = whole.horizon if visits.is_timed else _MAX_WINDOW_SHARE / 2
-    end, n_found = visits.now, 0
-    for _ in range(_MAX_WINDOWS):
+    end = visits.now
+    for _ in range(min(max(_LINES_IN_ALL_WINDOWS // len(visits.items), 1), _MAX_WINDOWS)):
         times = times[times <= end]
-        if len(times) <= n_least or n_found >= _ENOUGH_VISITS:
+        if len(times) <= n_least:
             return
         cut = min(end - length, float(np.nextafter(times[-n_least], -np.inf)))
         if np.mean(visits.times <= cut) < _MIN_PAST_SHARE:
@@ -98,7 +101,7 @@ def _windows(whole: Past) -> Iterator[tuple[float, np.ndarray]]:
         if np.mean(visits.times <= cut) < _MIN_PAST_SHARE:
             return
         yield cut, np.flatnonzero((start_times > cut) & (start_times <= end))
-        end, n_found = cut, n_found + int(np.count_nonzero(times > cut))
+        end = cut
 
 
 def _drawn_cuts(
@@ -131,7 +134,7 @@ def _questions(cuts: Cuts, rng: np.random.Generator) -> Questions:
     firsts = np.where(rng.random(count) < _STRANGER_SHARE, stops, firsts)
     has_time = visits.is_timed & (cuts.n_given > 0) & (rng.random(count) >= _UNTIMED_SHARE)
     times = np.where(has_time, visits.times[stops + cuts.n_given - 1], np.nan)
-    return Questions(visits, firsts, stops, given, times, given)
+    return Questions(visits, firsts, stops, given, np.zeros(count, int), times, given)
 
 
 def _sampled(

@@ -112,7 +112,7 @@ class VisitPredictor(NextPredictor):
         cells = np.concatenate([2 * n_items + question.given.indices.astype(np.int64), alone])
         given = pairs_at(cells, variants.given.shape, np.append(question.given.values, np.ones(len(items))))
         variants.stop_lines[0] = variants.first_lines[0]
-        variants.times[:2] = np.nan
+        variants.times[:2], variants.n_unknown[:2] = np.nan, 0
         variants = replace(variants, given=given)
         wanted = pairs_at(np.arange(len(variants)) * n_items + item, given.shape)
         stranger, known, whole = (

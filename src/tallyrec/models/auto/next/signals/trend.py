@@ -71,7 +71,7 @@ class Trend(Signal):
     def features(self, asked: Asked, cells: Pairs) -> list[np.ndarray]:
         of_items = self.learned.vectors["items"]
         own, rows = of_items[cells.indices].T, cells.pair_users()
-        has_visit = (asked.n_given > 0)[rows]
+        has_visit = (asked.n_known > 0)[rows]
         distances = [
             abs(own[at] - asked.mean_of_given(of_items[:, at])[rows]) * has_visit for at in (_LASTING, _AGE)
         ]
