@@ -77,8 +77,8 @@ def list_times(model, given):
     """The median milliseconds of one list, and of one from `recommend` with the same visit."""
     carts = [(user, own["item"].tolist()) for user, own in given.groupby("user") if user in model.user_ids]
     seconds = np.empty((2, min(len(carts), N_TIMED_LISTS)))
-    for place, (user, cart) in enumerate(carts[:N_TIMED_LISTS]):
-        for row, query in enumerate((model.recommend_next, model.recommend)):
+    for row, query in enumerate((model.recommend_next, model.recommend)):
+        for place, (user, cart) in enumerate(carts[:N_TIMED_LISTS]):
             started = time.perf_counter()
             query(user, visit=cart)
             seconds[row, place] = time.perf_counter() - started
@@ -125,9 +125,7 @@ def print_similar_products(model, fold):
         similar = each.similar_items(popular[:N_POPULAR].tolist()).to_pandas()
         is_own = category.reindex(similar["item"]).to_numpy() == category[similar["query"]].to_numpy()
         share = 1 - pd.Series(is_own).groupby(similar["query"]).any().mean()
-        print(
-            f"Journey {name} its item table: {share:.1%} of popular products have no neighbour of their category."
-        )
+        print(f"Journey {name} its item table: {share:.1%} of popular products have no like neighbour.")
 
 
 def main():

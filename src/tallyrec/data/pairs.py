@@ -8,6 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray, spmatrix
 
+_FEW_TRIPLES = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -33,6 +35,14 @@ class Pairs:
         cls, users: np.ndarray, items: np.ndarray, values: np.ndarray, shape: tuple[int, int]
     ) -> "Pairs":
         """Build from coordinates and values, summing repeated entries in float64 and dropping zeros."""
+        if (
+            len(users) <= _FEW_TRIPLES and shape[0] <= _FEW_TRIPLES
+        ):  # SciPy's checks would take most of the time
+            cells, places = np.unique(np.asarray(users, np.int64) * shape[1] + items, return_inverse=True)
+            sums = np.bincount(places, values, len(cells)).astype(np.float32)
+            cells = cells[sums != 0]
+            indptr = np.searchsorted(cells, np.arange(shape[0] + 1) * shape[1])
+            return cls(indptr, (cells % max(shape[1], 1)).astype(np.int32), sums[sums != 0], shape[1])
         from scipy.sparse import coo_array
 
         # A matrix's own astype would first sum its entries in place, in their old type and by a slow sort.

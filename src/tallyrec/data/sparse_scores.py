@@ -60,6 +60,8 @@ class SparseScores(NamedTuple):
         """Each row's n largest positive entries, outside its row of ``left_out``."""
         n_rows = len(self.indptr) - 1
         if left_out is None:
+            if len(self.values) <= n and self.values.all():
+                return self
             left_out = SparseScores.with_room(n_rows, 0, self.n_items)
         out = SparseScores.with_room(n_rows, min(n * n_rows, len(self.values)), self.n_items)
         kept = np.empty(min(len(self.values), self.n_items), np.float32)

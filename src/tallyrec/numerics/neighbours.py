@@ -79,24 +79,31 @@ def count_company(
     scratch, touched, sums, heap = buffers
     out_starts, out_items, out_values = out
     reach = len(by_distance)
+    is_flat = by_distance[-1] == 1 and across == 1 and not is_directed
     for row in range(len(occurrence_starts) - 1):
-        n_touched = 0
+        n_touched, item = 0, -1
         for p in occurrence_lines[occurrence_starts[row] : occurrence_starts[row + 1]]:
-            group = group_of[p]
-            for q in range(max(group_starts[group], p - reach), min(group_starts[group + 1], p + reach + 1)):
-                other = items[q]
-                if other == items[p] or (is_directed and times[q] < times[p]):
+            group, item, weight = group_of[p], items[p], weights[p]
+            first, stop = max(group_starts[group], p - reach), min(group_starts[group + 1], p + reach + 1)
+            if is_flat:
+                for other in items[first:stop]:
+                    touched[n_touched] = other
+                    n_touched += scratch[np.uint32(other)] == 0
+                    scratch[np.uint32(other)] += weight + _TINY
+                continue
+            for q in range(first, stop):
+                if q == p or (is_directed and times[q] < times[p]):
                     continue
-                term = weights[p] * by_distance[abs(q - p) - 1]
+                term = weight * by_distance[abs(q - p) - 1]
                 if is_directed and times[q] == times[p]:
                     term *= np.float32(0.5)
                 if visits[q] != visits[p]:
                     term *= np.float32(across)
-                touched[n_touched] = other
-                n_touched += scratch[other] == 0
-                scratch[other] += term + _TINY
+                touched[n_touched] = items[q]
+                n_touched += scratch[items[q]] == 0
+                scratch[items[q]] += term + _TINY
         for place in range(n_touched):
-            sums[place] = scratch[touched[place]] * column_scales[touched[place]]
+            sums[place] = scratch[touched[place]] * column_scales[touched[place]] * (touched[place] != item)
             scratch[touched[place]] = 0
         start = out_starts[row]
         out_starts[row + 1] = start + _copy_largest(
@@ -114,11 +121,13 @@ def multiply(left: Compressed, right: Compressed, scratch: np.ndarray, out: Comp
     for row in range(len(starts) - 1):
         for place in range(starts[row], starts[row + 1]):
             middle, weight = indices[place], values[place]
-            for entry in range(right_starts[middle], right_starts[middle + 1]):
-                column = right_indices[entry]
-                out_indices[count] = column
+            span = slice(right_starts[middle], right_starts[middle + 1])
+            columns, entries = right_indices[span], right_values[span]
+            for entry in range(len(columns)):
+                column = np.uint32(columns[entry])  # which spares the check for a negative index
+                out_indices[np.uint64(count)] = column
                 count += scratch[column] == 0
-                scratch[column] += weight * right_values[entry] + _TINY
+                scratch[column] += weight * entries[entry] + _TINY
         for place in range(out_starts[row], count):
             out_values[place] = scratch[out_indices[place]]
             scratch[out_indices[place]] = 0

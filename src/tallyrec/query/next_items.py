@@ -125,7 +125,7 @@ def explain_next(fit: Fitted, user: Ids | None, given: HistoryLike, item: int, n
     if predictor is None:
         raise SettingsError(
             "This model has no signals of what comes next.",
-            f"Leave out {option('visit')} and give its items as a history, or fit AutoPF to times or baskets.",
+            f"Leave out {option('visit')} and give a history, or fit AutoPF to times or baskets.",
         )
     visitors = Visitors.of(fit, user, given, notes)
     if len(visitors.ids) != 1:

@@ -130,6 +130,8 @@ def _in_rows(pairs: Pairs | None, rows: np.ndarray, n_rows: int) -> Pairs | None
 
 def visit_places(visit: Histories, ids: np.ndarray, notes: Notes) -> np.ndarray:
     """The row of the ``visit`` for each of the ``ids``, or -1."""
+    if len(ids) == 1 and visit.is_nameless:
+        return np.zeros(1, int)
     users, places = Vocabulary.encode(ids)
     rows = np.full(len(users) + 1, -1)
     if visit.n_seen().any() and len(ids):

@@ -22,8 +22,7 @@ class Described(NamedTuple):
 
     cells: Pairs
     is_candidate: np.ndarray  # marks the cells that a signal proposed
-    features: np.ndarray  # float32, (cells, features)
-    context: np.ndarray  # float32, (questions, context)
+    inputs: np.ndarray  # float32, (cells, inputs): the features, the question's context, and a 1
 
 
 class Evidence:
@@ -60,15 +59,18 @@ class Evidence:
             is_candidate = cells.are_in(candidates)
 
         values = np.array([own.at(cells) for own in scores])
-        best = _row_maxima(values, cells)[:, cells.pair_users()]
+        rows = cells.pair_users()
+        best = _row_maxima(values, cells)[:, rows] + np.float32(1e-30)
         others = [column for signal in self.signals for column in signal.features(asked, cells)]
-        columns = [np.log1p(_CONTRAST * values / (best + np.float32(1e-30))), np.sqrt(values), *others]
-        features = np.ascontiguousarray(np.vstack(columns, dtype=np.float32).T)
-        return Described(cells, is_candidate, features, asked.context)
+        blocks = [np.log1p(_CONTRAST * values / best), np.sqrt(values), np.array(others, np.float32)]
+        blocks += [asked.context.T[:, rows], np.ones((1, len(rows)), np.float32)]
+        inputs = np.empty((len(rows), sum(map(len, blocks))), np.float32)
+        np.concatenate(blocks, out=inputs.T)
+        return Described(cells, is_candidate, inputs)
 
 
 def features_of(types: Sequence[type[Signal]]) -> list[tuple[str, Feature]]:
-    """The columns of `Described.features`, each with its signal's name. The scores' contrasts come first."""
+    """The first columns of `Described.inputs`, with their signals' names. The scores' contrasts lead."""
     scores = [(kind.name, each) for kind in types for each in kind.SCORES]
     strengths = [(name, Feature(f"{each.name}, strength")) for name, each in scores]
     return [*scores, *strengths, *((kind.name, each) for kind in types for each in kind.FEATURES)]

@@ -11,7 +11,7 @@ from tallyrec.data.visits import Visits
 from tallyrec.models.auto.next.evidence import Evidence
 from tallyrec.models.auto.next.network import train_network
 from tallyrec.models.auto.next.past import Past
-from tallyrec.models.auto.next.ranker import Ranker, inputs_of, log_shares
+from tallyrec.models.auto.next.ranker import Ranker, log_shares
 from tallyrec.models.auto.next.signal import Signal
 from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.numerics.threads import Threads, spans
@@ -21,7 +21,8 @@ from tallyrec.numerics.threads import Threads, spans
 _MIN_WINDOW_VISITS = 200
 _MAX_WINDOW_SHARE = 0.2  # of the visits, by which a window is widened
 _MAX_WINDOWS = 4
-_LINES_IN_ALL_WINDOWS = 10**6
+_WORK_OF_ALL_WINDOWS = 4 * 10**7  # where a line costs `_LINE_WORK`, plus its visit's size up to 100
+_LINE_WORK = 40
 _MIN_PAST_SHARE = 0.3  # of the lines
 
 _LINES_A_QUESTION, _ITEMS_A_QUESTION = 30, 3  # so that learning takes a like share of any fit
@@ -38,6 +39,7 @@ _BLOCK_QUESTIONS = 128
 _MIN_ANSWERED = 20  # questions whose candidates hold an answer
 _MIN_FOR_NETWORK = 300
 _LINEAR_PRECISION = 30.0
+_MAX_LINEAR_ROWS = 250_000
 _CALIBRATION_PRECISION = 10.0
 _CALIBRATED_LENGTH = 20  # of the lists whose probabilities are fitted
 _MIN_SLOPE = 0.2
@@ -47,8 +49,7 @@ class _Rows(NamedTuple):
     """A sample of candidates. All that came are in it."""
 
     questions: np.ndarray  # ascending
-    features: np.ndarray
-    context: np.ndarray
+    inputs: np.ndarray
     came: np.ndarray
     sample_weights: np.ndarray  # one over the chance of being drawn
     question_weights: np.ndarray
@@ -74,6 +75,7 @@ def learn_ranker(
     if not parts:
         return usual
     rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    parts.clear()
     is_answered = (np.bincount(rows.questions, rows.came) > 0)[rows.questions]
     n_answered = len(np.unique(rows.questions[rows.came]))
     if n_answered < _MIN_ANSWERED:
@@ -91,7 +93,8 @@ def _windows(whole: Past) -> Iterator[tuple[float, np.ndarray]]:
     n_least = max(1, min(_MIN_WINDOW_VISITS, int(_MAX_WINDOW_SHARE * len(times))))
     length = whole.horizon if visits.is_timed else _MAX_WINDOW_SHARE / 2
     end = visits.now
-    for _ in range(min(max(_LINES_IN_ALL_WINDOWS // len(visits.items), 1), _MAX_WINDOWS)):
+    work = int(visits.sizes @ (_LINE_WORK + np.minimum(visits.sizes, 100)))
+    for _ in range(min(max(_WORK_OF_ALL_WINDOWS // work, 1), _MAX_WINDOWS)):
         times = times[times <= end]
         if len(times) <= n_least:
             return
@@ -152,16 +155,15 @@ def _sampled(
 
     def sample(task: tuple[tuple[int, int], np.random.Generator]) -> _Rows:
         (first, stop), own_rng = task
-        cells, _, features, context = evidence.describe(questions.take(np.arange(first, stop)))
+        cells, _, inputs = evidence.describe(questions.take(np.arange(first, stop)))
         rows, came = cells.pair_users(), cells.are_in(wanted.block(first, stop))
-        sizes = (1 + features[:, :n_scores].sum(axis=1)) ** 1.5
+        sizes = (1 + inputs[:, :n_scores].sum(axis=1)) ** 1.5
         chances = np.where(came, 1, np.minimum(_ROWS_A_QUESTION * sizes / np.bincount(rows, sizes)[rows], 1))
         drawn = own_rng.random(len(rows)) < chances
         own = first + rows[drawn]
         return _Rows(
             first_number + own,
-            features[drawn],
-            context[rows[drawn]],
+            inputs[drawn],
             came[drawn],
             (1 / chances[drawn]).astype(np.float32),
             weights[own].astype(np.float32),
@@ -174,17 +176,21 @@ def _sampled(
 
 def _ranking(usual: Ranker, rows: _Rows, with_network: bool, rng: np.random.Generator) -> Ranker:
     """The linear part and the network. Both learn on standardized inputs, which are folded into them."""
-    inputs = inputs_of(rows.features, rows.context)
-    limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
-    centres, scales = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float) + 0.05
+    inputs = rows.inputs  # which are changed in place
+    sample = inputs[:: 1 + len(inputs) // _MAX_LINEAR_ROWS]
+    centres, scales = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float) + 0.05
     centres[-1], scales[-1] = 0, 1
+    limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
     inputs -= centres.astype(np.float32)
     inputs /= scales.astype(np.float32)
 
-    n_features = rows.features.shape[1]
+    n_features = len(usual.linear)
     chosen = (rows.came * rows.question_weights / rows.n_wanted).astype(np.float32)
     prior = Prior(usual.linear * scales[:n_features], np.full(n_features, _LINEAR_PRECISION))
-    linear = fit_softmax(inputs[:, :n_features], rows.questions, chosen, rows.sample_weights, prior)
+    some = np.isin(rows.questions, np.unique(rows.questions)[:: 1 + len(inputs) // _MAX_LINEAR_ROWS])
+    linear = fit_softmax(
+        inputs[some, :n_features], rows.questions[some], chosen[some], rows.sample_weights[some], prior
+    )
     ranker = replace(usual, linear=(linear / scales[:n_features]).astype(np.float32), limits=limits)
     if not with_network:
         return ranker
@@ -197,12 +203,12 @@ def _ranking(usual: Ranker, rows: _Rows, with_network: bool, rng: np.random.Gene
 
 def _calibrated(ranker: Ranker, rows: _Rows) -> Ranker:
     """The ranker with probabilities that add up at the top of the lists."""
-    shares = log_shares(ranker.scores(rows.features, rows.context), rows.questions, rows.sample_weights)
+    shares = log_shares(ranker.scores(rows.inputs), rows.questions, rows.sample_weights)
     order = np.lexsort((-shares, rows.questions))
     n_before = np.cumsum(rows.sample_weights[order], dtype=float) - rows.sample_weights[order]
     n_before -= n_before[np.searchsorted(rows.questions, rows.questions)]
     top = order[n_before < _CALIBRATED_LENGTH]
-    features = np.column_stack([shares[top], rows.context[top]])
+    features = np.column_stack([shares[top], rows.inputs[top, len(ranker.linear) : -1]])
     weights = (rows.sample_weights * rows.question_weights)[top]
     prior = Prior(ranker.calibration[:-1].astype(float), np.full(features.shape[1], _CALIBRATION_PRECISION))
     calibration = fit_logistic(features, rows.came[top], weights, prior)

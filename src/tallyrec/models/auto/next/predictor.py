@@ -12,7 +12,7 @@ from tallyrec.data.questions import Questions
 from tallyrec.data.sparse_scores import SparseScores, pairs_at
 from tallyrec.data.visits import visits_of
 from tallyrec.models.auto.next import signals
-from tallyrec.models.auto.next.evidence import Evidence, features_of
+from tallyrec.models.auto.next.evidence import Evidence
 from tallyrec.models.auto.next.learning import learn_ranker
 from tallyrec.models.auto.next.past import Learned, Past
 from tallyrec.models.auto.next.ranker import Ranker, log_shares
@@ -86,11 +86,10 @@ class VisitPredictor(NextPredictor):
         return Evidence([kind(past, self._learned[kind.name]) for kind in self._types], self._takes_again)
 
     def probabilities(self, questions: Questions, extra: Pairs | None = None) -> tuple[Pairs, np.ndarray]:
-        cells, is_candidate, features, context = self.evidence.describe(questions, extra)
+        cells, is_candidate, inputs = self.evidence.describe(questions, extra)
         rows = cells.pair_users()
-        context = context[rows]
-        shares = log_shares(self.ranker.scores(features, context), rows, is_candidate)
-        probabilities = self.ranker.probabilities(shares, context)
+        shares = log_shares(self.ranker.scores(inputs), rows, is_candidate)
+        probabilities = self.ranker.probabilities(shares, inputs)
 
         leaders = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS)
         floors = np.ones(len(questions), np.float32)
@@ -122,14 +121,11 @@ class VisitPredictor(NextPredictor):
             return NextExplanation(items, {}, {"habit": 0.0})
 
         described = self.evidence.describe(variants, wanted)
-        features = described.features[described.cells.indices == item]
-        context = described.context[[2] * (len(features) - 2)]
+        inputs = described.inputs[described.cells.indices == item]
         gains = {}
         for name in self._learned:
-            is_own = np.array([signal == name for signal, _ in features_of(self._types)])
-            scores = self.ranker.scores(
-                np.where(is_own, np.delete(features, [0, 2], axis=0), features[2]), context
-            )
+            is_own = np.array([each.startswith(f"{name}:") for each in self.ranker.names])
+            scores = self.ranker.scores(np.where(is_own, np.delete(inputs, [0, 2], axis=0), inputs[2]))
             gains[name] = np.maximum(scores[1:] - scores[0], 0) * (name != "trend")
         first, stop = question.first_lines[0], question.stop_lines[0]
         terms = {"habit" if item in question.histories.items[first:stop] else "taste": known - stranger}

@@ -25,7 +25,7 @@ class Ranker:
 
     names: tuple[str, ...]  # of the inputs
     linear: np.ndarray  # (features,)
-    limits: np.ndarray  # (2, inputs): the network sees its inputs clipped to what it has learned from
+    limits: np.ndarray  # (2, inputs): the network and the calibration see no input outside them
     first_layer: np.ndarray  # (inputs, hidden)
     last_layer: np.ndarray  # (hidden,)
     calibration: np.ndarray  # (1 + context + 1,): a logistic regression on the log share and the context
@@ -37,7 +37,7 @@ class Ranker:
         names = (*(f"{signal}: {each.name}" for signal, each in features), *CONTEXT, "intercept")
         linear = np.array([each.usual for _, each in features], np.float32)
         calibration = np.eye(len(CONTEXT) + 2, dtype=np.float32)[0].copy()
-        limits, first_layer = np.zeros((2, len(names)), np.float32), np.zeros((len(names), 0), np.float32)
+        limits, first_layer = np.ones((2, len(names)), np.float32), np.zeros((len(names), 0), np.float32)
         return cls(names, linear, limits, first_layer, np.zeros(0, np.float32), calibration)
 
     @classmethod
@@ -60,29 +60,19 @@ class Ranker:
             {"names": list(self.names)}, {each.name: getattr(self, each.name) for each in fields(self)[1:]}
         )
 
-    def scores(self, features: np.ndarray, context: np.ndarray) -> np.ndarray:
-        """(cells,) from (cells, features) and (cells, context). Only differences within a question matter."""
-        scores: np.ndarray = np.einsum("ck,k->c", features, self.linear)
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        """(cells,) from (cells, inputs). Only differences within a question matter."""
+        scores: np.ndarray = np.einsum("ck,k->c", inputs[:, : len(self.linear)], self.linear)
         if len(self.last_layer):
             layers = self.first_layer, self.last_layer
-            network_scores(
-                inputs_of(features, context), self.limits, layers, np.empty_like(self.last_layer), scores
-            )
+            network_scores(inputs, self.limits, layers, np.empty_like(self.last_layer), scores)
         return scores
 
-    def probabilities(self, log_shares: np.ndarray, context: np.ndarray) -> np.ndarray:
+    def probabilities(self, log_shares: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """(cells,) from each item's log share of its question's candidates."""
-        n_context = context.shape[1]
-        if len(self.last_layer):
-            context = np.clip(context, *self.limits[:, -1 - n_context : -1])
-        slope, *_, intercept = self.calibration
-        logits = slope * log_shares + np.einsum("ck,k->c", context, self.calibration[1:-1]) + intercept
+        context = np.clip(inputs[:, len(self.linear) :], *self.limits[:, len(self.linear) :])
+        logits = self.calibration[0] * log_shares + np.einsum("ck,k->c", context, self.calibration[1:])
         return np.asarray(expit(np.maximum(logits, -60)), np.float32)
-
-
-def inputs_of(features: np.ndarray, context: np.ndarray) -> np.ndarray:
-    """(cells, inputs)."""
-    return np.hstack([features, context, np.ones((len(features), 1), np.float32)])
 
 
 def log_shares(scores: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
