@@ -8,6 +8,7 @@ nav:
       - data.md
       - models.md
       - lists.md
+      - visits.md
       - rules.md
       - evaluation.md
       - updating.md

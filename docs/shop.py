@@ -1,6 +1,7 @@
 """Simulate a shop's order export: orders.csv for January to November, and december.csv.
 
 Each customer keeps to one aisle, buys a staple again and again, and is drawn to what is in fashion there.
+The products of an aisle come in twos that go together.
 Like a real export, it has returns (a negative quantity) and guest orders (no customer).
 """
 
@@ -16,7 +17,7 @@ AISLES = [
 
 
 def order_lines(months, rng):
-    yield ["InvoiceDate", "CustomerID", "Product", "Quantity", "UnitPrice"]
+    yield ["InvoiceNo", "InvoiceDate", "CustomerID", "Product", "Quantity", "UnitPrice"]
     for month in months:
         for customer in rng.sample(range(500 + 40 * month), 400):
             aisle = AISLES[customer % 3]
@@ -24,10 +25,12 @@ def order_lines(months, rng):
             in_fashion = aisle[month // 2]
             date = f"2025-{month:02}-{rng.randint(1, 28):02}"
             name = "" if rng.random() < 0.02 else f"c{customer}"
-            for product, chance in [(rng.choice(aisle), 0.8), (staple, 0.6), (in_fashion, 0.5)]:
+            pick = rng.randrange(8)
+            wishes = [(aisle[pick], 0.8), (aisle[pick ^ 1], 0.4), (staple, 0.6), (in_fashion, 0.5)]
+            for product, chance in wishes:
                 if rng.random() < chance:
                     quantity = -1 if rng.random() < 0.02 else rng.randint(1, 3)
-                    yield [date, name, product, quantity, "4.50"]
+                    yield [f"{month}-{customer}", date, name, product, quantity, "4.50"]
 
 
 rng = random.Random(0)

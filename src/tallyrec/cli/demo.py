@@ -22,6 +22,7 @@ _NEXT_STEPS = """Next, try a log of your own, with a user, an item and a time in
   tallyrec backtest orders.csv
   tallyrec fit orders.csv -o shop.tally
   tallyrec recommend shop.tally USER
+  tallyrec together shop.tally ITEM
 If it has no times, start with: tallyrec evaluate plays.csv"""
 
 
@@ -35,6 +36,7 @@ def demo() -> None:
     _show_backtest(log)
     _show_prediction(log, listener)
     _show_taste(log, listener)
+    _show_pages()
     _show(f"\n{_NEXT_STEPS}")
 
 
@@ -49,7 +51,9 @@ def _show_backtest(log: "tallyrec.Interactions") -> None:
     _show("Here AutoPF takes its taste from FastHNBF, so their difference is what trend and habit add.")
     models = {"AutoPF": _auto_model(), "FastHNBF": model_class("fasthnbf")()}
     results = judge_folds(log, models, _HORIZON, _N_FOLDS, _LIST_LENGTH, progress=sys.stderr.isatty())
-    pooled = [Pooled(target, found, _LIST_LENGTH, seed=0) for target, found in results.items()]
+    pooled = [
+        Pooled(target, found, _LIST_LENGTH, seed=0) for target, found in results.items() if target != "next"
+    ]
     _show(
         f"\nnDCG@{_LIST_LENGTH} on new bands, on repeats and on all (higher is better):",
         _ndcg_by_target(pooled),
@@ -91,6 +95,27 @@ def _show_taste(log: "tallyrec.Interactions", listener: int) -> None:
     rankers: dict[str, Ranker | AnyModel] = {**models, "popularity": Popularity(train)}
     results = {name: judge(ranker, hold_out, [_LIST_LENGTH]).overall for name, ranker in rankers.items()}
     _show("\nAccuracy on the held-out pairs of all listeners:", side_by_side(results))
+
+
+def _show_pages() -> None:
+    """What a site asks, answered by one fit to a shop's orders."""
+    from tallyrec.evaluation.simulation import shop_orders
+
+    _show("\n4. A site's pages, from one fit to the orders of a simulated shop.")
+    model = _auto_model()
+    fit_and_report(model, shop_orders())
+    pages = {
+        "The home page of customer 0": model.recommend_next(0, n=3),
+        "The product page of the teapot": model.together("teapot", n=3),
+        "Customer 0's cart, with a trowel in it": model.recommend_next(0, n=3, visit=["trowel"]),
+        "A stranger's cart, with nappies in it": model.recommend_next(visit=["nappies"], n=3),
+    }
+    for title, table in pages.items():
+        shown = [name for name in ("probability", "baskets", "lift") if name in table]
+        columns = {
+            name: table[name] if name == "baskets" else table[name].astype(float).round(2) for name in shown
+        }
+        _show(f"\n{title}:", tallyrec.Table({"rank": table["rank"], "product": table["item"], **columns}))
 
 
 def _auto_model() -> "AnyModel":

@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 
 from tallyrec.data.events import Events, sum_pairs
+from tallyrec.data.table import Table
 from tallyrec.data.traffic import DAY
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.io.interactions import Interactions
@@ -25,7 +26,34 @@ _SECOND_WORDS = (
     "Meadows Moths Orchards Otters Parasols Pendulums Pylons Quarries Radiators Satellites Sundials "
     "Telegrams Thimbles Trams Turbines Walruses Weathervanes Windmills"
 )
+_KITS = (
+    ("teapot", "sencha", "strainer", "teacups"),
+    ("coffee beans", "coffee mill", "paper filters", "milk jug"),
+    ("trowel", "tulip bulbs", "compost", "gloves"),
+    ("sketchbook", "charcoal", "fixative", "eraser"),
+    ("nappies", "baby wipes", "baby lotion", "bibs"),
+)
+_STAPLES = ("bananas", "milk", "bread")
 _START = 1_735_689_600  # 2025-01-01, in seconds since 1970
+
+
+def shop_orders(n_customers: int = 400, n_orders: int = 4000, seed: int = 0) -> Interactions:
+    """Half a year of a small shop. An order holds some of one kit, most often its customer's, and staples."""
+    rng = np.random.default_rng(seed)
+    customers = rng.integers(n_customers, size=n_orders)
+    kits = np.where(rng.random(n_orders) < 0.5, customers, rng.integers(len(_KITS), size=n_orders)) % len(
+        _KITS
+    )
+    products = np.column_stack([np.array(_KITS)[kits], np.tile(_STAPLES, (n_orders, 1))])
+    orders, places = np.nonzero(rng.random(products.shape) < (0.7, 0.6, 0.5, 0.4, 0.4, 0.3, 0.2))
+    times = _START + rng.integers(int(180 * DAY), size=n_orders)
+    lines = {
+        "order": orders,
+        "customer": customers[orders],
+        "product": products[orders, places],
+        "time": times[orders],
+    }
+    return Interactions.from_frame(Table(lines))
 
 
 def timed_listening_log(
