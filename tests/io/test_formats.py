@@ -60,9 +60,9 @@ def test_a_truncated_file_is_refused_by_name(name, write):
         read(write(FILES[name][:-9], name))
 
 
-@pytest.mark.parametrize("content", [CSV, *(FILES[name] for name in FILES if "csv" not in name)], ids=len)
-def test_standard_input(content, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+@pytest.mark.parametrize("name", ["text", *(name for name in FILES if "csv" not in name)])
+def test_standard_input(name, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(FILES.get(name, CSV))))
     assert counts(read("-")) == EXPECTED
 
 

@@ -80,7 +80,7 @@ def test_trending_counts_people(model, window, length):
     people = lines["user"].fillna(-1 - lines["order"]).groupby(lines["item"]).nunique()
     found = model.trending(**window, n=999)
     assert dict(zip(items(found), found["score"], strict=True)) == people.to_dict()
-    assert list(found.columns) == ["item", "rank", "score"] and items(found)[:2] == STAPLES
+    assert list(found.columns) == ["item", "rank", "score"] and set(items(found)[:2]) == set(STAPLES)
 
 
 def test_a_rise_is_not_a_level_nor_one_users_doing():

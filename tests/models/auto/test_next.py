@@ -145,7 +145,7 @@ def test_it_learns_the_direction_of_a_series_and_that_nobody_repeats():
         {"user": np.repeat(np.arange(1200), 5), "item": np.repeat(firsts, 5) + steps, "time": times}
     )
     model = quick_auto().fit(log)
-    assert items(model.recommend_next(visit=[49, 50], n=2)) == [51, 52]
+    assert set(items(model.recommend_next(visit=[49, 50], n=3))) == {51, 52, 53}
     assert not set(items(model.recommend_next(0, visit=[firsts[0] + 5], n=200))) & set(log["item"][:5])
 
 

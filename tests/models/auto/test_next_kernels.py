@@ -72,14 +72,15 @@ def test_habits(seed, has_time):
 
 @settings(max_examples=20)
 @given(seed=SEEDS)
-def test_network_scores_and_cosines(seed):
+def test_ranker_scores_and_cosines(seed):
     rng = np.random.default_rng(seed)
-    inputs, first, last, places = (
-        rng.standard_normal(shape, np.float32) for shape in ((7, 5), (5, 3), 3, (6, 64))
+    inputs, linear, first, last, places = (
+        rng.standard_normal(shape, np.float32) for shape in ((7, 5), 4, (5, 3), 3, (6, 64))
     )
     limits, scores = np.float32([[-1] * 5, [0.5] * 5]), np.ones(7, np.float32)
-    kernels.network_scores(inputs, limits, (first, last), np.empty(3, np.float32), scores)
-    np.testing.assert_allclose(scores, 1 + np.maximum(inputs.clip(-1, 0.5) @ first, 0) @ last, atol=1e-5)
+    kernels.ranker_scores(inputs, limits, (linear, first, last), np.empty(3, np.float32), scores)
+    held = inputs.clip(-1, 0.5)
+    np.testing.assert_allclose(scores, held[:, :4] @ linear + np.maximum(held @ first, 0) @ last, atol=1e-5)
 
     weights, is_wanted = rng.random((3, 6)) * (rng.random((3, 6)) < 0.5), rng.random((3, 6)) < 0.5
     rows, cells = (Pairs.from_scipy(csr_array(each * 1.0)).compressed() for each in (weights, is_wanted))

@@ -99,28 +99,32 @@ def describe_habits(
 
 
 @kernel
-def network_scores(
+def ranker_scores(
     inputs: np.ndarray,
     limits: np.ndarray,
-    layers: tuple[np.ndarray, np.ndarray],
+    layers: tuple[np.ndarray, np.ndarray, np.ndarray],
     hidden: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add v · max(0, W' clip(x)) to ``out`` for each row x of ``inputs``, which ends in a 1.
+    """b · x + v · max(0, W' x) for each row x of ``inputs``, once it is clipped. A row ends in a 1.
 
-    ``limits`` are the least and the greatest x, and ``layers`` are W and v. Unlike BLAS's, the rounding does
-    not depend on the batch.
+    ``limits`` are the least and the greatest x. ``layers`` are b, which may be shorter than x, W and v.
+    Unlike BLAS's, the rounding does not depend on the batch.
     """
-    first_layer, last_layer = layers
+    linear, first_layer, last_layer = layers
     for row in range(len(inputs)):
+        score = np.float32(0)
         for unit in range(len(hidden)):
             hidden[unit] = 0
         for column in range(inputs.shape[1]):
             value = min(max(inputs[row, column], limits[0, column]), limits[1, column])
+            if column < len(linear):
+                score += value * linear[column]
             for unit in range(len(hidden)):
                 hidden[unit] += value * first_layer[column, unit]
         for unit in range(len(hidden)):
-            out[row] += max(hidden[unit], np.float32(0)) * last_layer[unit]
+            score += max(hidden[unit], np.float32(0)) * last_layer[unit]
+        out[row] = score
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from tallyrec.models.auto.kernels.next_items import network_scores
+from tallyrec.models.auto.kernels.next_items import ranker_scores
 from tallyrec.models.auto.next.asked import CONTEXT
 from tallyrec.models.auto.next.evidence import features_of
 from tallyrec.models.auto.next.signal import Signal
@@ -25,7 +25,7 @@ class Ranker:
 
     names: tuple[str, ...]  # of the inputs
     linear: np.ndarray  # (features,)
-    limits: np.ndarray  # (2, inputs): the network and the calibration see no input outside them
+    limits: np.ndarray  # (2, inputs): the range that was learned from, to which every input is held
     first_layer: np.ndarray  # (inputs, hidden)
     last_layer: np.ndarray  # (hidden,)
     calibration: np.ndarray  # (1 + context + 1,): a logistic regression on the log share and the context
@@ -37,7 +37,8 @@ class Ranker:
         names = (*(f"{signal}: {each.name}" for signal, each in features), *CONTEXT, "intercept")
         linear = np.array([each.usual for _, each in features], np.float32)
         calibration = np.eye(len(CONTEXT) + 2, dtype=np.float32)[0].copy()
-        limits, first_layer = np.ones((2, len(names)), np.float32), np.zeros((len(names), 0), np.float32)
+        limits = np.repeat(np.array([[-_MAX_COEFFICIENT], [_MAX_COEFFICIENT]], np.float32), len(names), axis=1)
+        first_layer = np.zeros((len(names), 0), np.float32)
         return cls(names, linear, limits, first_layer, np.zeros(0, np.float32), calibration)
 
     @classmethod
@@ -62,10 +63,9 @@ class Ranker:
 
     def scores(self, inputs: np.ndarray) -> np.ndarray:
         """(cells,) from (cells, inputs). Only differences within a question matter."""
-        scores: np.ndarray = np.einsum("ck,k->c", inputs[:, : len(self.linear)], self.linear)
-        if len(self.last_layer):
-            layers = self.first_layer, self.last_layer
-            network_scores(inputs, self.limits, layers, np.empty_like(self.last_layer), scores)
+        scores = np.empty(len(inputs), np.float32)
+        layers = self.linear, self.first_layer, self.last_layer
+        ranker_scores(inputs, self.limits, layers, np.empty_like(self.last_layer), scores)
         return scores
 
     def probabilities(self, log_shares: np.ndarray, inputs: np.ndarray) -> np.ndarray:
