@@ -13,7 +13,15 @@ def test_backtest_gives_the_librarys_table_and_a_verdict(run, plays_file):
     table = tallyrec.backtest(plays_file, "hpf", horizon=4, folds=2, per_fold=True)
     assert list(outcome.rows[0]) == table.columns
     assert list(map(float, outcome.column("ndcg"))) == pytest.approx(table["ndcg"])
-    assert set(outcome.column("model")) == {"hpf", "popularity", "trend", "habit", "als"}
+    assert set(outcome.column("model")) == {
+        "hpf",
+        "popularity",
+        "trend",
+        "habit",
+        "als",
+        "co-occurrence",
+        "sequential rules",
+    }
     assert "On new items, hpf " in outcome.err
     assert run("backtest", plays_file, "--horizon", 30).refused("shorter --horizon")
     assert run("backtest", plays_file, "--time", "none").refused("--time")

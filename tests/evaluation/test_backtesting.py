@@ -73,8 +73,9 @@ def test_taste_wins_on_new_items_and_habit_on_repeats(orders, no_als, caplog):
         "new": "hpf",
         "repeats": "habit",
         "all": "habit",
+        "next": "habit",
     }
-    assert len(table) == 3 * 4
+    assert len(table) == 4 * 4
     assert "On new items, hpf beats the best baseline" in caplog.text
     assert "On repeats, hpf loses to the best baseline, habit" in caplog.text
 
@@ -89,7 +90,8 @@ def test_als_is_a_baseline_that_never_fits_the_window(orders, monkeypatch, caplo
         return fit(als, data)
 
     monkeypatch.setattr(ALS, "fit", recording)
-    assert set(backtest(orders, [], horizon=7, folds=1)["model"]) == {"popularity", "trend", "habit", "als"}
+    table = backtest(orders, [], horizon=7, folds=1)
+    assert set(table["model"][table["target"] != "next"]) == {"popularity", "trend", "habit", "als"}
     cut = orders.time.max() - WEEK
     assert fits[:4] == [(days, cut - WEEK) for days in (7, 28, 1.75, 112)]
     assert {last for _, last in fits[4:]} == {cut}
@@ -119,8 +121,8 @@ def test_thin_logs_get_fewer_folds_or_targets_with_a_notice(orders, no_als, capl
     assert "enough for 2 folds of 14 days, not 3" in caplog.text
     assert folds(orders[~orders.time.between("2024-01-30", "2024-02-05")], horizon=7) == {"0", "2"}
     assert "Fold 1, after 2024-01-29 until 2024-02-05, is left out" in caplog.text
-    assert set(backtest(orders.drop_duplicates(["user", "item"]), [])["target"]) == {"new"}
-    assert "only new items" in caplog.text
+    assert set(backtest(orders.drop_duplicates(["user", "item"]), [])["target"]) == {"new", "next"}
+    assert "repeats are not reported" in caplog.text
     assert "Chose a horizon of" in caplog.text
     assert set(backtest(orders[orders["item"] >= 100], [], horizon=7)["target"]) == {"repeats", "all"}
 

@@ -50,7 +50,7 @@ def with_a_last_week():
 def test_baselines_neither_list_nor_hit_what_is_rated_low():
     # With the flop and the user's four items left out, eight places hold both of the items to find.
     table = tallyrec.backtest(with_a_last_week(), [], horizon=7, folds=1, k=8).to_pandas()
-    baselines = table.set_index("model").loc[["popularity", "trend", "habit"]]
+    baselines = table[table["target"] == "new"].set_index("model").loc[["popularity", "trend", "habit"]]
     assert baselines["recall"].tolist() == [1, 1, 1]
     assert baselines["precision"].tolist() == [2 / 8] * 3
 

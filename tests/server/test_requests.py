@@ -7,12 +7,12 @@ import logging
 from datetime import UTC, datetime
 from pathlib import Path
 
-import httpx
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
+from support.asking import asking, client_of, items_of
 from support.models import make
 from support.samples import labelled, tastes
 
@@ -44,19 +44,6 @@ def path(model, tmp_path_factory):
     return path
 
 
-def client_of(app):
-    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
-
-
-def asking(app):
-    def ask(route, body=None, method=None, **options):
-        options["content" if isinstance(body, bytes) else "json"] = body
-        method = method or ("GET" if body is None else "POST")
-        return asyncio.run(client_of(app).request(method, route, **options))
-
-    return ask
-
-
 @pytest.fixture(scope="module")
 def app(path):
     with Service(path, None, None, "").app() as app:
@@ -66,10 +53,6 @@ def app(path):
 @pytest.fixture(scope="module")
 def ask(app):
     return asking(app)
-
-
-def items_of(answer):
-    return [row["item"] for row in answer["items"]]
 
 
 def samples(text):
@@ -103,11 +86,20 @@ def test_a_wrong_rule_is_refused_on_every_route(ask, rule):
     assert ask("/similar", {"item": "i00"} | rule).status_code == 422
 
 
+@pytest.mark.parametrize(
+    "query",
+    ["recommend?user=u00&deny=i03,i06", "similar?item=i00&allow=i03,i06", "audience?item=i00&deny=u00,u03"],
+)
+def test_ids_joined_by_commas_are_refused(ask, query):
+    answer = ask(f"/{query}")
+    assert answer.status_code == 422 and "one by one" in answer.json()["detail"]
+
+
 def test_what_changed_nothing_is_in_the_answer_and_not_in_the_log(ask, caplog):
     with caplog.at_level(logging.INFO):
-        assert ask("/recommend?user=u00&deny=i03,i06").json()["unknown_items"] == ["i03,i06"]
-        assert ask("/similar?item=i00&allow=i03,i06").json()["unknown_items"] == ["i03,i06"]
-        assert ask("/audience?item=i00&deny=u00,u03").json()["unknown_users"] == ["u00,u03"]
+        assert ask("/recommend?user=u00&deny=i03&deny=i99").json()["unknown_items"] == ["i99"]
+        assert ask("/similar?item=i00&allow=i99").json()["unknown_items"] == ["i99"]
+        assert ask("/audience?item=i00&deny=nobody").json()["unknown_users"] == ["nobody"]
         batch = ask("/recommend/batch", {"users": ["u00"], "deny": {"u00": ["gone"]}}).json()
         answer = ask("/recommend", {"user": "u00", "where": {"shelf": "attic"}}).json()
     assert batch["unknown_items"] == ["gone"]

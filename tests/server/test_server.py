@@ -135,6 +135,9 @@ def test_an_error_names_a_field_and_no_flag(client, n):
 def test_openapi_describes_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert set(paths) == {"/recommend", "/audience", "/similar", "/explain", "/health"} | {
+        "/next",
+        "/together",
+        "/trending",
         "/recommend/batch",
         "/predict",
         "/metrics",

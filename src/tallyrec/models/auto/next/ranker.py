@@ -37,7 +37,9 @@ class Ranker:
         names = (*(f"{signal}: {each.name}" for signal, each in features), *CONTEXT, "intercept")
         linear = np.array([each.usual for _, each in features], np.float32)
         calibration = np.eye(len(CONTEXT) + 2, dtype=np.float32)[0].copy()
-        limits = np.repeat(np.array([[-_MAX_COEFFICIENT], [_MAX_COEFFICIENT]], np.float32), len(names), axis=1)
+        limits = np.repeat(
+            np.array([[-_MAX_COEFFICIENT], [_MAX_COEFFICIENT]], np.float32), len(names), axis=1
+        )
         first_layer = np.zeros((len(names), 0), np.float32)
         return cls(names, linear, limits, first_layer, np.zeros(0, np.float32), calibration)
 
