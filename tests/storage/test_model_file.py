@@ -40,6 +40,10 @@ def test_files_of_every_released_format_open_whole(file):
         np.testing.assert_allclose(lists["score"], expected["scores"], rtol=1e-4)
     assert expected["settings"].items() <= model.get_params().items()
     assert len(model.history) == expected["history"]
+    if "next" in expected:
+        lists = model.recommend_next(expected["user"], visit=expected["next"]["visit"], n=3)
+        assert lists["item"].tolist() == expected["next"]["items"]
+        np.testing.assert_allclose(lists["probability"], expected["next"]["probabilities"], rtol=1e-4)
 
 
 def test_a_cut_or_altered_file_is_refused_by_name(path):
