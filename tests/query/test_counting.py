@@ -65,6 +65,14 @@ def test_neither_best_sellers_nor_coincidences_lead():
     assert set(found) == {*kit(7)[1:], 3000}
 
 
+def test_many_peoples_pair_comes_before_one_persons_habit():
+    users = np.r_[np.ones(30, int), np.arange(2, 10)]
+    firsts = pd.DataFrame({"order": np.arange(38) + 10**7, "user": users, "item": 700, "time": START})
+    seconds = firsts.assign(item=np.where(users == 1, 701, 702))
+    found = make("hpf").fit(pd.concat([ORDERS, firsts, seconds])).together(700)
+    assert items(found) == [702, 701] and found["baskets"].tolist() == [8, 30]
+
+
 def test_a_returned_line_leaves_its_basket():
     log = pd.DataFrame(
         {"order": [1, 1, 2, 2, 3], "user": "a", "item": list("xyxyy"), "qty": [1, 1, 1, 1, -1]}

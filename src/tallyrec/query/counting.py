@@ -6,6 +6,7 @@ import numpy as np
 
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.questions import ranges
 from tallyrec.data.recent import LONG_AGO
 from tallyrec.data.sparse_scores import SparseScores, pairs_at
 from tallyrec.data.splits import time_text
@@ -29,7 +30,7 @@ from tallyrec.settings import between, flag
 
 _BLOCK_ITEMS = 64
 _SHRINKAGE = 20  # baskets that every item is taken to have besides its own
-_DOUBT = 2  # the shared baskets at which they count for half
+_DOUBT = 2  # the number of people whose evidence counts for half
 _CHANCE = 0.01  # of its score, for a pair that is seen once or no more often than expected
 _USUAL_DAYS = 7
 _N_EARLIER_WINDOWS = 4
@@ -78,20 +79,37 @@ def together(request: Together, fit: Fitted) -> Result:
 def _of_items(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
     """A row of scores for each of the ``items``, with each entry's source and its number of shared baskets.
 
-    With c shared baskets where e would be chance, the score is (c - e) c / (c + 2) over the geometric mean
-    of the two items' baskets. Chance allows for the size of the source's baskets.
+    With c shared baskets of p people, where e would be chance, the score is (c - e) sqrt(p / c) p / (p + 2)
+    over the geometric mean of the two items' baskets. Chance allows for the size of the source's baskets.
     """
-    one_each = SparseScores(
-        np.arange(len(items) + 1), items.astype(np.int32), np.ones(len(items), np.float32), 0
-    )
-    shared = one_each.times(visits.by_item).times(visits.by_visit).to_pairs()
-    shared = shared.where(shared.indices != items[shared.pair_users()])
+    shared, people = _shared(visits, items)
     rows, counts = shared.pair_users(), shared.values.astype(np.float64)
     own, others = visits.counts[items[rows]], visits.counts[shared.indices]
     chance = np.bincount(rows, counts)[rows] * others / np.maximum(len(visits.items) - own, 1)
     excess = np.maximum((counts - chance) * (counts > 1), _CHANCE * counts * own / (own + chance))
-    scores = excess * counts / (counts + _DOUBT) / np.sqrt(own * (others + _SHRINKAGE))
+    breadth = np.sqrt(people / counts) * people / (people + _DOUBT)
+    scores = excess * breadth / np.sqrt(own * (others + _SHRINKAGE))
     return shared.with_values(scores), items[rows], counts.round()
+
+
+def _shared(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray]:
+    """For each of the ``items``, the baskets that it shares with every other, and the people who had them."""
+    rows, places = ranges(visits.by_item.indptr[items], visits.counts[items])
+    own = visits.by_item.indices[places]
+    firsts = np.flatnonzero(run_starts(rows, visits.users[own]))
+    persons_visits = SparseScores(
+        np.append(firsts, len(own)), own, np.ones(len(own), np.float32), len(visits)
+    )
+    by_person = persons_visits.times(visits.by_visit)
+    persons = SparseScores(
+        np.searchsorted(rows[firsts], np.arange(len(items) + 1)),
+        np.arange(len(firsts), dtype=np.int32),
+        np.ones(len(firsts), np.float32),
+        len(firsts),
+    )
+    baskets = persons.times(by_person).to_pairs()
+    baskets = baskets.where(baskets.indices != items[baskets.pair_users()])
+    return baskets, persons.times(by_person._replace(values=np.ones_like(by_person.values))).at(baskets)
 
 
 def _of_cart(visits: Visits, cart: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
