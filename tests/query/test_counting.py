@@ -10,6 +10,7 @@ import tallyrec
 from tallyrec import DataError
 from tallyrec.data import recent
 from tallyrec.data.visits import visits_of
+from tallyrec.query.fitted import fitted
 
 ORDERS = kit_orders()
 HOLDS = pd.crosstab(ORDERS["order"], ORDERS["item"]) > 0
@@ -118,3 +119,79 @@ def test_similar_items_share_their_category_and_ignore_numbers(model):
     assert all(item % 5 == 3 for item in items(model.similar_items(28, n=3)))
     priced = model.updated(item_features=TABLE.assign(price=np.arange(len(TABLE))))
     assert priced.similar_items(28) == model.similar_items(28)
+
+
+def test_guests_move_the_window_and_bring_their_own_items():
+    time = ORDERS["time"].max() + pd.to_timedelta(np.repeat(np.arange(50), 2) * 10, "min")
+    guests = pd.DataFrame(
+        {"order": np.repeat(np.arange(50), 2) + 10**7, "user": None, "item": [0, 700] * 50, "time": time}
+    )
+    for model in (
+        quick_auto().fit(ORDERS).updated(guests),
+        quick_auto().fit(pd.concat([ORDERS, guests.drop(columns="user")])),
+    ):
+        found = model.trending(hours=12, n=2)
+        assert set(items(found)) == {0, 700} and found["score"].min() == 50
+        assert items(model.together(700)) == items(model.recommend_next(visit=[700], n=1)) == [0]
+        assert fitted(model.updated(guests)).scorer is fitted(model).scorer
+        assert 700 not in model.without_items([700]).item_ids
+
+
+def test_one_huge_basket_changes_no_list_of_what_goes_together():
+    orders = ORDERS[:1200]
+    huge = pd.DataFrame({"order": 10**7, "user": 1, "item": np.arange(5000), "time": START})
+    before, after = (
+        make("hpf").fit(log).together(list(range(80)), each=True, n=2)
+        for log in (orders, pd.concat([orders, huge]))
+    )
+    assert items(after) == items(before) and (after["baskets"] == before["baskets"] + 1).all()
+    np.testing.assert_allclose(after["score"], before["score"], rtol=0.01)
+
+
+def test_a_cart_may_hold_an_unknown_item_and_has_one_set_of_rules(model, caplog):
+    assert items(model.together([28, "new"])) == items(model.together(28)) and "'new'" in caplog.text
+    with pytest.raises(tallyrec.UnknownIdError):
+        model.together(["new", "newer"])
+    with pytest.raises(tallyrec.SettingsError, match="A cart has one list"):
+        model.together([28, 29], deny={29: [30]})
+
+
+def test_ids_of_lines_are_no_baskets(caplog):
+    known = ORDERS.dropna()
+    lines = known.assign(transaction_id=np.arange(len(known)))[["transaction_id", *known]]
+    by_gaps = lines.drop(columns="order")
+    for log in (
+        pd.concat([by_gaps, by_gaps[-1:]]),
+        lines.drop(columns="time").sample(frac=1, random_state=0),
+    ):
+        assert set(items(make("hpf").fit(log).together(28, n=3))) == set(kit(7)[1:])
+    assert len(make("hpf").fit(by_gaps.drop(columns="time")).together(28)) == 0
+    assert "No visit holds two items" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("guest", [None, "anonymous"])
+def test_a_basket_is_its_one_users_in_any_order_of_the_rows(seed, guest):
+    named = ORDERS.dropna()[:300].astype({"user": str, "time": str})
+    named["order_status"] = np.where(named["order"] % 7 == 0, "cancelled", "paid")
+    is_later = named["order"].duplicated()
+    sparse = named.assign(
+        user=named["user"].mask(is_later, guest), order_status=named["order_status"].mask(is_later)
+    )
+    sparse["time"] = sparse["time"].mask(is_later)
+    found, expected = (tallyrec.read(each) for each in (sparse.sample(frac=1, random_state=seed), named))
+    assert (found.to_scipy() != expected.to_scipy()).nnz == 0 and found.guests is None
+    np.testing.assert_array_equal(visits_of(found).times, visits_of(expected).times)
+
+
+def test_a_log_of_dates_has_no_trend_of_hours():
+    model = make("hpf").fit(ORDERS.assign(time=ORDERS["time"].dt.floor("D")))
+    assert len(model.trending(hours=24))
+    with pytest.raises(DataError, match="a day or more"):
+        model.trending(hours=3)
+
+
+def test_a_log_of_only_guests_names_the_way_to_read_it():
+    with pytest.raises(DataError, match="user='order'"):
+        tallyrec.read(ORDERS.assign(user="guest"))
+    assert tallyrec.read(ORDERS.assign(user="guest"), user="order").n_users == ORDERS["order"].nunique()

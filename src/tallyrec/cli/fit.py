@@ -58,6 +58,8 @@ def fit(
     if checkpoint_file.resolve() == output.resolve():
         raise SettingsError("The checkpoint and the model need different files.")
 
+    from tallyrec.data.dataset import Dataset
+    from tallyrec.data.visits import visits_of
     from tallyrec.storage.atomic import discard
 
     options.check(horizon=horizon)
@@ -70,6 +72,8 @@ def fit(
             features = reading.features(item_features)
             data = reading.scan(file, names)
         model = options.build(options.model is None and _has_times(data, client), horizon=horizon)
+        if options.model is None and isinstance(data, Dataset) and data.events is None and visits_of(data):
+            notice("For what comes next in a basket, with probabilities, fit with --model auto.")
         fit_and_report(
             model,
             data,

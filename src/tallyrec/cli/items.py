@@ -114,7 +114,7 @@ def _close_names(label: str, data: "Dataset") -> list[str]:
 
 def _with_item_ids(log: "tallyrec.Interactions", data: "Dataset") -> "tallyrec.Interactions":
     """``log`` with the names of ``data``'s items replaced by ids. An item given both ways is summed."""
-    from tallyrec.data.dataset import with_only_columns
+    from tallyrec.data.dataset import with_only_columns, with_rows
     from tallyrec.data.events import sum_pairs
     from tallyrec.data.vocabulary import Vocabulary
 
@@ -122,8 +122,8 @@ def _with_item_ids(log: "tallyrec.Interactions", data: "Dataset") -> "tallyrec.I
     items, new_indices = Vocabulary.encode(resolve_names(log.items.texts().tolist(), data))
     shape = (log.n_users, len(items))
     pairs = sum_pairs(log.pairs.pair_users(), new_indices[log.pairs.indices], log.pairs.values, shape)
-    events = None if log.events is None else replace(log.events, items=new_indices[log.events.items])
-    return replace(log, items=items, pairs=pairs, events=events)
+    rows = log.rows and replace(log.rows, items=new_indices[log.rows.items])
+    return with_rows(replace(log, items=items, pairs=pairs), rows)
 
 
 def resolve_names(labels: list[str], data: "Dataset") -> list[str]:

@@ -16,6 +16,7 @@ from tallyrec.data.reading import Reading
 from tallyrec.data.recent import RecentEvents
 from tallyrec.data.removed import Removed
 from tallyrec.data.renumbering import Renumbering, moved_pairs
+from tallyrec.data.returns import settled
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.source import Source
 from tallyrec.data.summary import iso_time, summary_of_counts
@@ -263,6 +264,17 @@ def with_every_featured_item(data: DatasetT) -> DatasetT:
     if features is None or np.count_nonzero(featured(data)) == len(features.vocabulary):
         return data
     items = Renumbering.between(data.items, data.items.joined(features.vocabulary))
+    return with_ids(data, Renumbering.unchanged(data.users), items)
+
+
+def with_guests_items(data: DatasetT) -> DatasetT:
+    """The data with the items that only guests have kept, as items without pairs."""
+    if data.guests is None:
+        return data
+    kept = data.guests.items.take(settled(data.guests.rows)[0].items)
+    if (data.items.indices(kept.ids) >= 0).all():
+        return data
+    items = Renumbering.between(data.items, data.items.joined(kept))
     return with_ids(data, Renumbering.unchanged(data.users), items)
 
 

@@ -126,7 +126,8 @@ def _with_guests_of(old: DatasetT, batch: Dataset) -> DatasetT:
         return old
     guests = batch.guests
     guests = guests.where(~old.removed.items.refuses(guests.items, guests.rows.items, guests.rows.times))
-    return replace(old, guests=guests.union(old.guests) or None)
+    guests = guests.union(old.guests)
+    return old if len(guests) == len(old.guests or ()) else replace(old, guests=guests)
 
 
 def _of_a_kind(old: Dataset, batch: Dataset, half_life: float | None) -> Dataset:

@@ -30,6 +30,7 @@ class Source:
     options: Mapping[str, str | int | bool] = field(default_factory=dict)  # that a later log needs too
     value_kind: ValueKind = ValueKind.COUNT
     zero_is_guest: bool | None = None  # whether the user 0 stands for guests, if that is settled
+    is_list: bool = False  # of bare items, whose places stand in for their times
     n_added: int = 0  # the rows that were added to undo cancelled orders, until the rows are summed
     n_added_for_zero: int = 0  # those of them that the user 0 has
     fault: tuple[str, str] | None = None  # until then too: the first invalid cell, and any further advice

@@ -10,13 +10,16 @@ from tallyrec.data.actions import UNTYPED
 from tallyrec.data.dataset import Dataset, has_times, latest_time
 from tallyrec.data.event_rows import BASKET, EventRows, run_starts
 from tallyrec.data.events import Events
+from tallyrec.data.present import present
 from tallyrec.data.returns import settled
 from tallyrec.data.sparse_scores import SparseScores
-from tallyrec.data.traffic import MINUTE
+from tallyrec.data.traffic import DAY, MINUTE
 from tallyrec.numerics.sorting import lexsort
 
 MAX_GAP = 30 * MINUTE  # within a visit that has no basket
 _MIN_REPEAT_SHARE = 0.002  # of the lines
+_MAX_IDS = 0.95  # for each row, past which baskets' ids only number the rows
+_LARGE_SIZE, _LARGE_RATIO = 100, 10  # a visit is large past both: in lines, and over the median
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,17 @@ class Visits:
         return np.bincount(self.items, minlength=self.n_items)
 
     @cached_property
+    def weights(self) -> np.ndarray:
+        """Each visit's say in what goes together. It is 1, and falls quickly with the size of a large one."""
+        large = max(_LARGE_SIZE, _LARGE_RATIO * float(np.median(self.sizes)))
+        return np.asarray(np.minimum(1, large / self.sizes) ** 2, np.float32)
+
+    @cached_property
+    def weighted_counts(self) -> np.ndarray:
+        """The sum of the `weights` of each item's visits."""
+        return np.bincount(self.items, self.weights[self.line_visits], self.n_items)
+
+    @cached_property
     def by_item(self) -> SparseScores:
         """Items by visits, with ones."""
         indptr = np.append(0, np.cumsum(self.counts))
@@ -70,6 +84,11 @@ class Visits:
         """Whether a good share of the lines have a later instant than the line before them in their visit."""
         is_inner = ~run_starts(self.line_visits)
         return bool(np.count_nonzero(is_inner & ~run_starts(self.times)) < 0.8 * np.count_nonzero(is_inner))
+
+    @cached_property
+    def have_only_dates(self) -> bool:
+        """Whether every line has the same time of day."""
+        return bool(np.ptp(self.times) > 0 and np.ptp(self.times % DAY) == 0)
 
     @cached_property
     def have_repeats(self) -> bool:
@@ -140,6 +159,8 @@ def _visits(data: Dataset, rows: EventRows) -> Visits:
         lines = lines[lexsort((first_times[lines], users[lines]))]
     firsts = np.flatnonzero(run_starts(numbers[lines]))
     now = (latest_time(data) or 0.0) if is_timed else 1.0
+    if is_timed and users[-1] >= data.n_users and times.max() > now:  # guests may have come since
+        now = max(now, present(users, times))
     starts = np.append(firsts, len(lines))
     return Visits(items[lines], times[lines], starts, users[lines[firsts]], data.n_items, now, is_timed)
 
@@ -147,7 +168,9 @@ def _visits(data: Dataset, rows: EventRows) -> Visits:
 def _baskets(rows: EventRows) -> np.ndarray:
     """Each row's basket, or -1. Ids that only number the rows of a timed log are no baskets."""
     column = rows.columns.get(BASKET)
-    if column is None or (isinstance(rows, Events) and len(column.compacted().vocabulary) == len(rows)):
+    if column is None or (
+        isinstance(rows, Events) and len(column.compacted().vocabulary) > _MAX_IDS * len(rows)
+    ):
         return np.full(len(rows), -1, np.int32)
     return np.where(column.indices == column.vocabulary.indices([UNTYPED])[0], np.int32(-1), column.indices)
 

@@ -31,6 +31,7 @@ from tallyrec.messages import listed, option, shown
 _SMALL_TIME = 20_000  # seconds. Larger numbers are read as dates, or may well be seconds since a start
 _MAX_UNDONE = 0.75  # of a first log's rows
 _FEW_ROWS = 20
+_MAX_SHARED = 0.1  # of the baskets' ids, past which they are taken to start again for each user or day
 
 
 class LogColumns(NamedTuple):
@@ -150,20 +151,43 @@ def _blank_rows(column: Column) -> np.ndarray:
 
 
 def _complete_orders(rows: Rows) -> np.ndarray:
-    """Give an order's later lines the user and the time of its first, where they are blank.
+    """Give the lines of an order or a session its user and its time, where they have none.
 
-    Returns each row's first line.
+    Returns each row's first line. Where an id serves several users, an order is a run of lines.
     """
     rows.clear_unusable(BASKET, None)
     baskets, users = rows.arrays[BASKET], rows.arrays["user"]
-    is_first = run_starts(baskets) | (baskets < 0) | ((users >= 0) & run_starts(users))
-    first_lines = _run_firsts(is_first)
+    users = np.where(rows.guest_rows(), np.int32(-1), users) if rows.has_guests else users
+    first_lines = _run_firsts(run_starts(baskets) | (baskets < 0) | ((users >= 0) & run_starts(users)))
+    is_shared = _shared_baskets(baskets, users, len(rows.ids[BASKET]))
+    if not is_shared.all():
+        firsts = np.full(len(is_shared), len(baskets))
+        np.minimum.at(firsts, baskets, first_lines)
+        first_lines = np.where(is_shared[baskets], first_lines, firsts[baskets])
     if users.min(initial=0) < 0:
-        rows.arrays["user"] = np.where(users < 0, users[first_lines], users)
+        owners = _of_orders(np.maximum, users, first_lines)
+        rows.arrays["user"] = np.where(owners < 0, rows.arrays["user"], owners)
     if "time" in rows.arrays and np.isnan(times := rows.arrays["time"]).any():
-        rows.arrays["time"] = np.where(np.isnan(times), times[first_lines], times)
+        rows.arrays["time"] = np.where(np.isnan(times), _of_orders(np.fmin, times, first_lines), times)
     rows.fill_blanks(BASKET)
     return first_lines
+
+
+def _shared_baskets(baskets: np.ndarray, users: np.ndarray, n_baskets: int) -> np.ndarray:
+    """Mark the ids of several users, and the blank in the last place. If they are many, all ids may be."""
+    baskets, users = baskets[users >= 0], users[users >= 0]
+    owners = np.full(n_baskets + 1, -1, np.int32)
+    owners[baskets] = users
+    is_shared = np.zeros(n_baskets + 1, bool)
+    is_shared[baskets[owners[baskets] != users]] = is_shared[-1] = True
+    return is_shared | (np.count_nonzero(is_shared[:-1]) > _MAX_SHARED * np.count_nonzero(owners[:-1] >= 0))
+
+
+def _of_orders(choose: np.ufunc, cells: np.ndarray, first_lines: np.ndarray) -> np.ndarray:
+    """For each row, the cell that ``choose`` prefers among those of its order."""
+    chosen = cells.copy()
+    choose.at(chosen, first_lines, cells)
+    return np.asarray(chosen[first_lines])
 
 
 def _run_firsts(is_first: np.ndarray) -> np.ndarray:
@@ -196,12 +220,16 @@ def _add_marks(log: LogColumns, rows: Rows, first_lines: np.ndarray | None) -> N
     if first_lines is None and status is not None and "time" in rows.arrays:
         is_first = run_starts(rows.arrays["user"], rows.arrays["time"]) | ~_blank_rows(columns[status])
         first_lines = _run_firsts(is_first)
+    if first_lines is not None and status is not None:
+        has_status = _of_orders(np.maximum, ~_blank_rows(columns[status]), first_lines)
+        if 2 * np.count_nonzero(has_status) < len(has_status):  # only exceptions are marked, line by line
+            first_lines = None
     for name, column in columns.items():
         marks = marks_of(name, column, rows.arrays["value"], log.is_of_loans)
         if not marks.any():
             continue
         if status is not None and first_lines is not None and not is_about_lines(name):
-            marks = np.where(_blank_rows(column), marks[first_lines], marks)
+            marks = np.where(_blank_rows(column), _of_orders(np.maximum, marks, first_lines), marks)
         if log.known_items is None and np.count_nonzero(marks) > max(_MAX_UNDONE * len(marks), _FEW_ROWS):
             raise OptionNeededError(
                 f"{log.table.subject}: {shown(name)} marks {np.mean(marks > 0):.0%} of the rows as returned "

@@ -10,11 +10,13 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from tallyrec.data.dataset import Dataset, DatasetT
 from tallyrec.data.reading import Reading
 from tallyrec.data.source import Source
 from tallyrec.data.values import ValueKind, kind_named
-from tallyrec.errors import SettingsError
+from tallyrec.errors import DataError, SettingsError
 from tallyrec.io import later_logs
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.columns.edges import EndMatcher
@@ -105,6 +107,12 @@ class LogReader:
             checked = self._checked([self._fetch_history(table) for table in tables if table.n_rows != 0])
         if not any(len(rows.arrays["item"]) or rows.source.fault for rows in checked):
             return None
+        for fault, _ in filter(None, (rows.source.fault for rows in checked)):
+            advice = " A stranger's rows take any id that the model lacks." if "user id" in fault else ""
+            raise DataError(fault, f"Correct it.{advice}")
+        if len(files) == 1 and (only := checked[0]).source.columns.keys() == {"item"}:
+            only.arrays["time"] = np.arange(len(only.arrays["item"]), dtype=float)
+            only.source = replace(only.source, is_list=True)
         history = self._sum(cls, checked, is_brief=not files)
         return history if history.n_pairs else None
 

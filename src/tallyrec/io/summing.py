@@ -6,16 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from tallyrec.data.dataset import DatasetT, with_rows
-from tallyrec.data.event_rows import OPTIONAL_COLUMNS, EventColumn
+from tallyrec.data.event_rows import BASKET, OPTIONAL_COLUMNS, EventColumn
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.graph import as_graph
 from tallyrec.data.overlaps import repeated_rows
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.returns import of_returned_pairs, remaining
 from tallyrec.data.values import ValueKind, rated_pairs
+from tallyrec.errors import OptionNeededError
 from tallyrec.io.missing_ids import is_zero_the_guests
 from tallyrec.io.roles import ID_ROLES
 from tallyrec.io.rows import GUEST, Rows, accounted, joint_source, no_interactions, without_unused
+from tallyrec.messages import counted, option
 
 
 def sum_rows(
@@ -38,6 +40,13 @@ def sum_rows(
         n_rows = n_repeated + len(rows.arrays["user"])
     returned = _settle(rows)
     if n_rows == 0 and not keep_unused_ids and not (is_update and rows.dropped[GUEST]):
+        if rows.guests:
+            basket = rows.source.columns[BASKET]
+            raise OptionNeededError(
+                f"{rows.source.origin} has only guests' rows.",
+                f"To take each basket for a user, read it with {option('user', basket)}.",
+                ["user"],
+            )
         raise no_interactions(rows.source.origin, +rows.dropped)
 
     for role in () if keep_unused_ids else rows.ids:
@@ -48,8 +57,11 @@ def sum_rows(
     pairs = add(events.users, events.items, events.values, (len(rows.users), len(rows.items)))
     check_sums(pairs, rows.users.ids, rows.items.ids, source.origin)
     source = accounted(source, n_rows, n_repeated, len(events), pairs.n_pairs)
+    if guests := _guest_rows(rows.guests):
+        note = f"Guests' rows still count as {counted(len(guests.users), 'basket')} of nobody's."
+        source = replace(source, notes=(*source.notes, note))
     data = cls(rows.users, rows.items, pairs, source=source, reading=source.reading, returned=returned)
-    data = replace(data, guests=_guest_rows(rows.guests))
+    data = replace(data, guests=guests)
     return with_rows(data, events if is_timed else events.without_times())
 
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, Generic, Self, TypeVar, cast
 
-from tallyrec.data.dataset import Dataset, with_every_featured_item, with_only_columns
+from tallyrec.data.dataset import Dataset, with_every_featured_item, with_guests_items, with_only_columns
 from tallyrec.errors import SettingsError
 from tallyrec.families import offering
 from tallyrec.io.features import FeaturesLike
@@ -42,6 +42,9 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
     _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
     _drops_low_ratings: ClassVar[bool] = False  # whether a low rating is seen but not liked, and no count
+    _learns_from_guests: ClassVar[bool] = (
+        False  # whether their baskets, and the items in them, count in a fit
+    )
     _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
 
     @abstractmethod
@@ -102,6 +105,8 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
         data = with_only_columns(data, self._event_columns)
         if item_features is not None:
             data = as_interactions(data).with_item_features(item_features)
+        if self._learns_from_guests:
+            data = with_guests_items(data)
         return with_every_featured_item(data) if self._lists_new_items() else data
 
     def _train(

@@ -70,7 +70,8 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
                 batch = as_more_of(state.data, data, with_columns=True)
                 batch = state.liked.liking.for_events_of(state.data).with_values(batch, state.data.items)
                 joined = merged(state.data, batch, state.settings.half_life, allow_replay)
-            has_same_events = joined.pairs is state.data.pairs
+            has_new_guests = self._learns_from_guests and joined.guests is not state.data.guests
+            has_same_events = joined.pairs is state.data.pairs and not has_new_guests
             if item_features is not None:
                 joined = as_interactions(joined).with_item_features(item_features)
             joined = self._unfitted_copy()._with_catalogue(without_removed_features(joined), None)

@@ -1,5 +1,6 @@
 """The answers that count the log's own visits: what is taken together, and what is trending."""
 
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,14 +14,15 @@ from tallyrec.data.splits import time_text
 from tallyrec.data.table import Table
 from tallyrec.data.traffic import DAY, HOUR
 from tallyrec.data.visits import Visits
-from tallyrec.data.vocabulary import text_array
+from tallyrec.data.vocabulary import Ids, Vocabulary, text_array
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.roles import NEWCOMER
 from tallyrec.messages import option
 from tallyrec.numerics.threads import spans
 from tallyrec.query.declarations import Together, Trending
 from tallyrec.query.fitted import Fitted
-from tallyrec.query.ids import known_or_all
+from tallyrec.query.histories import history_indices
+from tallyrec.query.ids import id_list, known_or_all
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
@@ -32,6 +34,8 @@ _BLOCK_ITEMS = 64
 _SHRINKAGE = 20  # baskets that every item is taken to have besides its own
 _DOUBT = 2  # the number of people whose evidence counts for half
 _CHANCE = 0.01  # of its score, for a pair that is seen once or no more often than expected
+_ONCE = 1.2  # baskets, which leaves room for a few large ones
+_LEAST_SCORE = 1e-30
 _USUAL_DAYS = 7
 _N_EARLIER_WINDOWS = 4
 
@@ -48,11 +52,23 @@ def together(request: Together, fit: Fitted) -> Result:
         )
     if data.recent is not None and data.recent.since > LONG_AGO:
         notes.notices.append(f"The model keeps only the baskets after {time_text(data.recent.since)} UTC.")
-    items = known_or_all(data.items, request.items, "item")
-    is_cart = request.items is not None and not flag("each", request.each) and len(items) > 1
-    items = np.unique(items) if is_cart else items
+    if visits.sizes.max() == 1:
+        notes.notices.append(
+            f"No visit holds two items. If that is wrong, fit with another {option('basket')}."
+        )
+    is_cart = request.items is not None and not flag("each", request.each) and len(id_list(request.items)) > 1
+    items = (
+        _cart(data.items, request.items, notes)
+        if is_cart
+        else known_or_all(data.items, request.items, "item")
+    )
+    rules = rules_of(request, data, data.items.ids[items], items, notes)
+    if is_cart and rules.differ_by_list:
+        raise SettingsError(
+            f"A cart has one list, so give {option('allow')} and {option('deny')} plain lists of items.",
+            f"For a list for each item, ask with {option('each', True)}.",
+        )
     owners = items[:1] if is_cart else items
-    rules = rules_of(request, data, data.items.ids[owners], owners, notes)
     n = list_length(request.n, len(owners), data.n_items)
 
     lists = Lists.empty(len(owners), n)
@@ -76,40 +92,45 @@ def together(request: Together, fit: Fitted) -> Result:
     return notes.result(Table(columns | {"baskets": shared, "confidence": confidence, "lift": lift}))
 
 
+def _cart(known: Vocabulary, given: Ids | None, notes: Notes) -> np.ndarray:
+    """The distinct items of a cart. Unknown ones are left out, unless they are all."""
+    items = history_indices(known, id_list(cast(Ids, given)), notes)
+    return np.unique(items[items >= 0]) if items.max() >= 0 else known_or_all(known, given, "item")
+
+
 def _of_items(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
     """A row of scores for each of the ``items``, with each entry's source and its number of shared baskets.
 
     With c shared baskets of p people, where e would be chance, the score is (c - e) sqrt(p / c) p / (p + 2)
     over the geometric mean of the two items' baskets. Chance allows for the size of the source's baskets.
     """
-    shared, people = _shared(visits, items)
-    rows, counts = shared.pair_users(), shared.values.astype(np.float64)
-    own, others = visits.counts[items[rows]], visits.counts[shared.indices]
-    chance = np.bincount(rows, counts)[rows] * others / np.maximum(len(visits.items) - own, 1)
-    excess = np.maximum((counts - chance) * (counts > 1), _CHANCE * counts * own / (own + chance))
+    shared, counts, people = _shared(visits, items)
+    rows = shared.pair_users()
+    own, others = visits.weighted_counts[items[rows]], visits.weighted_counts[shared.indices]
+    chance = np.bincount(rows, counts)[rows] * others / np.maximum(visits.weighted_counts.sum() - own, 1)
+    excess = np.maximum((counts - chance) * (counts > _ONCE), _CHANCE * counts * own / (own + chance))
     breadth = np.sqrt(people / counts) * people / (people + _DOUBT)
     scores = excess * breadth / np.sqrt(own * (others + _SHRINKAGE))
-    return shared.with_values(scores), items[rows], counts.round()
+    return shared.with_values(np.maximum(scores, _LEAST_SCORE)), items[rows], shared.values.round()
 
 
-def _shared(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray]:
-    """For each of the ``items``, the baskets that it shares with every other, and the people who had them."""
+def _shared(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
+    """The baskets that each of the ``items`` shares with every other, their weight, and their people."""
     rows, places = ranges(visits.by_item.indptr[items], visits.counts[items])
     own = visits.by_item.indices[places]
-    firsts = np.flatnonzero(run_starts(rows, visits.users[own]))
-    persons_visits = SparseScores(
-        np.append(firsts, len(own)), own, np.ones(len(own), np.float32), len(visits)
+    row_starts = np.append(0, np.cumsum(visits.counts[items]))
+    baskets = (
+        SparseScores(row_starts, own, np.ones(len(own), np.float32), 0).times(visits.by_visit).to_pairs()
     )
-    by_person = persons_visits.times(visits.by_visit)
-    persons = SparseScores(
-        np.searchsorted(rows[firsts], np.arange(len(items) + 1)),
-        np.arange(len(firsts), dtype=np.int32),
-        np.ones(len(firsts), np.float32),
-        len(firsts),
-    )
-    baskets = persons.times(by_person).to_pairs()
     baskets = baskets.where(baskets.indices != items[baskets.pair_users()])
-    return baskets, persons.times(by_person._replace(values=np.ones_like(by_person.values))).at(baskets)
+
+    firsts = np.flatnonzero(run_starts(rows, visits.users[own]))
+    by_person = SparseScores(np.append(firsts, len(own)), own, visits.weights[own], 0).times(visits.by_visit)
+    persons = np.arange(len(firsts), dtype=np.int32)
+    summing = SparseScores(np.searchsorted(firsts, row_starts), persons, np.ones(len(firsts), np.float32), 0)
+    once_each = by_person._replace(values=np.minimum(by_person.values, 1))
+    weights, people = (summing.times(each).at(baskets).astype(float) for each in (by_person, once_each))
+    return baskets, weights, people
 
 
 def _of_cart(visits: Visits, cart: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
@@ -146,6 +167,8 @@ def trending(request: Trending, fit: Fitted) -> Result:
             "The model has kept no events with times, so it cannot tell what is trending.",
             f"Fit it again, to a log with times. {option('time')} names their column.",
         )
+    if length < DAY and visits.have_only_dates:
+        raise DataError("The log has dates without times of day, so ask for a window of a day or more.")
     is_rising = flag("rising", request.rising)
     since = LONG_AGO if data.recent is None else data.recent.since
     if visits.now - length * (2 if is_rising else 1) < since:
@@ -159,7 +182,8 @@ def trending(request: Trending, fit: Fitted) -> Result:
         earlier = sum(_people(visits, end - length, end) for end in ends if end - length >= since)
         if not np.any(earlier):
             raise DataError(
-                "The log has no events before that window, so nothing can rise. Ask for a shorter one."
+                f"The {_N_EARLIER_WINDOWS} windows before that one hold no events, so nothing can rise. "
+                "Ask for a window of another length."
             )
         expected = earlier * scores.sum() / np.sum(earlier)
         scores = (scores - expected) / np.sqrt(expected + _DOUBT)

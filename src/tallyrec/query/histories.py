@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import NamedTuple, cast
@@ -9,7 +10,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, latest_time
-from tallyrec.data.events import MAX_VALUE, Events, sum_pairs
+from tallyrec.data.event_rows import BASKET
+from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
 from tallyrec.data.liking import AS_COUNTS, Liking
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.vocabulary import Ids, Vocabulary, id_text, text_array
@@ -37,6 +39,7 @@ class Histories(NamedTuple):
     disliked: Pairs | None = None  # None if there are none
     has_times: bool = True  # or else the events' times only give their order
     unknown: Events | None = None  # the rows of items that the model lacks, with 0 for a missing time
+    are_carts: bool = False  # whether the ``users`` are the ids of baskets, and no users of the model
 
     @property
     def is_nameless(self) -> bool:
@@ -50,11 +53,12 @@ class Histories(NamedTuple):
 
 
 def histories_of(
-    given: HistoryLike, data: Dataset, notes: Notes, liking: Liking = AS_COUNTS, in_order: bool = False
+    given: HistoryLike, data: Dataset, notes: Notes, liking: Liking = AS_COUNTS, as_visits: bool = False
 ) -> Histories:
     """One history or several, lined up with a model's ``data`` and read with its ``liking``.
 
-    Times are kept only if the data has events. With ``in_order``, a list without times keeps its order.
+    Times are kept only if the data has events. With ``as_visits``, a list without times keeps its order, and
+    each basket of a table without users is a history of its own.
     """
     with_times = data.events is not None or liking.scale is not None  # the later of two ratings counts
     if isinstance(given, str):
@@ -62,9 +66,14 @@ def histories_of(
     elif isinstance(given, os.PathLike) or hasattr(given, "columns"):
         table = cast(os.PathLike[str] | Frame, given)
         given = read_history(table, data, with_times=with_times, is_id=data.items.has)
+    if isinstance(given, Dataset) and given.events and given.source and given.source.is_list:
+        given = given.items.ids[given.events.items[np.argsort(given.events.times)]].tolist()
     if isinstance(given, Dataset) or hasattr(given, "tocoo"):
-        log = liking.with_values(as_interactions(cast(DataLike, given)), data.items)
-        return _by_liking(_of_log(log, data.items, notes, with_times), liking, data)
+        log: Dataset = liking.with_values(as_interactions(cast(DataLike, given)), data.items)
+        column = _column_of_carts(log) if as_visits else None
+        log = log if column is None else _by_basket(log)
+        histories = _by_liking(_of_log(log, data.items, notes, with_times), liking, data)
+        return histories._replace(are_carts=column not in (None, data.reading.columns.get("user")))
     times = None
     if isinstance(given, Mapping):
         ids = id_list(list(given))
@@ -74,17 +83,19 @@ def histories_of(
     else:
         ids = id_list([] if given is None else cast(Ids, given))
         values = np.full(len(ids), np.nan, np.float32)
+        if ids.dtype == object and any(isinstance(entry, list | tuple | set) for entry in ids):
+            raise DataError("Give one list of items. For several lists, give a table of users and items.")
         if ids.dtype == object and any(isinstance(entry, Mapping) for entry in ids):
             records = [_checked_record(entry) for entry in ids]
             ids = id_list(cast(Ids, [record["item"] for record in records]))
             values[:] = [_record_value(record, liking) for record in records]
             times = _record_times(records, latest_time(data) or 0.0) if with_times else None
     rows = np.zeros(len(ids), np.int32)
-    columns = _columns(data.items, ids, notes)
+    columns = history_indices(data.items, ids, notes)
     lined_up = partial(
         _lined_up, text_array([NEWCOMER]), rows, columns, liking.held(columns, values), data.items
     )
-    if times is None and in_order:
+    if times is None and as_visits:
         return _by_liking(lined_up(np.arange(len(ids), dtype=float)), liking, data)._replace(has_times=False)
     if times is None and liking.scale is not None:  # as events of one moment, two ratings are not summed
         return _by_liking(lined_up(np.zeros(len(ids))), liking, data)._replace(events=None)
@@ -102,7 +113,7 @@ def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> His
             raise DataError("A user id among the candidates is missing.")
         rows = np.repeat(rows, [len(ids) for ids in lists])
         ids = id_list([id_ for ids in lists for id_ in ids])
-        return _lined_up(users.ids, rows, _columns(items, ids, notes), np.ones(len(ids)), items)
+        return _lined_up(users.ids, rows, history_indices(items, ids, notes), np.ones(len(ids)), items)
     if isinstance(given, str | os.PathLike):
         given = read(given, value="none", time="none", event="none")
     elif hasattr(given, "columns"):
@@ -110,12 +121,29 @@ def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> His
     return _of_log(as_interactions(given), items, notes)
 
 
+def _column_of_carts(log: Dataset) -> str | None:
+    """The name of a log's column of baskets, if no other column names users."""
+    columns = log.reading.columns
+    has_baskets = BASKET in columns and log.rows is not None and BASKET in log.rows.columns
+    return columns[BASKET] if has_baskets and columns.get("user") in (None, columns[BASKET]) else None
+
+
+def _by_basket(log: Dataset) -> Dataset:
+    """The log with its baskets as users."""
+    assert log.rows is not None
+    baskets = log.rows.columns[BASKET].compacted()
+    values = log.events.values if log.events else log.pairs.values[places_in(log.pairs, log.rows)]
+    pairs = sum_pairs(baskets.indices, log.rows.items, values, (len(baskets.vocabulary), log.n_items))
+    events = log.events and replace(log.events, users=baskets.indices)
+    return Dataset(baskets.vocabulary, log.items, pairs, events=events)
+
+
 def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = False) -> Histories:
     pairs = log.pairs
     events = log.events if with_times else None
     if log.items is items:
         return Histories(log.users.ids, pairs, events)
-    columns = _columns(items, log.items.ids, notes)
+    columns = history_indices(items, log.items.ids, notes)
     if events is None:
         return _lined_up(log.users.ids, pairs.pair_users(), columns[pairs.indices], pairs.values, items)
     return _lined_up(log.users.ids, events.users, columns[events.items], events.values, items, events.times)
@@ -133,7 +161,7 @@ def _by_liking(histories: Histories, liking: Liking, data: Dataset) -> Histories
     )
 
 
-def _columns(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
+def history_indices(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
     """The index of each of a history's items, or -1 for one that the model lacks, which is noted."""
     indices = find(items, ids, notes)
     if unknown := list(dict.fromkeys(map(id_text, ids[indices < 0]))):

@@ -13,7 +13,8 @@ from tallyrec.data.sparse_scores import pairs_at
 from tallyrec.data.table import Table
 from tallyrec.data.visits import visits_of
 from tallyrec.data.vocabulary import Ids, text_array
-from tallyrec.errors import SettingsError
+from tallyrec.errors import DataError, SettingsError
+from tallyrec.io.roles import NEWCOMER
 from tallyrec.messages import option
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.arguments import HistoryLike
@@ -46,11 +47,20 @@ class Visitors(NamedTuple):
     @classmethod
     def of(cls, fit: Fitted, users: Ids | None, given: HistoryLike, notes: Notes) -> "Visitors":
         data = fit.data
-        visit = histories_of(given, data, notes, fit.liked.liking, in_order=True)
+        visit = histories_of(given, data, notes, fit.liked.liking, as_visits=True)
         if users is None and given is not None:
-            indices = np.array([-1]) if visit.is_nameless else data.users.indices(visit.users)
-            ids = visit.users if visit.is_nameless else data.users.spelled(visit.users, indices)
-            return cls(ids, indices, visit, np.arange(len(ids)))
+            rows = np.arange(len(visit.users))
+            if visit.is_nameless or visit.are_carts:
+                return cls(visit.users, np.full(len(rows), -1), visit, rows)
+            indices = data.users.indices(visit.users)
+            return cls(data.users.spelled(visit.users, indices), indices, visit, rows)
+        if visit.are_carts:
+            if len(visit.users) > 1:
+                raise DataError(
+                    f"The {option('visit')} holds {len(visit.users):,} baskets and no column of users.",
+                    "Give one basket, or add their users. To take them for strangers', name no user.",
+                )
+            visit = visit._replace(users=text_array([NEWCOMER]))
         refuse_file(data.users, users)
         ids = data.users.ids if users is None else id_list(users)
         indices = find(data.users, ids, notes)
@@ -89,11 +99,16 @@ def predictor_of(fit: Fitted) -> NextPredictor | None:
     return None if capability is None else capability.next_predictor
 
 
+def _learns_at_update(fit: Fitted) -> bool:
+    """Whether a fit that has no model of visits would gain one."""
+    return bool(PredictsNext.of(fit.scorer) and visits_of(fit.liked.data))
+
+
 def next_lists(fit: Fitted, visitors: Visitors, n: int, rules: Rules, notes: Notes) -> Lists:
     """From the model of visits. A fit without one ranks new items for the history joined with the visit."""
     predictor = predictor_of(fit)
     if predictor is None:
-        if PredictsNext.of(fit.scorer) and visits_of(fit.liked.data):
+        if _learns_at_update(fit):
             notes.notices.append(
                 "This model learns from visits at its next update. Until then it goes by taste."
             )
@@ -123,14 +138,20 @@ def explain_next(fit: Fitted, user: Ids | None, given: HistoryLike, item: int, n
     """A row for each signal through which an item of the visit raised the item, and then the terms."""
     predictor = predictor_of(fit)
     if predictor is None:
+        remedy = "update it with new events" if _learns_at_update(fit) else "fit AutoPF to times or baskets"
         raise SettingsError(
             "This model has no signals of what comes next.",
-            f"Leave out {option('visit')} and give a history, or fit AutoPF to times or baskets.",
+            f"Leave out {option('visit')} and give a history, or {remedy}.",
         )
     visitors = Visitors.of(fit, user, given, notes)
     if len(visitors.ids) != 1:
         raise SettingsError("An explanation is for one user and one item.")
     items, by_signal, terms = predictor.explanation(_questions(fit, visitors), item)
+    if not by_signal and not any(terms.values()):
+        notes.notices.append(
+            "That item is never listed here: it is in the visit, or was rated low, or the user has had it "
+            "and nobody takes items again."
+        )
     values = np.concatenate([np.empty(0), *by_signal.values()])
     order = np.argsort(-values, kind="stable")[: np.count_nonzero(values)]
     sources = np.tile(items, len(by_signal))[order]

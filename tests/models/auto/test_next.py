@@ -65,6 +65,32 @@ def test_a_list_does_not_depend_on_the_batch_or_on_n(model):
         np.testing.assert_array_equal(alone["probability"], many["probability"][many["user"] == user])
 
 
+@pytest.mark.parametrize("column", ["order", "session_id"])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_baskets_without_users_are_strangers_carts(model, column, as_file, tmp_path):
+    def ask(user, carts):
+        carts.to_csv(tmp_path / "carts.csv", index=False)
+        return model.recommend_next(user, visit=tmp_path / "carts.csv" if as_file else carts, n=2)
+
+    carts = pd.DataFrame({column: [1, 1, 2, 2], "item": [28, 29, 0, 1]})  # 1 and 2 are users' ids too
+    found, strangers = (
+        ask(None, carts),
+        ask(None, pd.DataFrame({"user": list("aabb"), "item": carts["item"]})),
+    )
+    assert list(map(int, found["user"])) == [1, 1, 2, 2] and set(items(found)[:2]) == {30, 31}
+    np.testing.assert_array_equal(found["probability"], strangers["probability"])
+    assert same_table(ask(5, carts[:2]), ask(5, carts[:2].assign(user=5)))
+    with pytest.raises(tallyrec.DataError, match="holds 2 baskets"):
+        ask(5, carts)
+    with pytest.raises(tallyrec.DataError, match="any id that the model lacks"):
+        ask(None, carts.assign(user=["5", "5", None, None]))
+
+
+def test_lists_within_a_visit_are_refused(model):
+    with pytest.raises(tallyrec.DataError, match="a table of users and items"):
+        model.recommend_next(visit=[[28, 29], [0]])
+
+
 def test_rules_change_the_list_and_no_probability(model):
     def ask(**rules):
         return model.recommend_next(1, visit=[28], **{"n": 4} | rules)
@@ -136,7 +162,7 @@ def test_an_older_file_gains_it_at_its_next_update(caplog):
     assert "probability" in newer.recommend_next("u01", visit=[item])
 
 
-def test_it_learns_the_direction_of_a_series_and_that_nobody_repeats():
+def test_it_learns_the_direction_of_a_series_and_that_nobody_repeats(tmp_path):
     rng = np.random.default_rng(0)
     firsts, days = rng.integers(100, size=1200), rng.integers(60, size=1200)
     steps = np.tile(np.arange(5), 1200)
@@ -146,6 +172,12 @@ def test_it_learns_the_direction_of_a_series_and_that_nobody_repeats():
     )
     model = quick_auto().fit(log)
     assert set(items(model.recommend_next(visit=[49, 50], n=3))) == {51, 52, 53}
+    for visit in ([10, 50], [50, 10]):
+        (tmp_path / "cart.txt").write_text("\n".join(map(str, visit)))
+        assert same_table(
+            model.recommend_next(visit=tmp_path / "cart.txt"), model.recommend_next(visit=visit)
+        )
+        assert 0 < items(model.recommend_next(visit=visit))[0] - visit[-1] < 4
     assert not set(items(model.recommend_next(0, visit=[firsts[0] + 5], n=200))) & set(log["item"][:5])
 
 

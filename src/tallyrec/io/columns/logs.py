@@ -81,6 +81,7 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
             self._assign_by_words("item")
             if len(self._unassigned()) == 1:
                 self._assign_in_order("item")
+            self._find_basket()
         elif len(self._unassigned()) > 2:
             return None
         else:
@@ -113,12 +114,9 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
             self._assign_by_name(role, [f"{prefix}({pattern})" for pattern in patterns])
 
     def _assign_basket(self) -> None:
-        """The fullest column of orders or sessions. It is the user too, if no other column can be."""
+        """The column of orders or sessions is the user too, if no other column can be."""
         is_chosen = "basket" in self._decided
-        if not is_chosen and self._has_header and not self._table.input.layout.edges:
-            columns = [*self._unassigned(), *[at for role, at in self._positions.items() if role == "user"]]
-            if baskets := list(filter(self._holds_baskets, columns)):
-                self._assign("basket", max(baskets, key=lambda at: contents.count_ids(self._cells(at))))
+        self._find_basket()
         if "basket" not in self._positions or "user" in self._decided:
             return
         if is_chosen or not any(map(self._could_own_baskets, self._unassigned())):
@@ -126,6 +124,24 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
             self.notes.append(
                 f"No column names a user, so each basket is one; {option('user')} chooses a column."
             )
+
+    def _find_basket(self) -> None:
+        """The fullest column of orders or sessions, unless its ids only number the rows."""
+
+        def merit(position: int) -> tuple[bool, int, bool]:
+            cells = self._cells(position)
+            n_ids = contents.count_ids(cells)
+            groups_rows = 2 * n_ids > len(cells) and contents.count_ids(list(set(cells))) < 0.95 * n_ids
+            return (
+                groups_rows,
+                n_ids,
+                not re.search("transaction|txn", normalized_name(self._names[position])),
+            )
+
+        if "basket" not in self._decided and self._has_header and not self._table.input.layout.edges:
+            columns = [*self._unassigned(), *[at for role, at in self._positions.items() if role == "user"]]
+            if baskets := list(filter(self._holds_baskets, columns)):
+                self._assign("basket", max(baskets, key=merit))
 
     def _could_own_baskets(self, position: int) -> bool:
         """Whether a column of an unknown name may hold the users: it has one cell for each basket."""

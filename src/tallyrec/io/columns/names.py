@@ -65,7 +65,8 @@ EVENT_NAMES = (
 ITEM_LABEL_NAME = f"({_ITEM})(label|description|desc)"
 ORDER_NAME = f"(order|basket|cart|invoice|transaction|receipt){KEY}?"
 BASKET_NAME = (
-    f"(sales|ga|user|event)?(order|basket|cart|invoice|transaction|txn|receipt|session|visit)({KEY}|num|ref)"
+    f"(sales|ga|user|event)?(order|basket|cart|invoice|transaction|txn|receipt|session|visit|bill|checkout)"
+    f"({KEY}|num|ref|reference)|usersession|salesorder"
 )
 BARE_BASKET_NAME = "order|basket|invoice|transaction|receipt|session"
 YEAR_OR_MONTH_NAME = f"(date|{_WHEN})?(year|month|yr|yyyy)"

@@ -27,8 +27,8 @@ _MAX_SECONDS = 1e15
 _MIN_WINDOW_EVENTS = 50  # by users and of items that have a past
 _MAX_TRIED_WINDOWS = 12
 _WITHOUT_TIMES = (
-    "AutoPF ranks by taste alone. A probability is the chance that the user would have the item "
-    "if the log were a quarter larger."
+    "Outside a visit, AutoPF ranks by taste alone. A probability is then the chance that the user would "
+    "have the item if the log were a quarter larger."
 )
 
 # Coefficients serve a later window that is within these limits of their own.

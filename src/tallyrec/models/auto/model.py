@@ -51,6 +51,7 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
     _toy_settings: ClassVar = {"n_factors": 2, "half_life": None}
     _keeps_events = True
     _drops_low_ratings = True
+    _learns_from_guests = True
 
     @property
     def fitted_horizon(self) -> float | None:
