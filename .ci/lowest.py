@@ -30,7 +30,7 @@ def check_commands():
     Path("new.jsonl").write_text('{"user": "zed", "item": "tea", "plays": 2, "date": "2024-02-01"}\n')
     run("update", "shop.tally", "new.jsonl", "-o", "shop.tally")
     run("report", "shop.tally", "-o", "report.html")
-    assert "<svg" in Path("report.html").read_text()
+    assert "data:image/svg+xml;base64," in Path("report.html").read_text()
     assert "als" in run("compare", DOCS / "plays.csv", "--models", "fasthnbf", "-k", "2").lower()
     assert "--output" in run("fit", "--help")
     mistake = subprocess.run([*COMMAND, "fit"], capture_output=True, text=True)
