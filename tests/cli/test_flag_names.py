@@ -59,7 +59,8 @@ def test_a_query_names_the_flag_or_the_keyword(run, model_file):
 
 def test_advice_that_cannot_reach_a_side_file_gets_a_remedy(run, model_file, plays_file):
     Path("history.csv").write_text("item,count\ni0,few\n")
-    assert run("recommend", model_file, "--history", "history.csv").refused(LOG_ONLY, "header item")
+    outcome = run("recommend", model_file, "--history", "history.csv")
+    assert outcome.refused("line 2", "'few'", "Correct it.") and "--drop-invalid" not in outcome.err
     Path("names.csv").write_text("item,name,name\ni0,a,b\n")
     outcome = run("inspect", plays_file, "--names", "names.csv")
     assert outcome.refused(LOG_ONLY, "header item,name") and "--set" not in outcome.err

@@ -107,8 +107,8 @@ class _Call:
         elif (self.owners and self.everyone) or not (self.owners or self.everyone or histories or candidates):
             noun = OWNER_NOUNS[subject.kind]
             ways = " or ".join(["--all", *map(flag_for, self.other_ways)])
-            both = ", not both" if self.owners else ""
-            raise SettingsError(f"Name one or more {noun}s, or give {'--all' if both else ways}{both}.")
+            choice = "--all; only one of them" if self.owners else ways
+            raise SettingsError(f"Name one or more {noun}s, or give {choice}.")
 
     def arguments(self, files: SideFiles) -> dict[str, object]:
         """The request's arguments that flags give, with their files read."""
