@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import logging
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from support.asking import asking, client_of, items_of
 from support.models import make
+from support.processes import wait_until
 from support.samples import labelled, tastes
 
 import tallyrec
@@ -189,9 +189,7 @@ def test_metrics_and_the_log_count_requests_and_hold_nothing_of_them(path, tmp_p
         ask("/recommend?user=private&cold_start=true", headers=token)
         ask("/recommend", {"history": ["i01", "private"]}, headers=token)
         ask("/recommend/batch", {"users": ["private", "x", "u00"], "cold_start": True}, headers=token)
-        deadline = time.monotonic() + 30
-        while not (tmp_path / "access.log").exists() and time.monotonic() < deadline:
-            time.sleep(0.01)  # a thread of its own writes the log
+        wait_until((tmp_path / "access.log").exists)  # a thread of its own writes it
         (tmp_path / "access.log").rename(tmp_path / "access.log.1")
         ask("/private", method="PRIVATE", headers=token)
         text = ask("/metrics", headers=token).text
