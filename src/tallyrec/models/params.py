@@ -1,5 +1,6 @@
 """A model's settings by name, as scikit-learn reads and changes them."""
 
+import inspect
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import fields
@@ -13,8 +14,19 @@ if TYPE_CHECKING:
     from sklearn.utils import Tags
 
 
+class _ConstructorSignature:
+    """That of the nearest constructor. Early releases of Python 3.11 report any ``__new__``'s."""
+
+    def __get__(self, model: object, owner: type) -> inspect.Signature:
+        members = (vars(each).get(name) for each in owner.__mro__ for name in ("__new__", "__init__"))
+        signature = inspect.signature(next(filter(None, members)))
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
 class ParamMethods(Settings):
     """The methods of `Model` that show, check and change its settings."""
+
+    __signature__ = _ConstructorSignature()
 
     def __new__(cls, *positional: object, **settings: object) -> Self:
         cls._refuse_unknown(settings)
