@@ -59,7 +59,7 @@ def fit(
         raise SettingsError("The checkpoint and the model need different files.")
 
     from tallyrec.data.dataset import Dataset
-    from tallyrec.data.visits import visits_of
+    from tallyrec.data.event_rows import BASKET
     from tallyrec.storage.atomic import discard
 
     options.check(horizon=horizon)
@@ -72,7 +72,8 @@ def fit(
             features = reading.features(item_features)
             data = reading.scan(file, names)
         model = options.build(options.model is None and _has_times(data, client), horizon=horizon)
-        if options.model is None and isinstance(data, Dataset) and data.events is None and visits_of(data):
+        rows = data.untimed_rows if isinstance(data, Dataset) and not data.is_graph else None
+        if options.model is None and rows and BASKET in rows.columns:
             notice("For what comes next in a basket, with probabilities, fit with --model auto.")
         fit_and_report(
             model,

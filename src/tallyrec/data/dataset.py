@@ -263,8 +263,7 @@ def with_every_featured_item(data: DatasetT) -> DatasetT:
     features = None if data.is_graph else data.item_table.features
     if features is None or np.count_nonzero(featured(data)) == len(features.vocabulary):
         return data
-    items = Renumbering.between(data.items, data.items.joined(features.vocabulary))
-    return with_ids(data, Renumbering.unchanged(data.users), items)
+    return _with_more_items(data, features.vocabulary)
 
 
 def with_guests_items(data: DatasetT) -> DatasetT:
@@ -272,9 +271,11 @@ def with_guests_items(data: DatasetT) -> DatasetT:
     if data.guests is None:
         return data
     kept = data.guests.items.take(settled(data.guests.rows)[0].items)
-    if (data.items.indices(kept.ids) >= 0).all():
-        return data
-    items = Renumbering.between(data.items, data.items.joined(kept))
+    return data if (data.items.indices(kept.ids) >= 0).all() else _with_more_items(data, kept)
+
+
+def _with_more_items(data: DatasetT, more: Vocabulary) -> DatasetT:
+    items = Renumbering.between(data.items, data.items.joined(more))
     return with_ids(data, Renumbering.unchanged(data.users), items)
 
 

@@ -122,3 +122,8 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     for key in keys:
         marks[1:] |= key[1:] != key[:-1]
     return marks
+
+
+def run_firsts(is_first: np.ndarray) -> np.ndarray:
+    """For each row, the latest marked one up to it."""
+    return np.maximum.accumulate(np.where(is_first, np.arange(len(is_first)), 0))

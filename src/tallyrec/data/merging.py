@@ -126,7 +126,7 @@ def _with_guests_of(old: DatasetT, batch: Dataset) -> DatasetT:
         return old
     guests = batch.guests
     guests = guests.where(~old.removed.items.refuses(guests.items, guests.rows.items, guests.rows.times))
-    guests = guests.union(old.guests)
+    guests = guests.union(old.guests) if old.guests else guests
     return old if len(guests) == len(old.guests or ()) else replace(old, guests=guests)
 
 

@@ -35,14 +35,10 @@ class Pairs:
         cls, users: np.ndarray, items: np.ndarray, values: np.ndarray, shape: tuple[int, int]
     ) -> "Pairs":
         """Build from coordinates and values, summing repeated entries in float64 and dropping zeros."""
-        if (
-            len(users) <= _FEW_TRIPLES and shape[0] <= _FEW_TRIPLES
-        ):  # SciPy's checks would take most of the time
+        if max(len(users), shape[0]) <= _FEW_TRIPLES:  # SciPy's checks would take most of the time
             cells, places = np.unique(np.asarray(users, np.int64) * shape[1] + items, return_inverse=True)
             sums = np.bincount(places, values, len(cells)).astype(np.float32)
-            cells = cells[sums != 0]
-            indptr = np.searchsorted(cells, np.arange(shape[0] + 1) * shape[1])
-            return cls(indptr, (cells % max(shape[1], 1)).astype(np.int32), sums[sums != 0], shape[1])
+            return pairs_at(cells[sums != 0], shape, sums[sums != 0])
         from scipy.sparse import coo_array
 
         # A matrix's own astype would first sum its entries in place, in their old type and by a slow sort.
@@ -167,3 +163,10 @@ class Pairs:
 
         indptr = self.indptr.astype(np.int32 if self.n_pairs < 2**31 else np.int64)
         return csr_array((self.values, self.indices, indptr), shape=self.shape, copy=True)
+
+
+def pairs_at(cells: np.ndarray, shape: tuple[int, int], values: np.ndarray | None = None) -> Pairs:
+    """The pairs at these distinct, ascending positions in a flattened matrix. Their values default to 1."""
+    indptr = np.searchsorted(cells, np.arange(shape[0] + 1) * shape[1])
+    values = np.ones(len(cells), np.float32) if values is None else values.astype(np.float32)
+    return Pairs(indptr, (cells % shape[1]).astype(np.int32), values, shape[1])

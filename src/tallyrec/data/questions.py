@@ -5,9 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallyrec.data.event_rows import run_starts
-from tallyrec.data.pairs import Pairs
-from tallyrec.data.sparse_scores import pairs_at
+from tallyrec.data.event_rows import run_firsts, run_starts
+from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.visits import Visits
 
 N_WANTED = 10  # the next items of a visit, which count as its answer
@@ -68,10 +67,8 @@ def given_items(rows: np.ndarray, items: np.ndarray, times: np.ndarray, shape: t
     firsts = order[run_starts(cells[order])]
     cells, rows, times = cells[firsts], rows[firsts], times[firsts]
     order = np.lexsort((-times, rows))
-    places = np.arange(len(order))
-    instant_starts = np.maximum.accumulate(places * run_starts(rows[order], times[order]))
     n_later = np.empty(len(order))
-    n_later[order] = instant_starts - np.maximum.accumulate(places * run_starts(rows[order]))
+    n_later[order] = run_firsts(run_starts(rows[order], times[order])) - run_firsts(run_starts(rows[order]))
     return pairs_at(cells, shape, 1 + n_later)
 
 

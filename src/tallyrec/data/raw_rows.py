@@ -38,15 +38,19 @@ class RawRows:
         stays &= (items.indices(self.items.ids) < 0)[self.rows.items]
         return self.where(stays) or None
 
-    def union(self, other: "RawRows | None") -> "RawRows":
-        """Each distinct row of both once, without any column, in an order of their own."""
-        other = other or self
-        users, items = self.users.joined(other.users), self.items.joined(other.items)
-        ours, theirs = (each.among(users, items).with_only(()) for each in (self, other))
-        rows = ours.followed_by(theirs)
+    def distinct(self) -> "RawRows":
+        """Each distinct row once, without any column, in an order of their own."""
+        rows = self.rows.with_only(())
         keys = [rows.values, rows.times, rows.items, rows.users]
         order = lexsort(keys)
-        return RawRows(users, items, rows.where(order[run_starts(*(key[order] for key in keys))]))
+        return RawRows(self.users, self.items, rows.where(order[run_starts(*(key[order] for key in keys))]))
+
+    def union(self, other: "RawRows") -> "RawRows":
+        """The `distinct` rows of both."""
+        users, items = self.users.joined(other.users), self.items.joined(other.items)
+        return RawRows(
+            users, items, self.among(users, items).followed_by(other.among(users, items))
+        ).distinct()
 
     def until(self, time: float) -> "RawRows | None":
         """The rows up to a time, or None if there are none."""

@@ -1,11 +1,13 @@
 """Sparse rows of scores, whose every operation costs as much as their entries, whatever their width."""
 
 import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.event_rows import run_starts
+from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.numerics import neighbours as kernels
 
 _local = threading.local()
@@ -81,11 +83,13 @@ class SparseScores(NamedTuple):
         return Pairs(self.indptr, self.indices[order], self.values[order], self.n_items)
 
 
-def pairs_at(cells: np.ndarray, shape: tuple[int, int], values: np.ndarray | None = None) -> Pairs:
-    """The pairs at these distinct, ascending positions in a flattened matrix. Their values default to 1."""
-    indptr = np.searchsorted(cells, np.arange(shape[0] + 1) * shape[1])
-    values = np.ones(len(cells), np.float32) if values is None else values.astype(np.float32)
-    return Pairs(indptr, (cells % shape[1]).astype(np.int32), values, shape[1])
+def union(parts: Sequence[Pairs | SparseScores]) -> Pairs:
+    """The entries that any of some matrices of one shape has, with values of 1."""
+    n_rows, n_items = len(parts[0].indptr) - 1, parts[0].n_items
+    row_cells = np.arange(n_rows) * n_items
+    cells = [np.repeat(row_cells, part.indptr[1:] - part.indptr[:-1]) + part.indices for part in parts]
+    joined = np.sort(np.concatenate(cells))
+    return pairs_at(joined[run_starts(joined)], (n_rows, n_items))
 
 
 def scratch(size: int) -> np.ndarray:

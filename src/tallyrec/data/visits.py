@@ -86,6 +86,15 @@ class Visits:
         return bool(np.count_nonzero(is_inner & ~run_starts(self.times)) < 0.8 * np.count_nonzero(is_inner))
 
     @cached_property
+    def timeline(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lines' times in ascending order, and their cells in a matrix of users by items."""
+        order = np.argsort(self.times, kind="stable")
+        return self.times[order], self._cells()[order]
+
+    def _cells(self) -> np.ndarray:
+        return np.asarray(self.users[self.line_visits].astype(np.int64) * self.n_items + self.items)
+
+    @cached_property
     def have_only_dates(self) -> bool:
         """Whether every line has the same time of day."""
         return bool(np.ptp(self.times) > 0 and np.ptp(self.times % DAY) == 0)
@@ -115,7 +124,7 @@ class Visits:
     @cached_property
     def latest_lines(self) -> np.ndarray:
         """Mark each user's last line with each of their items."""
-        cells = self.users[self.line_visits].astype(np.int64) * self.n_items + self.items
+        cells = self._cells()
         order = np.argsort(cells, kind="stable")[::-1]
         marks = np.zeros(len(cells), bool)
         marks[order[run_starts(cells[order])]] = True

@@ -12,7 +12,7 @@ from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.liking import liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.questions import USUAL_GIVEN, Cuts, given_items, ranges
-from tallyrec.data.sparse_scores import SparseScores
+from tallyrec.data.sparse_scores import SparseScores, union
 from tallyrec.data.traffic import DAY
 from tallyrec.data.visits import visits_of
 from tallyrec.evaluation.accuracy import Accuracy
@@ -85,7 +85,7 @@ class NextQuestions:
         firsts, stops = visits.lines_of(past.users.indices(self.given.users.ids))
         rows, lines = ranges(firsts, stops - firsts)
         habits = sum_pairs(rows, visits.items[lines], fading(visits, _HABIT_HALF_LIFE * length)[lines], shape)
-        excluded = given if visits.have_repeats else Pairs.from_scipy(given.to_scipy() + habits.to_scipy())
+        excluded = given if visits.have_repeats else union([given, habits])
         trend = np.bincount(visits.items, fading(visits, _TREND_HALF_LIFE * length), past.n_items)
         trend = (_TIE_BREAK * trend / trend.max()).astype(np.float32)
         with Threads(allowed_threads()) as threads:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.event_rows import BASKET, run_starts
+from tallyrec.data.event_rows import BASKET, run_firsts, run_starts
 from tallyrec.data.event_weights import EventWeights
 from tallyrec.data.source import Source
 from tallyrec.data.values import UNRATED, ValueKind, held_ratings
@@ -158,7 +158,7 @@ def _complete_orders(rows: Rows) -> np.ndarray:
     rows.clear_unusable(BASKET, None)
     baskets, users = rows.arrays[BASKET], rows.arrays["user"]
     users = np.where(rows.guest_rows(), np.int32(-1), users) if rows.has_guests else users
-    first_lines = _run_firsts(run_starts(baskets) | (baskets < 0) | ((users >= 0) & run_starts(users)))
+    first_lines = run_firsts(run_starts(baskets) | (baskets < 0) | ((users >= 0) & run_starts(users)))
     is_shared = _shared_baskets(baskets, users, len(rows.ids[BASKET]))
     if not is_shared.all():
         firsts = np.full(len(is_shared), len(baskets))
@@ -190,10 +190,6 @@ def _of_orders(choose: np.ufunc, cells: np.ndarray, first_lines: np.ndarray) -> 
     return np.asarray(chosen[first_lines])
 
 
-def _run_firsts(is_first: np.ndarray) -> np.ndarray:
-    return np.maximum.accumulate(np.where(is_first, np.arange(len(is_first)), 0))
-
-
 def _refuse_grouped_report(log: LogColumns, rows: Rows, extra: ExtraRows) -> None:
     """Refuse a table that names each user once, above blanks. Those rows are theirs, and no guests'."""
     if BASKET in rows.arrays or log.known_items is not None or rows.arrays["user"].min(initial=0) >= 0:
@@ -219,7 +215,7 @@ def _add_marks(log: LogColumns, rows: Rows, first_lines: np.ndarray | None) -> N
     status = next(filter(is_order_status, columns), None)
     if first_lines is None and status is not None and "time" in rows.arrays:
         is_first = run_starts(rows.arrays["user"], rows.arrays["time"]) | ~_blank_rows(columns[status])
-        first_lines = _run_firsts(is_first)
+        first_lines = run_firsts(is_first)
     if first_lines is not None and status is not None:
         has_status = _of_orders(np.maximum, ~_blank_rows(columns[status]), first_lines)
         if 2 * np.count_nonzero(has_status) < len(has_status):  # only exceptions are marked, line by line

@@ -117,7 +117,7 @@ def _guest_rows(tables: Sequence[Rows]) -> RawRows | None:
         return None
     rows = _joined(tables)
     raw = RawRows(rows.users, rows.items, _events(rows))
-    return raw.where(np.isfinite(raw.rows.values)).union(None) or None
+    return raw.where(np.isfinite(raw.rows.values)).distinct() or None
 
 
 def _with_zero_settled(rows: Rows) -> Rows:

@@ -42,9 +42,7 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
     _needs_graph: ClassVar[bool] = False  # whether it refuses data of users and items
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
     _drops_low_ratings: ClassVar[bool] = False  # whether a low rating is seen but not liked, and no count
-    _learns_from_guests: ClassVar[bool] = (
-        False  # whether their baskets, and the items in them, count in a fit
-    )
+    _learns_from_guests: ClassVar[bool] = False  # whether their baskets and their items count in a fit
     _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
 
     @abstractmethod

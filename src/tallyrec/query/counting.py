@@ -1,15 +1,14 @@
 """The answers that count the log's own visits: what is taken together, and what is trending."""
 
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tallyrec.data.event_rows import run_starts
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import ranges
 from tallyrec.data.recent import LONG_AGO
-from tallyrec.data.sparse_scores import SparseScores, pairs_at
+from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.data.splits import time_text
 from tallyrec.data.table import Table
 from tallyrec.data.traffic import DAY, HOUR
@@ -39,8 +38,6 @@ _LEAST_SCORE = 1e-30
 _USUAL_DAYS = 7
 _N_EARLIER_WINDOWS = 4
 
-_timelines: WeakKeyDictionary[Visits, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
-
 
 def together(request: Together, fit: Fitted) -> Result:
     """The items that share baskets with a cart, or with each of some items."""
@@ -52,7 +49,7 @@ def together(request: Together, fit: Fitted) -> Result:
         )
     if data.recent is not None and data.recent.since > LONG_AGO:
         notes.notices.append(f"The model keeps only the baskets after {time_text(data.recent.since)} UTC.")
-    if visits.sizes.max() == 1:
+    if len(visits.items) == len(visits):
         notes.notices.append(
             f"No visit holds two items. If that is wrong, fit with another {option('basket')}."
         )
@@ -199,10 +196,6 @@ def trending(request: Trending, fit: Fitted) -> Result:
 
 def _people(visits: Visits, start: float, end: float) -> np.ndarray:
     """(items,): how many people took each after ``start`` and up to ``end``. A guest's basket is one."""
-    if visits not in _timelines:
-        order = np.argsort(visits.times, kind="stable")
-        cells = visits.users[visits.line_visits].astype(np.int64) * visits.n_items + visits.items
-        _timelines[visits] = visits.times[order], cells[order]
-    times, cells = _timelines[visits]
+    times, cells = visits.timeline
     cells = np.sort(cells[slice(*np.searchsorted(times, [start, end], side="right"))])
     return np.bincount(cells[run_starts(cells)] % visits.n_items, minlength=visits.n_items).astype(float)

@@ -163,7 +163,7 @@ def _by_liking(histories: Histories, liking: Liking, data: Dataset) -> Histories
 
 def history_indices(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
     """The index of each of a history's items, or -1 for one that the model lacks, which is noted."""
-    indices = find(items, ids, notes)
+    indices = find(items, ids)
     if unknown := list(dict.fromkeys(map(id_text, ids[indices < 0]))):
         notes.unknown_in_histories += unknown
         count = counted(len(unknown), "item")

@@ -59,7 +59,7 @@ def known_indices(vocabulary: Vocabulary, ids: Ids, kind: str, remedy: str = "")
     if isinstance(ids, os.PathLike):
         remedy = _IDS_NOT_FILE
     ids = id_list(ids)
-    indices = _looked_up(vocabulary, ids)
+    indices = find(vocabulary, ids)
     if np.count_nonzero(indices < 0):
         unknown = ids[indices < 0]
         others = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
@@ -73,13 +73,8 @@ def known_or_all(vocabulary: Vocabulary, ids: Ids | None, kind: str) -> np.ndarr
     return np.arange(len(vocabulary)) if ids is None else known_indices(vocabulary, ids, kind)
 
 
-def find(vocabulary: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndarray:
-    """The index of each id of an `id_list`, or -1."""
-    return _looked_up(vocabulary, ids)
-
-
-def _looked_up(vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
-    """As a list, Python integers take the quick way."""
+def find(vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
+    """The index of each id of an `id_list`, or -1. As a list, Python integers take the quick way."""
     if ids.dtype.kind not in "OSUT":
         return vocabulary.indices(ids)
     values = ids.tolist()
@@ -108,7 +103,7 @@ def pair_indices(data: Dataset, users: Ids, items: Ids) -> tuple[np.ndarray, np.
 
 def filter_indices(vocabulary: Vocabulary, ids: np.ndarray, keyword: str, notes: Notes) -> np.ndarray:
     """`find` for a filter. Unknown ids pass in silence, so whatever is no id, or several, must be caught."""
-    indices = find(vocabulary, ids, notes)
+    indices = find(vocabulary, ids)
     unknown = ids[indices < 0].tolist()
     for entry_type in set(map(type, unknown)):
         if issubclass(entry_type, Collection) and not issubclass(entry_type, str | bytes):

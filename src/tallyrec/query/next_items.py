@@ -1,15 +1,13 @@
 """The answer to `RecommendNext`, and the explanation of one of its probabilities."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.event_rows import run_starts
 from tallyrec.data.events import Events
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import Questions, given_items
-from tallyrec.data.sparse_scores import pairs_at
+from tallyrec.data.sparse_scores import union
 from tallyrec.data.table import Table
 from tallyrec.data.visits import visits_of
 from tallyrec.data.vocabulary import Ids, text_array
@@ -63,7 +61,7 @@ class Visitors(NamedTuple):
             visit = visit._replace(users=text_array([NEWCOMER]))
         refuse_file(data.users, users)
         ids = data.users.ids if users is None else id_list(users)
-        indices = find(data.users, ids, notes)
+        indices = find(data.users, ids)
         ids = data.users.spelled(ids, indices)
         return cls(
             ids, indices, visit, np.full(len(ids), -1) if given is None else visit_places(visit, ids, notes)
@@ -183,16 +181,12 @@ def _questions(fit: Fitted, visitors: Visitors) -> Questions:
     n_unknown = np.bincount(visit.unknown.users if visit.unknown else np.empty(0, int), minlength=len(times))
     is_as_given = len(rows) == given.n_users and (rows == np.arange(len(rows))).all()
     given = given if is_as_given else given.take_or_empty(rows)
-    questions = Questions(
-        histories, *histories.lines_of(visitors.indices), given, n_unknown[rows], times[rows], given
-    )
-
     disliked = [(visit.disliked, rows), (fit.liked.disliked, visitors.indices)]
-    others = [pairs.take_or_empty(own).cells(given.n_items) for pairs, own in disliked if pairs is not None]
-    if not others:
-        return questions
-    cells = np.sort(np.concatenate([given.cells(given.n_items), *others]))
-    return replace(questions, barred=pairs_at(cells[run_starts(cells)], given.shape))
+    others = [pairs.take_or_empty(own) for pairs, own in disliked if pairs is not None]
+    barred = union([given, *others]) if others else given
+    return Questions(
+        histories, *histories.lines_of(visitors.indices), given, n_unknown[rows], times[rows], barred
+    )
 
 
 def _lists(predictor: NextPredictor, questions: Questions, n: int, rules: Rules) -> Lists:

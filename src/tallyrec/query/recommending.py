@@ -45,7 +45,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
     if request.cold_start:
         refuse_file(data.users, users)
     ids = id_list(users)
-    indices = find(data.users, ids, notes) if request.cold_start else known_users(fit, ids)
+    indices = find(data.users, ids) if request.cold_start else known_users(fit, ids)
     owners = data.users.spelled(ids, indices)
     rules = rules_of(request, data, owners, indices, notes)
     if visit is not None:

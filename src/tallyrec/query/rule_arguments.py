@@ -195,7 +195,7 @@ def _boosts(boost: Boost, ids: _ListIds, notes: Notes) -> np.ndarray | None:
         return None
     factors = [_checked_factor(id_, factor) for id_, factor in boost.items()]
     boosted = id_list(list(boost))
-    indices = find(ids.entries, boosted, notes)
+    indices = find(ids.entries, boosted)
     if indices.min() < 0:
         unknown = boosted[indices < 0].tolist()
         notes.add_unknown(unknown)

@@ -142,7 +142,7 @@ def visit_places(visit: Histories, ids: np.ndarray, notes: Notes) -> np.ndarray:
 
 def _visit_rows(visit: Histories, users: Vocabulary, notes: Notes) -> np.ndarray:
     """The place of each of the visit's users in ``users``, or -1."""
-    rows = find(users, visit.users, notes)
+    rows = find(users, visit.users)
     if visit.is_nameless and rows[0] < 0:
         if len(users) != 1:
             raise DataError(

@@ -79,10 +79,6 @@ class Clock:
             raise ValueError("the clock is out of range")
         return clock
 
-    @property
-    def window_end(self) -> float:
-        return self.window.end
-
     def describe_window(self) -> str:
         """The window's dates, for a message."""
         return f"events after {time_text(self.window.start)}, up to {time_text(self.window.end)}"

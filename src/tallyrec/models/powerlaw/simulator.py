@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import LimitError, SettingsError
 from tallyrec.io.interactions import Interactions
@@ -218,6 +218,4 @@ def _draw_pairs(rng: np.random.Generator, gamma: np.ndarray, weights: np.ndarray
         items.append(np.full(len(owners), item))
 
     cells = np.unique(np.concatenate(users) * n_items + np.concatenate(items))
-    indptr = np.searchsorted(cells, np.arange(n_users + 1) * n_items)
-    indices = (cells % max(1, n_items)).astype(np.int32)
-    return Pairs(indptr, indices, np.ones(len(cells), np.float32), n_items)
+    return pairs_at(cells, (n_users, n_items))

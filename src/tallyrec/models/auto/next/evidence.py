@@ -5,10 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallyrec.data.event_rows import run_starts
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.questions import Questions
-from tallyrec.data.sparse_scores import SparseScores, pairs_at
+from tallyrec.data.sparse_scores import union
 from tallyrec.models.auto.next.asked import Asked
 from tallyrec.models.auto.next.past import Past
 from tallyrec.models.auto.next.signal import Feature, Signal
@@ -43,19 +42,18 @@ class Evidence:
     def describe(self, questions: Questions, extra: Pairs | None = None) -> Described:
         """The candidates and any ``extra`` items, less those that a question bars."""
         asked = Asked(questions, self.past)
-        shape = questions.barred.shape
         barred = questions.barred
         if not self.takes_again:
-            barred = _union([_cells(barred), _cells(asked.history)], shape)
+            barred = union([barred, asked.history])
         scores = [each for signal in self.signals for each in signal.scores(asked)]
         proposed = [
             own.largest(feature.n_candidates, barred)
             for own, feature in zip(scores, self._scores, strict=True)
         ]
-        cells = candidates = _union(list(map(_cells, proposed)), shape)
+        cells = candidates = union(proposed)
         is_candidate = np.ones(cells.n_pairs, bool)
         if extra is not None:
-            cells = _union([_cells(candidates), _cells(extra.where(~extra.are_in(barred)))], shape)
+            cells = union([candidates, extra.where(~extra.are_in(barred))])
             is_candidate = cells.are_in(candidates)
 
         values = np.array([own.at(cells) for own in scores])
@@ -74,18 +72,6 @@ def features_of(types: Sequence[type[Signal]]) -> list[tuple[str, Feature]]:
     scores = [(kind.name, each) for kind in types for each in kind.SCORES]
     strengths = [(name, Feature(f"{each.name}, strength")) for name, each in scores]
     return [*scores, *strengths, *((kind.name, each) for kind in types for each in kind.FEATURES)]
-
-
-def _cells(rows: Pairs | SparseScores) -> np.ndarray:
-    lengths = rows.indptr[1:] - rows.indptr[:-1]
-    return np.asarray(
-        np.repeat(np.arange(0, len(lengths) * rows.n_items, rows.n_items), lengths) + rows.indices
-    )
-
-
-def _union(cells: list[np.ndarray], shape: tuple[int, int]) -> Pairs:
-    joined = np.sort(np.concatenate(cells))
-    return pairs_at(joined[run_starts(joined)], shape)
 
 
 def _row_maxima(values: np.ndarray, cells: Pairs) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import Questions
-from tallyrec.data.sparse_scores import SparseScores, pairs_at
+from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.data.visits import visits_of
 from tallyrec.models.auto.next import signals
 from tallyrec.models.auto.next.evidence import Evidence

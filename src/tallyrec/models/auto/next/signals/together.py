@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tallyrec.data.company import TOGETHER, fading
+from tallyrec.data.questions import ranges
 from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.next.asked import Asked
 from tallyrec.models.auto.next.past import Learned, Past
@@ -50,7 +51,8 @@ class Together(Signal):
         lines = np.flatnonzero(sizes > 1)
         lines = lines[lexsort((-visits.times[lines], visits.items[lines]))]
         counts = np.bincount(visits.items[lines], minlength=visits.n_items)
-        lines = lines[np.arange(len(lines)) - np.repeat(np.cumsum(counts) - counts, counts) < _PIECES_AN_ITEM]
-        indptr = np.append(0, np.cumsum(np.minimum(counts, _PIECES_AN_ITEM)))
+        n_kept = np.minimum(counts, _PIECES_AN_ITEM)
+        lines = lines[ranges(np.cumsum(counts) - counts, n_kept)[1]]
+        indptr = np.append(0, np.cumsum(n_kept))
         by_item = SparseScores(indptr, pieces[lines], weights[lines].astype(np.float32), len(starts) - 1)
         return by_item, visits.by_visit._replace(indptr=starts)
