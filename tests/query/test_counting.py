@@ -58,6 +58,11 @@ def test_a_cart_gets_one_list_without_its_own_items(model):
     assert items(model.together(28, where={"shelf": "shelf 0"}, n=1)) == [30]
 
 
+@pytest.mark.parametrize("cart", [[28], [28, 3]])
+def test_a_cart_may_be_an_iterator(model, cart):
+    assert items(model.together(iter(cart))) == items(model.together(cart))
+
+
 def test_neither_best_sellers_nor_coincidences_lead():
     order = ORDERS[(ORDERS["item"] == 28) & ORDERS["user"].notna()][:1]
     rare = pd.concat([order.assign(item=item) for item in range(2000, 2020)])

@@ -1,5 +1,6 @@
 """The answers that count the log's own visits: what is taken together, and what is trending."""
 
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -53,12 +54,9 @@ def together(request: Together, fit: Fitted) -> Result:
         notes.notices.append(
             f"No visit holds two items. If that is wrong, fit with another {option('basket')}."
         )
-    is_cart = request.items is not None and not flag("each", request.each) and len(id_list(request.items)) > 1
-    items = (
-        _cart(data.items, request.items, notes)
-        if is_cart
-        else known_or_all(data.items, request.items, "item")
-    )
+    given = list(request.items) if isinstance(request.items, Iterator) else request.items
+    is_cart = given is not None and not flag("each", request.each) and len(id_list(given)) > 1
+    items = _cart(data.items, given, notes) if is_cart else known_or_all(data.items, given, "item")
     rules = rules_of(request, data, data.items.ids[items], items, notes)
     if is_cart and rules.differ_by_list:
         raise SettingsError(
