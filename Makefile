@@ -20,7 +20,7 @@ test-bounds: .venv/installed-dev
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check uv
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct '.[cluster,compare,report,serve]'
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct '.[cluster,compare,postgres,report,serve]'
 	$(LOWEST)/bin/python .ci/lowest.py
 
 lint: .venv/installed-dev

@@ -6,7 +6,9 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - data.md
+      - databases.md
       - models.md
+      - goal.md
       - lists.md
       - visits.md
       - rules.md

@@ -7,7 +7,7 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,9 @@ import numpy
 import pandas  # Dask brings it
 
 import tallyrec
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+from support import postgres
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 COMMAND = [sys.executable, "-m", "tallyrec"]
@@ -44,6 +47,15 @@ def check_cluster():
     run("fit", "plays.parquet", "--model", "fasthnbf", "--workers", "2", "-o", "workers.tally")
     local = tallyrec.FastHNBF().fit(csv)
     numpy.testing.assert_allclose(tallyrec.load("workers.tally").item_factors, local.item_factors, rtol=1e-3)
+
+
+def check_databases(model):
+    lists = model.recommend()
+    with postgres.running() if postgres.PROGRAMS else nullcontext() as server:
+        for address in ["shop.db", "shop.duckdb", *([server.url] if server else [])]:
+            for _ in range(2):
+                tallyrec.write_table(lists, address, "lists")
+            assert tallyrec.read(address, value="score").n_pairs == len(lists)
 
 
 def check_server(model):
@@ -82,4 +94,5 @@ if __name__ == "__main__":
         check_commands()
         model = tallyrec.load("shop.tally")
         check_server(model)
+        check_databases(model)
         check_cluster()

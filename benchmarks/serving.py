@@ -163,6 +163,17 @@ def retail_rules():
     return {"where": {"kind": kinds}, "at_most": {"brand": 2}, "boost": dict.fromkeys(boosted, 1.5)}
 
 
+def merchandising():
+    items = retail_items()
+    kinds, brands = (items[name].value_counts().index[:2].tolist() for name in ("kind", "brand"))
+    return {
+        "where": {"kind": {"not": kinds}},
+        "boost": {"brand": {brands[0]: 1.5}},
+        "at_least": {"brand": {brands[1]: 2}},
+        "offset": 10,
+    }
+
+
 def rates(folder, seconds, baseline):
     rows = []
 
@@ -186,17 +197,19 @@ def rates(folder, seconds, baseline):
     model = tallyrec.load(folder / "auto.tally")
     users = model.user_ids.tolist()
     visits = np.random.default_rng(0).choice(model.item_ids, (len(users), 3)).tolist()
-    rules = retail_rules()
+    rules = {
+        "a filter, a cap and a boost": retail_rules(),
+        "`not`, a boost by column, `at_least` and a second page": merchandising(),
+    }
     with serving(folder / "auto.tally") as server:
         rate, slow = measure(server, "AutoPF", plain_requests(folder / "auto.tally"))
         rows[-1][-1] = verdict(
             f"Over {MIN_RATE:,}, under {MAX_SLOW_MS} ms", rate > MIN_RATE and slow < MAX_SLOW_MS
         )
-        requests = [f"/recommend {json.dumps({'user': user} | rules)}" for user in users]
-        share = measure(server, "AutoPF with a filter, a cap and a boost", requests)[0] / rate
-        rows[-1][-1] = verdict(
-            f"{share:.0%} of that, at least {MIN_RULES_SHARE:.0%}", share >= MIN_RULES_SHARE
-        )
+        for name, more in rules.items():
+            requests = [f"/recommend {json.dumps({'user': user} | more)}" for user in users]
+            share = measure(server, f"AutoPF with {name}", requests)[0] / rate
+            rows[-1][-1] = verdict(f"{share:.0%} of the plain rate", share >= MIN_RULES_SHARE)
         bodies = [{"user": user, "visit": visit} for user, visit in zip(users, visits, strict=True)]
         measure(server, "AutoPF with a visit of three items", [f"/recommend {json.dumps(b)}" for b in bodies])
     header = ["One process", "Requests a second", "99th percentile, ms", "CPU, ms a request"]

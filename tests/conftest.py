@@ -2,6 +2,7 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import postgres
 from support.models import MAKERS, make
 from support.samples import labelled, tastes
 from support.timed import Timed, timed_frame
@@ -51,3 +52,21 @@ def ctrl_c():
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, handler)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if postgres.PROGRAMS is None:
+        pytest.skip("needs PostgreSQL")
+    with postgres.running() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """The address of an empty database."""
+    import psycopg
+
+    with psycopg.connect(postgres_server.url) as connection:
+        connection.execute("DROP SCHEMA IF EXISTS public, sales CASCADE; CREATE SCHEMA public")
+    return postgres_server.url

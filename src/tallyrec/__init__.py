@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the names of _MODULES again, for type checkers and the reference
     from tallyrec.data.table import Table as Table
+    from tallyrec.errors import DatabaseError as DatabaseError
     from tallyrec.errors import DataError as DataError
     from tallyrec.errors import LimitError as LimitError
     from tallyrec.errors import ModelFileError as ModelFileError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:  # the names of _MODULES again, for type checkers and the refe
     from tallyrec.evaluation.backtesting import backtest as backtest
     from tallyrec.evaluation.comparison import compare as compare
     from tallyrec.evaluation.splitting import split as split
+    from tallyrec.io.databases.writing import write_table as write_table
     from tallyrec.io.downloads import load_dataset as load_dataset
     from tallyrec.io.features import FeatureTable as FeatureTable
     from tallyrec.io.interactions import Interactions as Interactions
@@ -45,6 +47,7 @@ if TYPE_CHECKING:  # the names of _MODULES again, for type checkers and the refe
 
 _MODULES = {
     "DataError": "errors",
+    "DatabaseError": "errors",
     "LimitError": "errors",
     "ModelFileError": "errors",
     "NotFittedError": "errors",
@@ -78,6 +81,7 @@ _MODULES = {
     "simulate_powerlaw": "models.powerlaw.simulator",
     "split": "evaluation.splitting",
     "write_report": "report",
+    "write_table": "io.databases.writing",
 }
 __all__ = sorted(_MODULES)
 

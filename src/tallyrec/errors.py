@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from tallyrec.messages import without_passwords
+
 
 class TallyrecError(Exception):
     """Base of every error that names a mistake in the data, the settings or a file.
@@ -11,6 +13,7 @@ class TallyrecError(Exception):
     """
 
     def __init__(self, finding: str = "", remedy: str = "") -> None:
+        finding, remedy = without_passwords(finding), without_passwords(remedy)
         super().__init__(f"{finding} {remedy}" if remedy else finding)
         self.finding = finding
         self.remedy = remedy
@@ -34,6 +37,10 @@ class SettingsError(TallyrecError, ValueError):
 
 class UnknownIdError(TallyrecError, LookupError):
     """A user or an item is not in the model."""
+
+
+class DatabaseError(TallyrecError):
+    """A database cannot be reached, or refused to be read or written."""
 
 
 class NotFittedError(TallyrecError):

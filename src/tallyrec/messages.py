@@ -3,12 +3,18 @@
 The library names an option as a keyword. The command line installs a style of its own, which names flags.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 OptionStyle = Callable[[str, object], str]
 """Takes a keyword and an example of its value, or None, and returns the text that a message shows."""
+
+_PASSWORD = re.compile(
+    r"(:/+[^\s:/]{0,200}:)\S{0,500}(?=@)|([?&;](?:\w{0,3}password|passwd|pwd)=)[^\s&;]+", re.I
+)
+_MAX_EXAMINED = 1000  # characters of a value, of which a message shows only the first few
 
 
 def as_keyword(name: str, example: object) -> str:
@@ -50,9 +56,14 @@ def counted_all(numbers: Mapping[str, int]) -> str:
     return f"{', '.join(others)} and {last}"
 
 
+def without_passwords(text: str) -> str:
+    """Text in which no address shows its password."""
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
+
+
 def shown(value: object) -> str:
     """A user's value for a message: quoted, short, and with control codes escaped."""
-    text = str(value)
+    text = without_passwords(str(value)[:_MAX_EXAMINED])
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 

@@ -31,19 +31,19 @@ def model(monkeypatch, tmp_path):
 
 def test_it_is_a_method(model, caplog):
     assert model.favourites("ana", 2)["item"].tolist() == ["tea", "mill"]
-    lists = model.favourites("ana", at_least=2, where={"shelf": ["low", "attic"]}, boost={"cups": 2})
+    lists = model.favourites("ana", least=2, where={"shelf": ["low", "attic"]}, boost={"cups": 2})
     assert lists["item"].tolist() == ["cups", "mill"]
     assert caplog.messages == [NO_SUCH_SHELF]
-    assert list(inspect.signature(model.favourites).parameters)[:3] == ["users", "n", "at_least"]
-    assert "at_least\n    The smallest count to list." in model.favourites.__doc__
-    with pytest.raises(TypeError, match=r"Model\.favourites\(\) got an unexpected keyword argument 'least'"):
-        model.favourites(least=2)
+    assert list(inspect.signature(model.favourites).parameters)[:3] == ["users", "n", "least"]
+    assert "least\n    The smallest count to list." in model.favourites.__doc__
+    with pytest.raises(TypeError, match=r"Model\.favourites\(\) got an unexpected keyword argument 'most'"):
+        model.favourites(most=2)
 
 
 def test_it_is_a_command(model, run):
     assert run("favourites", "m.tally", "--all", "-n", 1).column("user") == ["ana", "bo"]
     Path("deny.txt").write_text("item\nmill\n")
-    flags = ["--at-least", 2, "--where", "shelf=low", "--where", "shelf=attic", "--deny", "deny.txt"]
+    flags = ["--least", 2, "--where", "shelf=low", "--where", "shelf=attic", "--deny", "deny.txt"]
     outcome = run("favourites", "m.tally", "ana", *flags)
     assert outcome.column("item") == ["cups"]
     assert f"Warning: {NO_SUCH_SHELF}" in outcome.err
@@ -60,11 +60,11 @@ def test_it_is_a_route(model, tmp_path):
             return asyncio.run(client.request("POST" if body else "GET", route, json=body))
 
         assert ask("/favourites?user=bo").json()["items"] == [{"item": "tea", "rank": 1, "score": 2}]
-        rules = {"at_least": 2, "where": {"shelf": ["low", "attic"]}, "deny": ["mill", "gone"]}
+        rules = {"least": 2, "where": {"shelf": ["low", "attic"]}, "deny": ["mill", "gone"]}
         answer = ask("/favourites", {"user": "ana"} | rules).json()
         assert [row["item"] for row in answer["items"]] == ["cups"]
         assert (answer["notices"], answer["unknown_items"]) == ([NO_SUCH_SHELF], ["gone"])
         assert ask("/favourites?user=zed").status_code == 404
-        assert ask("/favourites?user=ana&at_least=many").status_code == 422
+        assert ask("/favourites?user=ana&least=many").status_code == 422
         parameters = ask("/openapi.json").json()["paths"]["/favourites"]["get"]["parameters"]
-        assert {"user", "at_least", "where"} <= {parameter["name"] for parameter in parameters}
+        assert {"user", "least", "where"} <= {parameter["name"] for parameter in parameters}

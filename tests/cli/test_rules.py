@@ -69,7 +69,7 @@ def test_an_audience_takes_a_boost(run, shop_file):
     ("flags", "phrase"),
     [
         (["--where", "brand"], "COL=VALUE"),
-        (["--where", "brand!=a"], "COL=VALUE"),
+        (["--at-least", "brand=2"], "COL=VALUE=N"),
         (["--where", "colour=red"], "--where names the column 'colour'"),
         (["--at-most", "brand=two"], "COL=N"),
         (["--at-most", "brand=0"], "--at-most takes a whole number"),

@@ -165,7 +165,9 @@ def test_the_verdict_follows_the_paired_difference(lead, n_users, verdict):
 
     trend = np.linspace(0.1, 0.9, n_users)
     rankers = {"popularity": accuracy(trend / 2), "trend": accuracy(trend), "mine": accuracy(trend + lead)}
-    (found,) = Pooled(Target.NEW, [FoldResult(0, np.arange(n_users), rankers)], 10, 0).verdicts(["mine"])
+    (found,) = Pooled(
+        Target.NEW, [FoldResult(0, np.arange(n_users), rankers, np.ones(n_users))], 10, 0
+    ).verdicts(["mine"])
     assert verdict in found
 
 

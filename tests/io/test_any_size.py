@@ -16,7 +16,8 @@ from support.counts import counts
 from tallyrec import FastHNBF, Interactions, Table, read
 from tallyrec.data import events
 from tallyrec.errors import DataError, LimitError, SettingsError
-from tallyrec.io.sources import delimited, engine, quote_guard
+from tallyrec.io import engine
+from tallyrec.io.sources import delimited, quote_guard
 from tallyrec.io.table import RawTable
 from tallyrec.numerics.thread_limit import limited_threads
 

@@ -201,7 +201,7 @@ def test_bad_options(options, write):
 
 def test_a_clean_large_file_is_not_read_line_by_line(write, monkeypatch):
     monkeypatch.setattr("tallyrec.io.sources.delimited.BULK_BYTES", 0)
-    monkeypatch.setattr("tallyrec.io.sources.engine._BATCH_ROWS", 2)
+    monkeypatch.setattr("tallyrec.io.engine._BATCH_ROWS", 2)
     monkeypatch.delattr(RawTable, "columns")
     write("user,item\nother,file\n", "it's1.csv")
     assert counts(read(write(CLEAN, "it's[1].csv"))) == EXPECTED

@@ -77,7 +77,7 @@ def test_values_match_as_they_are_meant(shop, where, expected, caplog):
         ({"where": {"brand": None}}, "a blank"),
         ({"where": {"brand": [["acme"]]}}, "list within"),
         ({"where": {"brand": {"min": 1}}}, "range needs numbers"),
-        ({"where": {"price": {"from": 1}}}, "min, max or both"),
+        ({"where": {"price": {"from": 1}}}, "any, all, not, min or max"),
         ({"where": {"price": "9..1"}}, "reversed"),
         ({"where": {"price": "cheap"}}, "holds numbers"),
         ({"where": {"price": True}}, "holds numbers"),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from support.models import make
 from support.shop import shop
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.errors import TallyrecError
 from tallyrec.query import rules as rules_module
 from tallyrec.query.rules import Caps, Rules
 
@@ -29,13 +31,15 @@ ROWS = {  # every seventh item has no row
 }
 FAMILIES = ["fasthnbf", "powerlaw-em", "ensemble", "auto"]
 STRANGER = 999
+VALUES = {"brand": ["acme", "bolt", "cape"], "tags": ["hot", "green", "new"], "price": [3, "0..4", "8..10"]}
+FACTORS = st.sampled_from([2.0**-30, 0.5, 1, 4, 2.0**30])  # whose products are exact
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True)
 
 
 @cache
 def fitted_model(kind):
-    return make(kind).fit(LOG, item_features=ROWS)
+    return make(kind).fit(LOG, item_features=ROWS, user_features=ROWS)
 
 
 def filters(owners, entries):
@@ -44,57 +48,120 @@ def filters(owners, entries):
 
 
 def boosts(entries):
-    return st.none() | st.dictionaries(st.sampled_from(entries), st.sampled_from([1e-9, 0.5, 1, 3, 1e9]))
+    return st.none() | st.dictionaries(st.sampled_from(entries), FACTORS)
+
+
+def some_of(column, **sizes):
+    return st.lists(st.sampled_from(VALUES[column]), **sizes)
+
+
+def by_column(numbers):
+    by_value = {
+        name: st.dictionaries(st.sampled_from(own), numbers, max_size=2) for name, own in VALUES.items()
+    }
+    return st.fixed_dictionaries({}, optional=by_value)
+
+
+def conditions():
+    def condition(column):
+        keyed = {key: some_of(column, min_size=1, max_size=2) for key in ("any", "all", "not")}
+        return some_of(column, min_size=1) | st.fixed_dictionaries({}, optional=keyed).filter(bool)
+
+    ranges = st.fixed_dictionaries({"min": st.integers(0, 4), "max": st.integers(4, 12)})
+    wanted = {"brand": condition("brand"), "tags": condition("tags"), "price": ranges | condition("price")}
+    return st.none() | st.fixed_dictionaries({}, optional=wanted)
+
+
+def all_boosts(entries):
+    return st.builds(lambda ids, columns: (ids or {}) | columns, boosts(entries), by_column(FACTORS))
 
 
 def item_rules(owners):
-    wanted = {
-        "brand": st.lists(st.sampled_from(["acme", "bolt", "cape"]), min_size=1),
-        "tags": st.lists(st.sampled_from(["hot", "green", "new"]), min_size=1),
-        "price": st.fixed_dictionaries({"min": st.integers(0, 4), "max": st.integers(4, 12)}),
-    }
     return st.fixed_dictionaries(
         {
             "allow": filters(owners, ITEMS),
             "deny": filters(owners, ITEMS),
-            "where": st.none() | st.fixed_dictionaries({}, optional=wanted),
-            "at_most": st.none() | st.dictionaries(st.sampled_from(list(wanted)), st.integers(1, 3)),
-            "boost": boosts(ITEMS),
+            "where": conditions(),
+            "at_most": st.none() | st.dictionaries(st.sampled_from(list(VALUES)), st.integers(1, 3)),
+            "at_least": st.none() | by_column(st.integers(0, 2)),
+            "boost": st.none() | all_boosts(ITEMS),
+            "offset": st.sampled_from([0, 0, 1, 2]),  # in pages
         }
     )
 
 
-def values_of(item, column):
-    cell = ROWS.get(item, {}).get(column, "")
+def values_of(entry, column):
+    cell = ROWS.get(entry, {}).get(column, "")
     return cell if isinstance(cell, list) else [] if cell == "" else [cell]
 
 
-def greedy(owner, scores, n, allow=None, deny=None, where=None, at_most=None, boost=None):
-    """The oracle: sort everything, and walk down it."""
+def has(entry, column, value):
+    if isinstance(value, str) and ".." in value:
+        low, high = map(int, value.split(".."))
+        return any(low <= own <= high for own in values_of(entry, column))
+    return value in values_of(entry, column)
+
+
+def meets(entry, column, wanted):
+    if not isinstance(wanted, dict):
+        return any(has(entry, column, value) for value in wanted)
+    if "min" in wanted:
+        return has(entry, column, f"{wanted['min']}..{wanted['max']}")
+    return (
+        ("any" not in wanted or meets(entry, column, wanted["any"]))
+        and not meets(entry, column, wanted.get("not", []))
+        and all(has(entry, column, value) for value in wanted.get("all", []))
+    )
+
+
+def greedy(
+    owner,
+    scores,
+    n,
+    allow=None,
+    deny=None,
+    where=None,
+    at_most=None,
+    boost=None,
+    at_least=None,
+    offset=0,
+    same=None,
+):
+    """The oracle: sort everything, and walk down it, for each page first for its reserved places."""
 
     def key(entry):
         score, factor = float(scores[entry]), (boost or {}).get(entry, 1)
+        for column in [name for name in boost or {} if name in VALUES]:
+            factor *= np.prod([each for value, each in boost[column].items() if has(entry, column, value)])
         return -(score * factor if score > 0 else score / factor), -factor if score == 0 else 0, entry
-
-    def has(entry, column, wanted):
-        if isinstance(wanted, dict):
-            wanted = range(wanted["min"], wanted["max"] + 1)
-        return any(value in wanted for value in values_of(entry, column))
 
     allow = allow.get(owner) if isinstance(allow, dict) else allow
     deny = deny.get(owner) if isinstance(deny, dict) else deny
+    order = [
+        entry
+        for entry in sorted(scores, key=key)
+        if (allow is None or entry in allow)
+        and entry not in (deny or [])
+        and all(meets(entry, *condition) for condition in (where or {}).items())
+        and all(meets(entry, column, values_of(owner, column)) for column in same or [])
+    ]
     taken, used = [], Counter()
-    for entry in sorted(scores, key=key):
-        groups = [(column, value) for column in at_most or {} for value in values_of(entry, column)]
-        if (
-            (allow is None or entry in allow)
-            and entry not in (deny or [])
-            and all(has(entry, *condition) for condition in (where or {}).items())
-            and all(used[group] < at_most[group[0]] for group in groups)
-        ):
-            taken.append((entry, float(scores[entry])))
-            used.update(groups)
-    return taken[:n]
+    for _ in range(offset // n + 1):
+        page = []
+        needs = {
+            (column, value): count for column, own in (at_least or {}).items() for value, count in own.items()
+        }
+        for is_reserving in (True, False):
+            for entry in order:
+                groups = [(column, value) for column in at_most or {} for value in values_of(entry, column)]
+                served = [quota for quota, need in needs.items() if need > 0 and has(entry, *quota)]
+                fits = all(used[group] < at_most[group[0]] for group in groups)
+                if fits and entry not in taken + page and len(page) < n and (served or not is_reserving):
+                    page.append(entry)
+                    used.update(groups)
+                    needs |= {quota: needs[quota] - 1 for quota in served}
+        taken += sorted(page, key=key)
+    return [(entry, float(scores[entry])) for entry in taken[offset:]]
 
 
 def lists_of(table, owner, entry):
@@ -107,7 +174,10 @@ def lists_of(table, owner, entry):
 def assert_greedy(query, owner, entry, n, rules):
     """The lists under the rules are what the oracle makes of the whole lists without them."""
     whole = lists_of(query(1000), owner, entry)
+    n = max(n, sum(sum(own.values()) for own in (rules.get("at_least") or {}).values()))
+    rules = rules | {"offset": n * rules["offset"]}
     table = query(n, **rules)
+    assert len(table) == 0 or table["rank"].min() == rules["offset"] + 1
     expected = {key: greedy(key, dict(pairs), n, **rules) for key, pairs in whole.items()}
     found = lists_of(table, owner, entry)
     assert set(found) <= set(expected)
@@ -163,9 +233,28 @@ def test_a_list_with_a_visit_is_a_greedy_pass(kind, rules, n, scope):
 
 @pytest.mark.parametrize("kind", FAMILIES)
 @settings(seeded, max_examples=15)
-@given(item_rules(ITEMS[:3]), LENGTHS)
-def test_similar_items_is_a_greedy_pass(kind, rules, n):
+@given(item_rules(ITEMS[:3]), LENGTHS, st.lists(st.sampled_from(list(VALUES)), max_size=2))
+def test_similar_items_is_a_greedy_pass(kind, rules, n, same):
+    rules = rules | {"same": same}
     query = lambda n, **rules: fitted_model(kind).similar_items(ITEMS[:4], n, **rules)  # noqa: E731
+    assert_greedy(query, "query", "item", n, rules)
+
+
+@pytest.mark.parametrize("n_leaders", [4, 50])
+@seeded
+@given(item_rules([*USERS[:3], STRANGER]), LENGTHS)
+def test_what_comes_next_is_a_greedy_pass(n_leaders, rules, n):
+    users = [USERS[2], STRANGER, USERS[0]]
+    visit = pd.DataFrame({"user": users, "item": ITEMS[1:4]})
+    query = lambda n, **rules: fitted_model("auto").recommend_next(users, n, visit=visit, **rules)  # noqa: E731
+    with mock.patch("tallyrec.models.auto.next.predictor._N_LEADERS", n_leaders):
+        assert_greedy(query, "user", "item", n, rules)
+
+
+@settings(seeded, max_examples=15)
+@given(item_rules(ITEMS[:3]), LENGTHS)
+def test_together_is_a_greedy_pass(rules, n):
+    query = lambda n, **rules: fitted_model("auto").together(ITEMS[:4], n, each=True, **rules)  # noqa: E731
     assert_greedy(query, "query", "item", n, rules)
 
 
@@ -173,7 +262,13 @@ def test_similar_items_is_a_greedy_pass(kind, rules, n):
 @seeded
 @given(
     st.fixed_dictionaries(
-        {"allow": filters(ITEMS[:3], USERS), "deny": filters(ITEMS[:3], USERS), "boost": boosts(USERS)}
+        {
+            "allow": filters(ITEMS[:3], USERS),
+            "deny": filters(ITEMS[:3], USERS),
+            "boost": st.none() | all_boosts(USERS),
+            "where": conditions(),
+            "offset": st.integers(0, 1),
+        }
     ),
     LENGTHS,
     st.sampled_from([{}, {"keep_seen": False}, {"only_seen": True}]),
@@ -181,6 +276,39 @@ def test_similar_items_is_a_greedy_pass(kind, rules, n):
 def test_an_audience_is_a_greedy_pass(kind, rules, n, scope):
     query = lambda n, **rules: fitted_model(kind).audience(ITEMS[3::-1], n, **scope, **rules)  # noqa: E731
     assert_greedy(query, "item", "user", n, rules)
+
+
+def test_pages_hold_each_item_once_and_each_has_its_reserved_places():
+    model, rules = fitted_model("auto"), {"at_least": {"tags": {"new": 2}}, "keep_seen": True}
+    pages = [model.recommend(USERS[0], 5, offset=5 * page, **rules)["item"].tolist() for page in range(13)]
+    assert sorted(item for page in pages for item in page) == ITEMS
+    assert all(sum(has(item, "tags", "new") for item in page) >= 2 for page in pages[:3])
+
+
+def test_an_offset_is_any_place_of_the_whole_list():
+    model, rules = fitted_model("fasthnbf"), {"at_most": {"brand": 3}}
+    assert model.recommend(USERS[0], 4, offset=3, **rules) == model.recommend(USERS[0], 7, **rules)[3:]
+    assert model.trending(days=30, n=2, offset=1) == model.trending(days=30, n=3)[1:]
+    assert len(model.recommend(USERS[0], offset=2**63)) == 0
+
+
+@pytest.mark.parametrize(
+    ("rules", "phrase"),
+    [
+        ({"at_least": {"brand": 2}}, "takes a mapping such as"),
+        ({"at_least": {"brand": {"acme": 11}}}, "reserves 11 places"),
+        ({"at_least": {"brand": {"acme": 1.5}}}, "whole number"),
+        ({"at_least": {"brand": {"acme": 1}}, "offset": 3}, "multiple of"),
+        ({"at_least": {"brand": {"acme": 1}}, "offset": 10**5}, "at most 1,000 pages"),
+        ({"boost": {"colour": {"red": 2}}}, "names the column 'colour'"),
+        ({"boost": {"brand": {"acme": 0}}}, "positive, finite"),
+        ({"where": {"brand": {"none": "acme"}}}, "takes any, all, not"),
+        ({"offset": -1}, "offset must be"),
+    ],
+)
+def test_a_mistaken_rule_is_refused(rules, phrase):
+    with pytest.raises(TallyrecError, match=phrase):
+        fitted_model("fasthnbf").recommend(USERS[0], **rules)
 
 
 @settings(seeded, max_examples=100)

@@ -9,7 +9,7 @@ from support.timed import DAY, NOW, Timed, timed_frame
 
 import tallyrec
 from tallyrec.errors import DataError, SettingsError
-from tallyrec.report.page import _example
+from tallyrec.report.examples import _entries
 
 HISTORY = [
     {"item": "b", "time": "2024-01-09"},
@@ -92,7 +92,7 @@ def test_terms_get_rows_and_a_column_of_parts(timed):
 
 
 def test_the_reports_reasons_leave_out_what_lowers_a_score(timed):
-    (recommendation,) = _example(timed, "ana", 2).recommendations
+    (recommendation,) = _entries(timed, "ana", {})
     assert dict(recommendation.reasons) == pytest.approx({"a": 0.01 / 0.22, "Beans": 0.01 / 0.22})
 
 

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from support.funnel import fitted_to_past
 from support.models import make
 from support.samples import labelled, tastes
 
@@ -123,3 +124,25 @@ def test_a_browser_shows_names_as_text(tmp_path):
     assert "<script" not in dom
     assert "<bdi>&lt;script&gt;</bdi>" in dom
     assert dom.count("<img") == 5
+
+
+def test_autopf_leads_with_how_good_it_is(tmp_path):
+    names = {"item": np.arange(120), "title": [f"<i>Item {item}" for item in range(120)]}
+    tallyrec.write_report(fitted_to_past().updated(item_features=names), tmp_path / "r.html")
+    top, details = (tmp_path / "r.html").read_text("utf-8").split("<details>")
+    titles = [
+        "How good it is",
+        "What drives it",
+        "What each type of event says",
+        "What is rising",
+        "Examples",
+    ]
+    assert re.findall(r"<h2>(.*)</h2>", top) == [*titles, "Technical details"]
+    assert "AutoPF beats the best baseline" in top and "&lt;i&gt;Item" in top and "<i>Item" not in top
+    assert "Factor 1" in details and "Factor 1" not in top
+
+
+def test_autopf_says_when_it_was_not_measured(tmp_path):
+    tallyrec.write_report(fitted_to_past(), tmp_path / "r.html", folds=0)
+    assert "Not measured" in (tmp_path / "r.html").read_text("utf-8")
+    assert "Not measured, since a backtest needs times" in report_of("auto", tmp_path / "r.html")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from tallyrec.query.declarations import ItemListRequest, Length
 from tallyrec.query.ids import known_or_all
+from tallyrec.query.list_requests import ItemListRequest, Length
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import About, Kind
@@ -21,7 +21,7 @@ class Favourites(ItemListRequest):
 
     users: Annotated[object, About(Kind.USERS, "Whose favourites to list.")] = None
     n: Length = 10
-    at_least: Annotated[float, About(Kind.NUMBER, "The smallest count to list.")] = 1
+    least: Annotated[float, About(Kind.NUMBER, "The smallest count to list.")] = 1
 
     def answer(self, fit):
         data = fit.data
@@ -30,6 +30,6 @@ class Favourites(ItemListRequest):
         owners = data.users.ids[users]
         rules = rules_of(self, data, owners, users, notes)
         pairs = data.pairs.take(users)
-        pairs = pairs.where(pairs.values >= self.at_least)
-        lists = rules.best_of_pairs(pairs, pairs.values, list_length(self.n, len(users), data.n_items))
-        return notes.result(ranking(data, "user", owners, lists))
+        pairs = pairs.where(pairs.values >= self.least)
+        lists = rules.best_of_pairs(pairs, pairs.values, list_length(self, len(users), data.n_items))
+        return notes.result(ranking(data, "user", owners, lists, offset=self.offset))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from tallyrec.cli.backtest import backtest
 from tallyrec.cli.compare import compare
@@ -18,15 +19,29 @@ from tallyrec.cli.publish import export, report, serve
 from tallyrec.cli.queries import query_command
 from tallyrec.cli.threads import with_threads
 from tallyrec.cli.update import update
+from tallyrec.messages import without_passwords
 from tallyrec.query.methods import requests_by
 
 _BEFORE_QUERIES = (demo, inspect, fit)
 _AFTER_QUERIES = (explain, update, backtest, evaluate, compare, forecast, report, export, serve)
 
 
+class _Commands(TyperGroup):
+    """Keeps a password out of the message about a mistake in the usage, which quotes the arguments."""
+
+    def invoke(self, ctx: typer.Context) -> object:  # type: ignore[override]
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = without_passwords(message)
+            raise
+
+
 def make_app() -> typer.Typer:
     """The app, with a command for each that the table of queries names."""
     app = typer.Typer(
+        cls=_Commands,
         callback=_root,
         add_completion=False,
         no_args_is_help=True,

@@ -12,6 +12,7 @@ import typer
 
 import tallyrec
 from tallyrec.errors import TallyrecError
+from tallyrec.messages import without_passwords
 
 _PAGE_ROWS = 1000  # Rich lays a table out whole, so a long one is drawn in pages
 
@@ -20,7 +21,7 @@ def notice(message: str) -> None:
     """Tell the user something that is not a result."""
     from tallyrec.data.table import printable
 
-    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+    print(*map(printable, without_passwords(message).split("\n")), sep="\n", file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -42,18 +42,15 @@ def demo() -> None:
 
 def _show_backtest(log: "tallyrec.Interactions") -> None:
     """The models and the baselines on the log's last windows, with a verdict on AutoPF."""
-    from tallyrec.evaluation.backtesting import judge_folds
-    from tallyrec.evaluation.pooling import Pooled
+    from tallyrec.evaluation.contest import Contest
 
     _show(
         f"\n1. A backtest: fit on the past, and score lists on the next {_HORIZON} days, at {_N_FOLDS} cuts."
     )
     _show("Here AutoPF takes its taste from FastHNBF, so their difference is what trend and habit add.")
     models = {"AutoPF": _auto_model(), "FastHNBF": model_class("fasthnbf")()}
-    results = judge_folds(log, models, _HORIZON, _N_FOLDS, _LIST_LENGTH, progress=sys.stderr.isatty())
-    pooled = [
-        Pooled(target, found, _LIST_LENGTH, seed=0) for target, found in results.items() if target != "next"
-    ]
+    contest = Contest(models, _HORIZON, _LIST_LENGTH, progress=sys.stderr.isatty())
+    pooled = [each for each in contest.findings(log, _N_FOLDS, seed=0).targets if each.target != "next"]
     _show(
         f"\nnDCG@{_LIST_LENGTH} on new bands, on repeats and on all (higher is better):",
         _ndcg_by_target(pooled),

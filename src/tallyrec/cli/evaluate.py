@@ -1,5 +1,6 @@
 """``tallyrec evaluate``"""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +11,14 @@ import typer
 import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.fit import fit_and_report
-from tallyrec.cli.options import JsonFlag, ModelOptions
+from tallyrec.cli.options import JsonFlag, ModelOptions, goal_types
 from tallyrec.cli.output import Output, write_json
 from tallyrec.cli.reading import FeaturesFile, ReadOptions, feature_file, is_model_file, side_file
 from tallyrec.errors import SettingsError
 
 if TYPE_CHECKING:
     from tallyrec.data.dataset import Dataset
+    from tallyrec.data.goals import Goal
     from tallyrec.models.base import AnyModel
 
 At = Annotated[str | None, typer.Option(metavar="DATE", help="With --by time, the last moment to train on.")]
@@ -52,7 +54,7 @@ def evaluate(
     repeats: Repeats = False,
     item_features: FeaturesFile = None,
     lists: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="FILE", help="Score this table of user, item and rank, in place of a model."),
     ] = None,
     k: Annotated[
@@ -78,7 +80,7 @@ def evaluate(
     for flag, value in {"--by": by, "--at": at, "--horizon": horizon}.items():
         if test_log is not None and value is not None:
             raise SettingsError(f"{flag} says how to split FILE, and with a test file nothing is split.")
-    if lists is not None and _sets_up_a_model(options):
+    if lists is not None and _sets_up_a_model(replace(options, goal=None)):
         raise SettingsError(
             "--lists takes the place of a model, so of the model options only --seed applies, and --threads."
         )
@@ -115,13 +117,16 @@ def evaluate(
             model = options.build(data.events is not None)
     if by == "item" and model is not None:
         _check_lists_new_items(model)
+    goal = _goal(model, is_fitted, data, options)
     if isinstance(held_out, str):
         train = data
         test_data = reading.read_more(held_out, data)
     else:
         by = by or _usual_split(model, data)
+        keeps_viewed = goal is not None and by == "time" and not repeats  # since a viewed item is still new
+        drop_seen |= keeps_viewed
         train, test_data = tallyrec.split(
-            data, held_out, options.seed, by, at=at, horizon=horizon, repeats=repeats
+            data, held_out, options.seed, by, at=at, horizon=horizon, repeats=repeats or keeps_viewed
         )
     hold_out = line_up(
         train,
@@ -131,6 +136,7 @@ def evaluate(
         seed=options.seed,
         graded=graded,
         allow_unknown_items=lists is not None,
+        goal=goal,
     )
     days = horizon or _days_of_future(train, test_data)
 
@@ -149,7 +155,7 @@ def evaluate(
                 model.set_params(horizon=days)
             fit_and_report(model, train)
         scores = judge(model, hold_out, lengths, graded).overall
-    timed = None if days is None else TimeBaselines(train, days, lengths[-1])
+    timed = None if days is None else TimeBaselines(train, days, lengths[-1], goal=goal)
     baselines = {
         label: judge(ranker, hold_out, lengths, graded).overall
         for label, ranker in baselines_for(hold_out, timed, options.seed).items()
@@ -159,6 +165,21 @@ def evaluate(
         write_json({"model": name, **scores, **counts, **baselines})
     else:
         output.write([side_by_side({name: scores, **baselines})])
+
+
+def _goal(model: "AnyModel | None", is_fitted: bool, data: "Dataset", options: ModelOptions) -> "Goal | None":
+    """The goal to judge on. A model that is yet to be fitted is given it."""
+    from tallyrec.data.goals import goal_of
+    from tallyrec.evaluation.estimators import goal_setting, has_goal_setting, shared_goal
+    from tallyrec.query.fitted import fitted
+
+    if model is None:
+        return goal_of(data, goal_types(options.goal)) if options.goal else None
+    if is_fitted or not has_goal_setting(model):
+        return fitted(model).goal if is_fitted else None
+    goal = shared_goal(data, [model])
+    model.set_params(goal=goal_setting(goal))
+    return goal
 
 
 def _usual_split(model: "AnyModel | None", data: "Dataset") -> str:
@@ -206,7 +227,7 @@ def side_by_side(results: Mapping[str, Mapping[str, float]]) -> "tallyrec.Table"
 
 def share_or_file(text: str) -> float | str:
     """The share that ``--test`` gives as 0.2 or 20%. Other text, or an existing file's name, is a log."""
-    if Path(text).is_file():
+    if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises for a long name)
         return text
     try:
         number = float(text.removesuffix("%"))
@@ -217,7 +238,10 @@ def share_or_file(text: str) -> float | str:
 
 def _sets_up_a_model(options: ModelOptions) -> bool:
     """Whether any model option but the seed and the threads was given."""
-    return replace(options, seed=0, threads=None, settings=options.settings or None) != ModelOptions()
+    return (
+        replace(options, seed=0, threads=None, settings=options.settings or None, goal=options.goal or None)
+        != ModelOptions()
+    )
 
 
 def _load_fitted(file: str, test_log: str | None, options: ModelOptions) -> "AnyModel":

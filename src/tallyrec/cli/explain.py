@@ -1,6 +1,5 @@
 """``tallyrec explain``"""
 
-from pathlib import Path
 from typing import Annotated, Protocol, runtime_checkable
 
 import typer
@@ -31,7 +30,7 @@ def explain(
     *,
     history: HistoryFile = None,
     visit: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             metavar="FILE", help="Explain what comes next in this visit. A stranger's needs no USER."
         ),

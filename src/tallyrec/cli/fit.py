@@ -11,7 +11,7 @@ import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.options import ClusterOptions, ModelOptions
 from tallyrec.cli.output import check_output
-from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions
+from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions, UserFeaturesFile
 from tallyrec.errors import SettingsError
 from tallyrec.messages import counted_all
 
@@ -28,6 +28,7 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     names: NamesFile = None,
     item_features: FeaturesFile = None,
+    user_features: UserFeaturesFile = None,
     options: ModelOptions,
     horizon: Annotated[
         float | None,
@@ -53,23 +54,24 @@ def fit(
     """Fit a model to a log and save it."""
     checkpoint_file = checkpoint or Path(f"{output}.checkpoint")
     local_log = None if cluster.scheduler else file  # a remote cluster's files need not be visible here
-    check_output(output, local_log, names, item_features)
-    check_output(checkpoint_file, local_log, names, item_features)
+    check_output(output, local_log, names, item_features, user_features)
+    check_output(checkpoint_file, local_log, names, item_features, user_features)
     if checkpoint_file.resolve() == output.resolve():
         raise SettingsError("The checkpoint and the model need different files.")
 
     from tallyrec.data.dataset import Dataset
     from tallyrec.data.event_rows import BASKET
+    from tallyrec.io.databases.address import Address
     from tallyrec.storage.atomic import discard
 
     options.check(horizon=horizon)
     with cluster.client(options.threads) as client:
         data: DataLike
-        if client is None:
-            features = None
-            data = reading.read_with_features(file, item_features, names)
+        if client is None or Address.of(file):
+            features = customers = None
+            data = reading.read_with_features(file, item_features, names, user_features)
         else:
-            features = reading.features(item_features)
+            features, customers = reading.features(item_features), reading.user_features(user_features)
             data = reading.scan(file, names)
         model = options.build(options.model is None and _has_times(data, client), horizon=horizon)
         rows = data.untimed_rows if isinstance(data, Dataset) and not data.is_graph else None
@@ -79,6 +81,7 @@ def fit(
             model,
             data,
             item_features=features,
+            user_features=customers,
             checkpoint=checkpoint_file,
             checkpoint_every=checkpoint_every,
             resume=resume,
@@ -105,6 +108,7 @@ def fit_and_report(
     data: "DataLike",
     *,
     item_features: "tallyrec.FeatureTable | None" = None,
+    user_features: "tallyrec.FeatureTable | None" = None,
     checkpoint: Path | None = None,
     checkpoint_every: float | None = None,
     resume: bool = False,
@@ -118,6 +122,7 @@ def fit_and_report(
     model.fit(
         data,
         item_features=item_features,
+        user_features=user_features,
         progress=sys.stderr.isatty(),
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,

@@ -4,8 +4,7 @@ import inspect
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 
 import typer
 
@@ -17,8 +16,14 @@ from tallyrec.errors import SettingsError
 from tallyrec.messages import shown
 from tallyrec.query.request import OWNER_NOUNS, REQUIRED, AnyRequest, Kind, Parameter, parameters_of
 
-_CONDITION = re.compile(r"([^=]+?)\s*([<>!]?=)(.*)", re.S)
+if TYPE_CHECKING:
+    from tallyrec.data.dataset import Dataset
+
+FILE_KINDS = {Kind.FILTER, Kind.HISTORY, Kind.CANDIDATES}  # whose flags take a file or a database
+
+_CONDITION = re.compile(r"([^=]+?)\s*([<>!&]?=)(.*)", re.S)
 _RANGE_ENDS = {">=": "min", "<=": "max"}
+_KEYS = {"=": "any", "!=": "not", "&=": "all"}
 
 _Number = TypeVar("_Number", int, float)
 
@@ -32,16 +37,23 @@ class _Form(NamedTuple):
 _FORMS = {
     Kind.FLAG: _Form(bool),
     Kind.LENGTH: _Form(int, "N"),
+    Kind.OFFSET: _Form(int, "N"),
     Kind.NUMBER: _Form(float | None, "X"),
     Kind.ID: _Form(str | None, "ID"),
     Kind.HISTORY: _Form(
-        Path | None, "FILE", "A file of items, with counts or without; or a log of several users."
+        str | None, "FILE", "A file of items, with counts or without; or a log of several users."
     ),
-    Kind.CANDIDATES: _Form(Path | None, "FILE", "A table of users and items."),
-    Kind.FILTER: _Form(Path | None, "FILE", "A table may give each list its own."),
-    Kind.WHERE: _Form(list[str] | None, "COL=VALUE", "A range is price=5..20, or stock=1.. May be repeated."),
+    Kind.CANDIDATES: _Form(str | None, "FILE", "A table of users and items."),
+    Kind.FILTER: _Form(str | None, "FILE", "A table may give each list its own."),
+    Kind.WHERE: _Form(
+        list[str] | None,
+        "COL=VALUE",
+        "A range is price=5..20. COL!=VALUE rules a value out, and COL&=VALUE needs it. May be repeated.",
+    ),
     Kind.AT_MOST: _Form(list[str] | None, "COL=N", "May be repeated."),
-    Kind.BOOST: _Form(list[str] | None, "{ENTRY}=X", "May be repeated."),
+    Kind.AT_LEAST: _Form(list[str] | None, "COL=VALUE=N", "May be repeated."),
+    Kind.COLUMNS: _Form(list[str] | None, "COL", "May be repeated."),
+    Kind.BOOST: _Form(list[str] | None, "{ENTRY}=X", "COL=VALUE=X boosts by a column. May be repeated."),
 }
 
 
@@ -54,7 +66,7 @@ def flags_of(request_types: Sequence[type[AnyRequest]]) -> dict[str, inspect.Par
             kinds.add(parameter.kind)
             for name, flag in _flags_for(parameter, request_type, request_type is request_types[0]).items():
                 flags.setdefault(name, flag)
-    if kinds & {Kind.FILTER, Kind.HISTORY, Kind.CANDIDATES}:
+    if kinds & FILE_KINDS:
         flags["encoding"] = Encoding, None
     if Kind.HISTORY in kinds:
         flags["decimal"] = Decimal, None
@@ -105,22 +117,47 @@ def read_flag(
 ) -> object:
     """The argument that a flag's value stands for."""
     match parameter.kind, value:
-        case Kind.HISTORY, Path() as path:
+        case Kind.HISTORY, str() as path:
             return files.history(path)
-        case Kind.CANDIDATES, Path() as path:
+        case Kind.CANDIDATES, str() as path:
             return files.candidates(path)
-        case Kind.FILTER, Path() as path:
+        case Kind.FILTER, str() as path:
             return files.filter(path, parameter.name, request_type.owner or "user", request_type.entry)
         case Kind.WHERE, list() as texts:
-            return _parse_conditions(texts)
+            return _parse_conditions(texts, flag_for(parameter.name))
         case Kind.AT_MOST, list() as texts:
             return _parse_numbers(texts, int, "--at-most takes COL=N, such as brand=2")
         case Kind.BOOST, list() as texts:
             usage = f"--boost takes {request_type.entry.upper()}=X, with a factor such as 1.5"
-            boosts = _parse_numbers(texts, float, usage)
-            ids = resolve_names(list(boosts), files.data) if request_type.entry == "item" else boosts
-            return dict(zip(ids, boosts.values(), strict=True))
+            side = request_type.entry
+            by_column, by_id = _by_column(_parse_numbers(texts, float, usage), files.data, side)
+            ids = resolve_names(list(by_id), files.data) if side == "item" else by_id
+            return dict(zip(ids, by_id.values(), strict=True)) | by_column
+        case Kind.AT_LEAST, list() as texts:
+            usage = "--at-least takes COL=VALUE=N, such as brand=Acme=2"
+            quotas, others = _by_column(_parse_numbers(texts, int, usage), files.data, "item")
+            if others:
+                raise SettingsError(f"{usage}, and {shown(next(iter(others)))} names no column and value.")
+            return quotas
     return value
+
+
+def _by_column(
+    numbers: dict[str, _Number], data: "Dataset", side: str
+) -> tuple[dict[str, dict[str, _Number]], dict[str, _Number]]:
+    """Part the names that are COL=VALUE or COL:VALUE from the others, such as ids that look like that."""
+    ids, table = (data.users, data.user_table) if side == "user" else (data.items, data.item_table)
+    columns = {name.casefold() for name in table.features.columns} if table.features else set()
+    by_column: dict[str, dict[str, _Number]] = {}
+    others = {}
+    for name, number in numbers.items():
+        column, sign, value = name.partition("=" if "=" in name else ":")
+        is_known = ids.has(name) or (table.names is not None and name in table.names)
+        if not is_known and (sign == "=" or (sign and column.casefold() in columns)):
+            by_column.setdefault(column.strip(), {})[value] = number
+        else:
+            others[name] = number
+    return by_column, others
 
 
 def _parse_numbers(texts: list[str], kind: type[_Number], usage: str) -> dict[str, _Number]:
@@ -136,21 +173,22 @@ def _parse_numbers(texts: list[str], kind: type[_Number], usage: str) -> dict[st
     return numbers
 
 
-def _parse_conditions(texts: list[str]) -> dict[str, list[object]]:
-    """Each column's values. Its ``>=`` and ``<=`` are the ends of one range."""
-    values: dict[str, list[object]] = {}
+def _parse_conditions(texts: list[str], flag: str) -> dict[str, object]:
+    """Each column's condition. Its ``>=`` and ``<=`` are the ends of one range."""
+    values: dict[str, dict[str, list[object]]] = {}
     ranges: dict[str, dict[str, str]] = {}
     for text in texts:
         match = _CONDITION.fullmatch(text.strip())
-        if match is None or match[2] == "!=":
+        if match is None:
             raise SettingsError(
-                f"--where takes COL=VALUE, COL=MIN..MAX, COL>=MIN or COL<=MAX, not {shown(text)}."
+                f"{flag} takes COL=VALUE, COL!=VALUE, COL&=VALUE, COL=MIN..MAX, COL>=MIN or COL<=MAX, "
+                f"not {shown(text)}."
             )
         name, sign, value = match.groups()
-        if sign == "=":
-            values.setdefault(name, []).append(value)
+        if sign in _KEYS:
+            values.setdefault(name, {}).setdefault(_KEYS[sign], []).append(value)
         else:
             ranges.setdefault(name, {})[_RANGE_ENDS[sign]] = value
     for name, ends in ranges.items():
-        values.setdefault(name, []).append(ends)
-    return values
+        values.setdefault(name, {}).setdefault("any", []).append(ends)
+    return {name: own["any"] if own.keys() == {"any"} else own for name, own in values.items()}

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 import tallyrec
 from tallyrec.cli.options import JsonFlag
 from tallyrec.cli.output import Output, write_json
-from tallyrec.cli.reading import DataFile, FeaturesFile, NamesFile, ReadOptions, is_model_file
+from tallyrec.cli.reading import (
+    DataFile,
+    FeaturesFile,
+    NamesFile,
+    ReadOptions,
+    UserFeaturesFile,
+    is_model_file,
+)
 from tallyrec.errors import SettingsError
 
 
@@ -14,6 +21,7 @@ def inspect(
     *,
     names: NamesFile = None,
     item_features: FeaturesFile = None,
+    user_features: UserFeaturesFile = None,
     as_json: JsonFlag = False,
     reading: ReadOptions,
 ) -> None:
@@ -22,11 +30,12 @@ def inspect(
 
     summary: Mapping[str, object]
     if is_model_file(file):
-        if item_features is not None:
-            raise SettingsError("--item-features goes with a log here. tallyrec update adds them to a model.")
+        if item_features or user_features:
+            flag = "--item-features" if item_features else "--user-features"
+            raise SettingsError(f"{flag} goes with a log here. tallyrec update adds them to a model.")
         summary = _model_summary(file)
     else:
-        summary = reading.read_with_features(file, item_features, names).summary()
+        summary = reading.read_with_features(file, item_features, names, user_features).summary()
     if as_json:
         write_json(summary)
         return

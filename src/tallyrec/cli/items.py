@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 from itertools import compress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tallyrec
@@ -39,7 +38,7 @@ class SideFiles:
     encoding: str | None
     decimal: str | None
 
-    def filter(self, path: Path, keyword: str, owner: str, noun: str) -> "np.ndarray | dict[str, np.ndarray]":
+    def filter(self, path: str, keyword: str, owner: str, noun: str) -> "np.ndarray | dict[str, np.ndarray]":
         """The known ids that a file lists: for all lists, or for each ``owner`` if it has that column.
 
         ``keyword`` is allow or deny. ``noun`` says whether they are items or users. A notice counts
@@ -73,7 +72,7 @@ class SideFiles:
         notice(f"Read {path} as {counted(len(own), 'list')} of {noun}s, one for each {owner}{ignored}.")
         return {id_: known.ids[np.array(rows, np.int64)] for id_, rows in own.items()}
 
-    def history(self, path: Path) -> "tallyrec.Interactions | dict[str, float]":
+    def history(self, path: str) -> "tallyrec.Interactions | dict[str, float]":
         """The histories in a file, with item names turned into ids. No rows give an empty mapping."""
         from tallyrec.io.reading import read_history
 
@@ -88,12 +87,13 @@ class SideFiles:
                 encoding=self.encoding,
                 decimal=self.decimal,
                 with_times=with_times,
+                now=data.last_time,
                 weights=data.event_weights,
                 is_id=partial(_is_item, data),
             )
         return {} if log is None else _with_item_ids(log, data)
 
-    def candidates(self, path: Path) -> "tallyrec.Interactions":
+    def candidates(self, path: str) -> "tallyrec.Interactions":
         """The users and items of a table, with item names turned into ids."""
         with side_file("Give the file the header user,item."):
             log = tallyrec.read(path, value="none", time="none", event="none", encoding=self.encoding)

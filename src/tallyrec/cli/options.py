@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from tallyrec.models.base import AnyModel
 
-SettingValue = int | float | bool | str | None
+SettingValue = int | float | bool | str | list[str] | None
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by tallyrec fit.")]
 ListLength = Annotated[int, typer.Option("-k", min=1, metavar="K", help="Length of the lists.")]
@@ -36,6 +36,13 @@ ThreadCount = Annotated[
         min=1, metavar="T", help="Threads to use.  [default: a saved model's own, or every usable core]"
     ),
 ]
+GoalOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TYPE,...",
+        help="The event types to predict, or any.  [default: the log's purchases, else any]",
+    ),
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -43,6 +50,12 @@ def flag_for(keyword: str) -> str:
     """The flag that stands for a keyword of the library: ``--half-life``, ``--factors`` or ``-k``."""
     word = keyword.removeprefix("n_").replace("_", "-")
     return f"-{word}" if len(word) == 1 else f"--{word}"
+
+
+def goal_types(texts: list[str] | None) -> str | list[str] | None:
+    """The goal that ``--goal`` spells, with commas or by being repeated."""
+    types = [name.strip() for text in texts or () for name in text.split(",")]
+    return types[0] if len(types) == 1 else types or None
 
 
 def models_that_are(kind: type) -> str:
@@ -107,6 +120,7 @@ class ModelOptions:
     taste: Annotated[
         str | None, typer.Option(metavar="NAME", help="For AutoPF, the model that learns taste.")
     ] = None
+    goal: GoalOption = None
     open_users: Annotated[
         bool, typer.Option("--open-users", help="With --model powerlaw, a power law over the users too.")
     ] = False
@@ -154,6 +168,7 @@ class ModelOptions:
             "max_epochs": self.max_epochs,
             "half_life": self.half_life,
             "taste": self.taste and self.taste.lower(),
+            "goal": goal_types(self.goal),
             "open_users": self.open_users or None,
             **own_flags,
         }

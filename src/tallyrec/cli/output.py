@@ -1,4 +1,4 @@
-"""Write results, block by block, to standard output or to a CSV, JSON Lines or Parquet file."""
+"""Write results, block by block, to standard output, a CSV, JSON Lines or Parquet file, or a database."""
 
 import csv
 import itertools
@@ -16,9 +16,10 @@ import tallyrec
 from tallyrec.cli.console import draw_table, notice, standard_output
 from tallyrec.cli.reading import input_files
 from tallyrec.errors import SettingsError
+from tallyrec.messages import counted, shown
 
 if TYPE_CHECKING:
-    import numpy as np
+    pass
 
 
 _SUFFIXES = (".csv", ".jsonl", ".parquet")
@@ -46,9 +47,20 @@ class Output:
     """Where a command's table goes."""
 
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write a .csv, .jsonl or .parquet file."),
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE|URL",
+            help="Write a .csv, .jsonl or .parquet file, or to a database.",
+        ),
     ] = None
+    to_table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table to write, in the database that -o gives.")
+    ] = None
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace that table even if tallyrec did not write it.")
+    ] = False
     no_formula_guard: Annotated[
         bool,
         typer.Option(
@@ -57,11 +69,24 @@ class Output:
     ] = False
 
     def check(self, *inputs: str | Path | None) -> None:
-        """Refuse a file that is among the ``inputs``, cannot be written or has no known format."""
+        """Refuse a file that is among the ``inputs``, and a place that cannot be written."""
+        if self.to_table is not None:
+            from tallyrec.io.databases.writing import check_table
+
+            if self.output is None:
+                raise SettingsError("--to-table needs a database. Give its URL or its file with -o.")
+            check_table(self.output, self.to_table, self.replace)
+            return
+        if self.replace:
+            raise SettingsError("--replace goes with --to-table.")
         if self.output is None:
             return
-        check_output(self.output, *inputs)
-        if self.output.suffix.lower() not in _SUFFIXES:
+        from tallyrec.io.databases.address import Address
+
+        if database := Address.to_write(self.output):
+            raise SettingsError(f"{database.shown} is a database. Name the table to write with --to-table.")
+        check_output(Path(self.output), *inputs)
+        if Path(self.output).suffix.lower() not in _SUFFIXES:
             raise SettingsError(
                 f"Cannot tell which format to write from the name {self.output}. "
                 f"End it in one of {', '.join(_SUFFIXES)}."
@@ -72,9 +97,13 @@ class Output:
         if self.output is None:
             _write_standard_output(blocks)
             return
+        if self.to_table is not None:
+            n_rows = tallyrec.write_table(blocks, self.output, self.to_table, replace=self.replace)
+            notice(f"Wrote {counted(n_rows, 'row')} to the table {shown(self.to_table)}.")
+            return
         from tallyrec.storage.atomic import atomic_path
 
-        suffix = self.output.suffix.lower()
+        suffix = Path(self.output).suffix.lower()
         with atomic_path(self.output) as path:
             if suffix == ".parquet":
                 _write_parquet(blocks, path)
@@ -96,13 +125,6 @@ def _write_standard_output(blocks: Iterable["tallyrec.Table"]) -> None:
             draw_table(block, stream)
 
 
-def _cells(column: "np.ndarray") -> list[object]:
-    """Python values. A float32 goes by its shortest spelling, or 0.1 would be written 0.10000000149."""
-    if column.dtype == "float32":
-        column = column.astype(str).astype(float)
-    return column.tolist()
-
-
 @dataclass(frozen=True)
 class _UnixLines:
     """Ends the csv module's rows with LF. Told to do that itself, it stops quoting a cell with a CR."""
@@ -115,12 +137,14 @@ class _UnixLines:
 
 def _write_csv(blocks: Iterable["tallyrec.Table"], stream: TextIO, *, guard: bool) -> None:
     """Write CSV with one header. ``guard`` keeps a spreadsheet from running cells as formulas."""
+    from tallyrec.data.table import plain_cells
+
     writer = csv.writer(_UnixLines(stream))
     n_guarded = 0
     for number, block in enumerate(blocks):
         if number == 0:
             writer.writerow(block.columns)
-        columns = [_cells(block[name]) for name in block.columns]
+        columns = [plain_cells(block[name]) for name in block.columns]
         if guard:
             n_guarded += sum(map(_guard_formulas, columns))
         writer.writerows(zip(*columns, strict=True))
@@ -141,10 +165,12 @@ def _guard_formulas(cells: list[object]) -> int:
 
 def _write_json_lines(blocks: Iterable["tallyrec.Table"], stream: TextIO) -> None:
     """Write one JSON object for each row."""
+    from tallyrec.data.table import plain_cells
+
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for block in blocks:
         names = block.columns
-        rows = zip(*(_cells(block[name]) for name in names), strict=True)
+        rows = zip(*(plain_cells(block[name]) for name in names), strict=True)
         stream.writelines(encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
 
 
@@ -152,7 +178,7 @@ def _write_parquet(blocks: Iterable["tallyrec.Table"], path: Path) -> None:
     """DuckDB streams from a file but not from a generator, so the rows pass through JSON Lines."""
     import duckdb
 
-    from tallyrec.io.sources.engine import connected
+    from tallyrec.io.engine import connected
 
     blocks = iter(blocks)
     first = next(blocks)

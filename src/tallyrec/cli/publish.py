@@ -14,11 +14,15 @@ from tallyrec.cli.output import check_output
 def report(
     model_file: ModelFile,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")],
+    folds: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="For AutoPF, the windows to measure it on. Each takes a fit."),
+    ] = 1,
 ) -> None:
     """Write one self-contained page about a model."""
     check_output(output, model_file)
 
-    tallyrec.write_report(tallyrec.load(model_file), output)
+    tallyrec.write_report(tallyrec.load(model_file), output, folds=folds)
     notice(f"Wrote {output}.")
 
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, cast
 
 import tallyrec
 from tallyrec.cli.console import warn
-from tallyrec.cli.flags import flags_of, read_flag
+from tallyrec.cli.flags import FILE_KINDS, flags_of, read_flag
 from tallyrec.cli.items import SideFiles, resolve_items
 from tallyrec.cli.options import ClusterOptions, flag_for, with_parameters
 from tallyrec.cli.output import Output
 from tallyrec.errors import SettingsError
 from tallyrec.query.request import (
     OWNER_NOUNS,
+    REQUIRED,
     AnyRequest,
     Cost,
     Kind,
@@ -42,6 +43,7 @@ def query_command(request_types: Sequence[type[AnyRequest]]) -> Callable[..., No
         for each in request_types
         for parameter in parameters_of(each).values()
         if parameter.kind in (Kind.HISTORY, Kind.CANDIDATES)
+        or (parameter.default is REQUIRED and parameter.kind not in OWNER_NOUNS)
     ]
     flags = flags_of(request_types)
 
@@ -59,7 +61,7 @@ def query_command(request_types: Sequence[type[AnyRequest]]) -> Callable[..., No
         chosen = next((other for other in others if first_parameter(other).name in given), usual)
         call = _Call(chosen, owners or [], everyone, given, cluster.requested, other_ways)
         call.check()
-        output.check(model_file, *(value for value in given.values() if isinstance(value, Path)))
+        output.check(model_file, *(str(given[name]) for kind in FILE_KINDS for name in call.given_of(kind)))
 
         from tallyrec.query.fitted import fitted
 
@@ -94,8 +96,8 @@ class _Call:
         """Refuse flags that contradict each other, before a model is loaded."""
         refuse_others(self.request_type, self.given)
         subject = first_parameter(self.request_type)
-        histories = self._given_of(Kind.HISTORY)
-        candidates = self._given_of(Kind.CANDIDATES)
+        histories = self.given_of(Kind.HISTORY)
+        candidates = self.given_of(Kind.CANDIDATES)
         if self.has_cluster and (subject.kind is Kind.HISTORY or candidates):
             raise SettingsError("A cluster ranks for known users, and not with --history or --candidates.")
         if subject.kind not in OWNER_NOUNS:
@@ -133,9 +135,10 @@ class _Call:
         """Named owners are one block, so that an unknown one is refused before any output."""
         if self.owners:
             return [resolve_items(self.owners, data) if are_items else self.owners]
-        if not self.everyone or self._given_of(Kind.CANDIDATES):
+        if not self.everyone or self.given_of(Kind.CANDIDATES):
             return [None]
         n = cast(int, self.given.get("n") or parameters_of(self.request_type)["n"].default)
+        n += max(cast(int, self.given.get("offset", 0)), 0)
         n_rows = _BLOCK_ROWS
         if self.has_cluster:
             n_rows *= _CLUSTER_BLOCK_SCALE
@@ -145,7 +148,8 @@ class _Call:
         ids = data.items.ids if are_items else data.users.ids
         return [ids[first : first + step] for first in range(0, len(ids), step)]
 
-    def _given_of(self, kind: Kind) -> list[str]:
+    def given_of(self, kind: Kind) -> list[str]:
+        """The given parameters of one kind."""
         parameters = parameters_of(self.request_type).values()
         return [each.name for each in parameters if each.kind is kind and each.name in self.given]
 

@@ -22,20 +22,24 @@ if TYPE_CHECKING:
 DataFile = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="A log: a file, a folder, - for standard input, or a name such as lastfm-2k."
+        metavar="FILE",
+        help="A log: a file, a folder, a database's URL, - for standard input, or a name such as lastfm-2k.",
     ),
 ]
-NamesFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of item ids and their names.")]
+NamesFile = Annotated[str | None, typer.Option(metavar="FILE", help="A table of item ids and their names.")]
 FeaturesFile = Annotated[
-    Path | None,
+    str | None,
     typer.Option(metavar="FILE", help="A table of item ids with their categories, tags, text or numbers."),
+]
+UserFeaturesFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A table of user ids with their regions, ages or the like.")
 ]
 Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="Encoding of the text files read.  [default: utf-8]")
 ]
 Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="Decimal mark of the counts.")]
 HistoryFile = Annotated[
-    Path | None,
+    str | None,
     typer.Option(metavar="FILE", help="A new user's items, with counts or without; or a log of several."),
 ]
 
@@ -68,6 +72,13 @@ class ReadOptions:
     basket: Annotated[str | None, _column("orders or sessions, or none")] = None
     id_column: Annotated[str | None, _column("ids in the item features")] = None
     sep: Annotated[str | None, typer.Option(metavar="TEXT", help="Separator, such as ';' or tab.")] = None
+    table: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The log's table in a database. Any other FILE may be URL?table=NAME."
+        ),
+    ] = None
+    query: Annotated[str | None, typer.Option(metavar="SQL", help="The SELECT that gives the log.")] = None
     header: Annotated[bool | None, typer.Option(help="Whether the log has a header row.")] = None
     skip: Annotated[int | None, typer.Option(metavar="N", help="Lines to pass over first.")] = None
     quotes: Annotated[bool | None, typer.Option(help="Whether double quotes enclose fields.")] = None
@@ -83,7 +94,7 @@ class ReadOptions:
         typer.Option("--literal-ids", help="Take ids such as NA, guest and 0 as they are written."),
     ] = None
 
-    def read(self, file: str, names: Path | None = None) -> "tallyrec.Interactions":
+    def read(self, file: str, names: str | None = None) -> "tallyrec.Interactions":
         """Read a log, or load a data set by name. The reader's own notice says how it went."""
         item_names = self._item_names(names)
         keywords = self._keywords()
@@ -98,7 +109,7 @@ class ReadOptions:
         return data if item_names is None else data.with_names(item_names)
 
     def read_more(
-        self, file: str, known: "Dataset", names: Path | None = None, *, with_columns: bool = False
+        self, file: str, known: "Dataset", names: str | None = None, *, with_columns: bool = False
     ) -> "tallyrec.Interactions":
         """Read new or test data as the ``known`` data was, and perhaps with its event columns too."""
         from tallyrec.io import options
@@ -112,32 +123,39 @@ class ReadOptions:
         )
         return data if item_names is None else data.with_names(item_names)
 
-    def scan(self, file: str, names: Path | None = None) -> "tallyrec.Scan | tallyrec.Interactions":
+    def scan(self, file: str, names: str | None = None) -> "tallyrec.Scan | tallyrec.Interactions":
         """A scan for a cluster's workers to read. Standard input and data sets are read here instead."""
         if file == "-" or _is_dataset(file):
             return self.read(file, names)
         return tallyrec.scan(file, names=self._item_names(names), **self._keywords())
 
-    def features(self, path: Path | None) -> "tallyrec.FeatureTable | None":
+    def features(self, path: str | None) -> "tallyrec.FeatureTable | None":
         """A file of item features. It shares the log's encoding, decimal mark and order of dates."""
+        if path is None and self.id_column is not None:
+            raise SettingsError("--id-column needs --item-features. For the log, use --item.")
+        return self._feature_table(path, self.id_column)
+
+    def user_features(self, path: str | None) -> "tallyrec.FeatureTable | None":
+        """The same for users."""
+        return self._feature_table(path, None)
+
+    def read_with_features(
+        self, file: str, item_features: str | None, names: str | None = None, user_features: str | None = None
+    ) -> "tallyrec.Interactions":
+        """Read a log, and give it any features."""
+        items, users = self.features(item_features), self.user_features(user_features)
+        data = self.read(file, names)
+        with feature_file():
+            data = data if items is None else data.with_item_features(items)
+        with side_file("Call the column of ids user.", "decimal", "date_order"):
+            return data if users is None else data.with_user_features(users)
+
+    def _feature_table(self, path: str | None, id_column: str | None) -> "tallyrec.FeatureTable | None":
         if path is None:
-            if self.id_column is not None:
-                raise SettingsError("--id-column needs --item-features. For the log, use --item.")
             return None
         input_files(path)  # a missing file is refused before a long read of the log
         shared = {"encoding": self.encoding, "decimal": self.decimal, "date_order": self.date_order}
-        return tallyrec.FeatureTable(path, id_column=self.id_column, **shared)
-
-    def read_with_features(
-        self, file: str, item_features: Path | None, names: Path | None = None
-    ) -> "tallyrec.Interactions":
-        """Read a log, and give it any item features."""
-        features = self.features(item_features)
-        data = self.read(file, names)
-        if features is None:
-            return data
-        with feature_file():
-            return data.with_item_features(features)
+        return tallyrec.FeatureTable(path, id_column=id_column, **shared)
 
     def _keywords(self) -> Mapping[str, Any]:
         """The options that the user gave."""
@@ -147,7 +165,7 @@ class ReadOptions:
             given["weights"] = _parse_weights(",".join(self.weights))
         return given
 
-    def _item_names(self, path: Path | None) -> dict[str, str] | None:
+    def _item_names(self, path: str | None) -> dict[str, str] | None:
         from tallyrec.io.lists import read_names
 
         if path is None:
@@ -189,7 +207,7 @@ def is_model_file(file: str) -> bool:
     """Whether an argument that may name a log or a model names a model."""
     from tallyrec.io.sources import foreign
 
-    return Path(file).is_file() and os.access(file, os.R_OK) and foreign.is_model_file(Path(file))
+    return os.path.isfile(file) and os.access(file, os.R_OK) and foreign.is_model_file(Path(file))  # noqa: PTH113
 
 
 def input_files(*sources: str | Path | None) -> list[Path]:

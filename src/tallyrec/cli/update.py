@@ -11,7 +11,14 @@ import tallyrec
 from tallyrec.cli.console import notice
 from tallyrec.cli.options import ModelFile
 from tallyrec.cli.output import check_output
-from tallyrec.cli.reading import FeaturesFile, NamesFile, ReadOptions, feature_file, side_file
+from tallyrec.cli.reading import (
+    FeaturesFile,
+    NamesFile,
+    ReadOptions,
+    UserFeaturesFile,
+    feature_file,
+    side_file,
+)
 from tallyrec.errors import SettingsError
 from tallyrec.messages import counted, counted_all, listed
 
@@ -41,31 +48,32 @@ def update(
     ],
     names: NamesFile = None,
     item_features: FeaturesFile = None,
+    user_features: UserFeaturesFile = None,
     remove_user: Annotated[
         list[str] | None, typer.Option(metavar="USER", help="Remove this user. May be repeated.")
     ] = None,
     remove_users: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Remove those of the listed users that the model has.")
+        str | None, typer.Option(metavar="FILE", help="Remove those of the listed users that the model has.")
     ] = None,
     remove_item: Annotated[
         list[str] | None, typer.Option(metavar="ITEM", help="Remove this item. May be repeated.")
     ] = None,
     remove_items: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Remove those of the listed items that the model has.")
+        str | None, typer.Option(metavar="FILE", help="Remove those of the listed items that the model has.")
     ] = None,
     allow_replay: Annotated[
         bool, typer.Option("--allow-replay", help="Count events again that the model has already taken.")
     ] = False,
     reading: ReadOptions,
 ) -> None:
-    """Add new events or item features to a model, or remove users or items from it."""
+    """Add new events or features to a model, or remove users or items from it."""
     removes = remove_user or remove_users or remove_item or remove_items
-    if not (file or item_features or removes) or (names and not file):
+    if not (file or item_features or user_features or removes) or (names and not file):
         raise SettingsError(
-            "Give a FILE of new events, or --item-features, or whom or what to remove with --remove-user, "
-            "--remove-users, --remove-item or --remove-items. --names needs a FILE."
+            "Give a FILE of new events, or --item-features or --user-features, or whom or what to remove "
+            "with --remove-user, --remove-users, --remove-item or --remove-items. --names needs a FILE."
         )
-    check_output(output, file, names, item_features, remove_users, remove_items)
+    check_output(output, file, names, item_features, user_features, remove_users, remove_items)
 
     from tallyrec.query.fitted import fitted
     from tallyrec.storage.locking import file_version, locked
@@ -75,6 +83,7 @@ def update(
     users = _Removal("user", remove_user or [], _listed_ids(remove_users, "user", model, reading))
     items = _Removal("item", remove_item or [], _listed_ids(remove_items, "item", model, reading))
     features = reading.features(item_features)
+    customers = reading.user_features(user_features)
     events = None if file is None else reading.read_more(file, fitted(model).data, names, with_columns=True)
     with locked(output):  # only now, so that a slow pipe holds up no other writer
         if file_version(model_file) != version:
@@ -82,6 +91,8 @@ def update(
         if events is not None or features is not None:
             with feature_file():
                 model = _add(model, events, features, allow_replay)
+        if customers is not None:
+            model = model.updated(user_features=customers)
         if removes:
             model = _remove(model, users, items)
         model.save(output)
@@ -114,7 +125,7 @@ def _add(
     return updated
 
 
-def _listed_ids(file: Path | None, side: str, model: "AnyModel", reading: ReadOptions) -> list[str]:
+def _listed_ids(file: str | None, side: str, model: "AnyModel", reading: ReadOptions) -> list[str]:
     """The users or items in a file, if one was given."""
     from tallyrec.io.lists import read_ids
     from tallyrec.query.fitted import fitted

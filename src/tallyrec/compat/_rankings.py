@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.capabilities import Loadings
-from tallyrec.query.rankings import list_length
-from tallyrec.query.rules import Rules
+from tallyrec.query.rankings import checked_length
 from tallyrec.query.similarity import Profiles
 from tallyrec.query.top import Lists
 
@@ -30,8 +29,8 @@ def neighbours(
     leads = queries >= 0 if allowed is None else np.isin(queries, allowed)
     ones = np.ones(leads.sum(), np.float32)
     itself = Pairs(np.append(0, leads.cumsum()), queries[leads].astype(np.int32), ones, size)
-    length = list_length(n, len(queries), size)
-    others = profiles.nearest_to(rows, itself, length, n_threads, Rules.keeping_to(allowed, size))
+    length = checked_length(n, len(queries), size)
+    others = profiles.nearest_to(rows, itself, length, n_threads, allowed)
     indices = np.insert(others.items, 0, queries, axis=1)
     scores = np.insert(others.scores, 0, 1, axis=1)
     indices[~leads, :-1] = others.items[~leads]

@@ -26,7 +26,7 @@ from tallyrec.models.base import AnyModel
 from tallyrec.models.loading import load, restored
 from tallyrec.models.registry import model_class
 from tallyrec.query.fitted import fitted
-from tallyrec.query.rankings import list_length
+from tallyrec.query.rankings import checked_length
 from tallyrec.query.scorer import UserBatch
 from tallyrec.query.similarity import outside_item_profiles
 from tallyrec.storage import model_file
@@ -134,7 +134,7 @@ class Recommender:
             batch = UserBatch(state.liked.liking.of_pairs(liked_pairs(rows)))
         else:
             batch = state.batch(checked_indices(userid, state.data.n_users, "user"))
-        length = list_length(N, n_users, n_items)
+        length = checked_length(N, n_users, n_items)
         allowed = allowed_indices(items, filter_items, n_items, "item")
         own = own_items(state.data, np.ravel(userid))
         if own is not None:

@@ -50,6 +50,10 @@ class ColumnIndex:
         return cls(column.kind, column.unit, numbers, code_of, _starts(lengths), codes, code_starts, items)
 
     @property
+    def n_items(self) -> int:
+        return len(self.item_starts) - 1
+
+    @property
     def n_codes(self) -> int:
         return len(self.code_starts) - 1
 

@@ -150,6 +150,9 @@ class Dataset:
         if (features := self.item_table.features) is not None:
             summary["featured_items"] = len(features.vocabulary)
             summary["item_features"] = {name: column.kind.value for name, column in features.columns.items()}
+        if (features := self.user_table.features) is not None:
+            summary["featured_users"] = len(features.vocabulary)
+            summary["user_features"] = {name: column.kind.value for name, column in features.columns.items()}
         if self.events:
             summary["first_time"] = iso_time(self.events.times.min())
             summary["last_time"] = iso_time(self.events.times.max())

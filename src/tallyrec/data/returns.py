@@ -49,7 +49,7 @@ def of_returned_pairs(users: np.ndarray, items: np.ndarray, values: np.ndarray) 
 
 def remaining(rows: Events) -> np.ndarray:
     """What is left of each row's value after the returns, which is 0 for a return itself."""
-    groups = (_actions(rows), _cells(rows.users, rows.items))
+    groups = (actions_of(rows), _cells(rows.users, rows.items))
     labels = [rows.columns[name].indices for name in sorted(rows.columns)]
     # The latest come first, and at one time the returns come before the purchases.
     order = lexsort((*labels, rows.values, -rows.times, *groups))
@@ -71,7 +71,7 @@ def _cells(users: np.ndarray, items: np.ndarray) -> np.ndarray:
     return (users.astype(np.int64) << 31) + items
 
 
-def _actions(rows: Events) -> np.ndarray:
+def actions_of(rows: Events) -> np.ndarray:
     """Each row's `Action`."""
     types = rows.columns.get(EVENT_TYPE)
     if types is None:

@@ -1,5 +1,6 @@
 """Subsets of one data set: its training and test sets, or some of its users or events."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from tallyrec.data.event_rows import EventRows
 from tallyrec.data.events import Events, occurring, places_in, sum_pairs
 from tallyrec.data.graph import both_ways
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.removed import RemovedIds
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.signed_rows import signed_rows, with_signed_rows
@@ -157,16 +159,22 @@ def without_ids(data: DatasetT, users: Vocabulary, items: Vocabulary) -> Dataset
 
 
 def without_removed_features(data: DatasetT) -> DatasetT:
-    """The data without the features of removed items or nodes, unless later events have brought them back."""
-    if data.item_table.features is None:
+    """The data without the features of removed ids, unless later events have brought them back."""
+    removed = data.removed
+    of_items = (removed.items, removed.users) if data.is_graph else (removed.items,)
+    users = _without_removed(data.user_table, data.users, of_items if data.is_graph else (removed.users,))
+    items = _without_removed(data.item_table, data.items, of_items)
+    if users is data.user_table and items is data.item_table:
         return data
-    ids = data.item_table.features.vocabulary
-    records = (data.removed.items, data.removed.users) if data.is_graph else (data.removed.items,)
+    return replace(data, user_table=users, item_table=items)
+
+
+def _without_removed(table: SideTable, own_ids: Vocabulary, records: Sequence[RemovedIds]) -> SideTable:
+    if table.features is None:
+        return table
+    ids = table.features.vocabulary
     is_removed = np.any([record.times_of(ids) > -np.inf for record in records], axis=0)
-    if not is_removed.any():
-        return data
-    gone = ids.take(is_removed & (data.items.indices(ids.ids) < 0))
-    return replace(data, item_table=_table_without(data.item_table, data.items, gone))
+    return _table_without(table, own_ids, ids.take(is_removed & (own_ids.indices(ids.ids) < 0)))
 
 
 def _table_without(table: SideTable, own_ids: Vocabulary, ids: Vocabulary) -> SideTable:

@@ -228,3 +228,10 @@ def _import_for(package: str, method: str) -> ModuleType:
         return import_module(package)
     except ImportError as error:
         raise TallyrecError(f"{method}() needs {package}. Install it with: pip install {package}") from error
+
+
+def plain_cells(column: np.ndarray) -> list[object]:
+    """Python values. A float32 goes by its shortest spelling, or 0.1 would be written 0.10000000149."""
+    if column.dtype == np.float32:
+        column = column.astype(str).astype(float)
+    return (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).tolist()

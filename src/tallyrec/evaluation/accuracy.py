@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -14,7 +14,7 @@ from tallyrec.errors import SettingsError
 from tallyrec.evaluation.given_lists import GivenLists, whole_test_set
 from tallyrec.evaluation.holdout import HoldOut, line_up
 from tallyrec.evaluation.new_items import listable
-from tallyrec.evaluation.rankers import ModelRanker, Ranker
+from tallyrec.evaluation.rankers import ModelRanker, Ranker, filtered
 from tallyrec.io.inputs import DataLike, as_interactions, as_more_of
 from tallyrec.io.ranked_lists import read_ranked_lists
 from tallyrec.io.types import TableLike
@@ -22,6 +22,7 @@ from tallyrec.messages import option
 from tallyrec.models.base import AnyModel, Model
 from tallyrec.numerics.threads import spans
 from tallyrec.query.fitted import fitted
+from tallyrec.query.rules import Seen
 from tallyrec.settings import flag, seed_number, whole
 from tallyrec.training.metrics import listed_items, per_user_metrics
 
@@ -34,6 +35,7 @@ class Accuracy:
 
     per_user: dict[str, np.ndarray]
     overall: dict[str, float]  # the means over users, and coverage
+    lists: np.ndarray | None = None  # (users, places): columns of the hold-out or -1, if they were kept
 
 
 def evaluate(
@@ -57,7 +59,8 @@ def evaluate(
     test
         Anything that ``fit`` takes. If none of its users is in the training data, as after a split by
         user, each is folded in from 80% of their pairs and scored on the rest. If the model knows its items
-        only by their features, as after a split by item, they are ranked among themselves.
+        only by their features, as after a split by item, they are ranked among themselves. If it has a goal,
+        only those events count.
     k
         The length of the lists, or several lengths.
     graded
@@ -117,7 +120,8 @@ def evaluate(
     known = fitted(model).data if isinstance(model, Model) else model.data
     if train is not None:
         raise SettingsError(f"A model knows its training data. {option('train')} goes with a table of lists.")
-    hold_out = lined_up(known, as_more_of(known, test))
+    goal = fitted(model).goal if isinstance(model, Model) else None
+    hold_out = lined_up(known, as_more_of(known, test), goal=goal)
     return judge(model, hold_out, lengths, graded).overall | hold_out.counts()
 
 
@@ -129,16 +133,26 @@ def list_lengths(k: int | Iterable[int]) -> list[int]:
     return sorted({whole(1, 2**63 - 1)("k", length) for length in lengths})
 
 
-def judge(ranker: Ranker | AnyModel, hold_out: HoldOut, lengths: list[int], graded: bool = False) -> Accuracy:
+def judge(
+    ranker: Ranker | AnyModel,
+    hold_out: HoldOut,
+    lengths: list[int],
+    graded: bool = False,
+    keep_lists: bool = False,
+) -> Accuracy:
     """Score the lists of a ranker or a fitted model at each of the ``lengths``, ranking only once."""
     new_items = hold_out.new_items
     if isinstance(ranker, Model):
         state = fitted(ranker)
+        if hold_out.had is not None or state.goal is not None:
+            state = replace(state, given_had=hold_out.numbered_as(state.data, hold_out.seen_pairs))
         ranker = ModelRanker(state, None if new_items is None else listable(state.data, new_items))
     n_columns = hold_out.relevant.n_items
     blocks: dict[int, dict[str, list[np.ndarray]]] = {k: defaultdict(list) for k in lengths}
     listed = {k: np.zeros(n_columns, bool) for k in lengths}
+    kept: list[np.ndarray] = []
     for top, relevant in _ranked_blocks(ranker, hold_out, min(max(lengths), n_columns)):
+        kept += [top[:, : max(lengths)].astype(np.int32)] if keep_lists else []
         for k in lengths:
             metrics = per_user_metrics(top[:, :k], relevant, graded)
             metrics["precision"] *= min(1, top.shape[1] / k)  # ranks past the whole catalogue are misses too
@@ -154,7 +168,7 @@ def judge(ranker: Ranker | AnyModel, hold_out: HoldOut, lengths: list[int], grad
             per_user[key] = np.concatenate(values_by_block)
             overall[key] = float(per_user[key].mean())
         overall[f"coverage@{k}"] = float(listed[k][catalogue].mean())
-    return Accuracy(per_user, overall)
+    return Accuracy(per_user, overall, np.concatenate(kept) if keep_lists else None)
 
 
 def _ranked_blocks(ranker: Ranker, hold_out: HoldOut, n: int) -> Iterator[tuple[np.ndarray, Pairs]]:
@@ -164,6 +178,20 @@ def _ranked_blocks(ranker: Ranker, hold_out: HoldOut, n: int) -> Iterator[tuple[
         columns = np.append(hold_out.columns(ranker.data.items), -1)  # the last serves empty places
     for first, stop in spans(hold_out.relevant.n_users, max(1, _BLOCK_ENTRIES // n)):
         block = hold_out.take(np.arange(first, stop))
-        top = ranker.rank(block.batch(ranker.data), n, hold_out.target.seen).items
+        top = _top(ranker, block, n)
         top = np.pad(top, [(0, 0), (0, max(0, n - top.shape[1]))], constant_values=-1)
         yield top if columns is None else columns[top], block.relevant
+
+
+def _top(ranker: Ranker, hold_out: HoldOut, n: int) -> np.ndarray:
+    """A ranker's lists. Under a goal, one that takes any event for seen ranks them all, and is filtered."""
+    batch, seen = hold_out.batch(ranker.data), hold_out.target.seen
+    is_direct = hold_out.had is None or batch.users is None or isinstance(ranker, ModelRanker | GivenLists)
+    if is_direct or seen is Seen.KEEP:
+        return ranker.rank(batch, n, seen).items
+    had = hold_out.seen_pairs.take(hold_out.users)
+    if seen is Seen.ONLY:
+        top = ranker.rank(batch, max(1, int(batch.histories.user_degrees().max())), seen).items
+    else:
+        top = ranker.rank(batch, n + int(had.user_degrees().max()), Seen.KEEP).items
+    return filtered(top, had, seen is Seen.ONLY)[:, :n]

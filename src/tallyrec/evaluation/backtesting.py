@@ -1,43 +1,40 @@
 """Fit on the past and score on what came next, over rolling folds, beside the baselines."""
 
 import logging
-import time
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias, cast
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import GoalLike
 from tallyrec.data.horizon import default_horizon
 from tallyrec.data.splits import timed_events
 from tallyrec.data.table import Table
-from tallyrec.evaluation.accuracy import Accuracy, judge
-from tallyrec.evaluation.als import ALS
-from tallyrec.evaluation.baselines import TIME_BASELINES, TimeBaselines
-from tallyrec.evaluation.estimators import (
-    Estimator,
-    ModelsLike,
-    free_label,
-    labelled_estimators,
-    with_defaults,
-)
-from tallyrec.evaluation.folds import Fold, rolling_folds
-from tallyrec.evaluation.holdout import Target, warn_of_contexts
-from tallyrec.evaluation.pooling import FoldResult, Pooled
+from tallyrec.errors import SettingsError
+from tallyrec.evaluation.baselines import TIME_BASELINES
+from tallyrec.evaluation.contest import Contest
+from tallyrec.evaluation.estimators import ModelOrName, ModelsLike, labelled_estimators, shared_goal
+from tallyrec.evaluation.findings import Backtest
+from tallyrec.evaluation.holdout import warn_of_contexts
+from tallyrec.evaluation.outsiders import Outsider, OutsiderLike, Recommender, is_outsider
+from tallyrec.evaluation.pooling import Pooled
+from tallyrec.evaluation.revenue import Revenue
 from tallyrec.evaluation.splitting import check_horizon
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.messages import option
-from tallyrec.models.base import Model
 from tallyrec.models.registry import BACKTESTED_MODELS
 from tallyrec.settings import seed_number, whole
 
 logger = logging.getLogger(__name__)
 
+_Contender: TypeAlias = ModelOrName | OutsiderLike
+ContendersLike: TypeAlias = _Contender | Iterable[_Contender] | Mapping[str, _Contender]
+
 
 def backtest(
     log: DataLike,
-    models: ModelsLike = BACKTESTED_MODELS,
+    models: ContendersLike = BACKTESTED_MODELS,
     horizon: float | None = None,
     folds: int = 3,
     k: int = 10,
@@ -47,12 +44,14 @@ def backtest(
     n_threads: int | None = None,
     progress: bool = False,
     item_features: FeaturesLike | None = None,
+    goal: GoalLike | None = None,
+    price: str | None = None,
 ) -> Table:
     """Fit models on the past and score them on the days that followed, at several cuts in time.
 
     Popularity, trend and habit are scored beside them, and ALS if implicit is installed. On what comes next
     in a visit, the baselines are co-occurrence, sequential rules and habit. Whether each model beats the best
-    baseline is logged to ``tallyrec`` at the level INFO.
+    baseline is logged to ``tallyrec`` at the level INFO. For a page, give the result to `write_report`.
 
     Parameters
     ----------
@@ -61,6 +60,11 @@ def backtest(
     models
         Names such as ``"hpf"`` or models with their settings, or a mapping from labels to either. Models are
         copied, not changed. One whose ``horizon`` is None gets that of the backtest.
+
+        Another system may be among them. An object needs ``fit(log)``, which gets `Interactions`, and
+        ``recommend(users, n)``, which returns a table of users and items, or each user's items. implicit's
+        models work as they are. Lists, as a table or a file, must have been made from the events before their
+        window. Without a column ``fold`` they are for fold 0, and only that is run.
     horizon
         The days in each test window. By default it is chosen from the log's span and its users' rhythm.
     folds
@@ -78,6 +82,12 @@ def backtest(
         Show a bar for each fit on standard error.
     item_features
         A file or table with a row for each item. A fold gets the rows of the items that have a past.
+    goal
+        The event types that count as hits, as in `AutoPF`. By default it is the goal that the models have,
+        or else the log's purchases. What comes next in a visit is always any event.
+    price
+        A column of the log or of the item table, by which the revenue in the hits is added up. A price is
+        that of one unit, and any other column of the log is its row's total.
 
     Returns
     -------
@@ -85,7 +95,7 @@ def backtest(
         For each ``target`` and ``model``, best first: ``ndcg``, the ``low`` and ``high`` ends of its 95%
         bootstrap interval over users, ``precision``, ``recall``, and the number of judged ``users``. The
         targets are ``"new"`` items, ``"repeats"``, ``"all"`` in one list, and what comes ``"next"`` in
-        a visit. One that the log has no case of is left out.
+        a visit. One that the log has no case of is left out. With a ``price`` there is also ``revenue``.
 
     Examples
     --------
@@ -100,7 +110,9 @@ def backtest(
     seed = seed_number("seed", seed)
     if horizon is not None:
         horizon = check_horizon("horizon", horizon)
-    estimators = labelled_estimators(models, seed, n_threads, TIME_BASELINES)
+    own, outsiders = _parted(models)
+    estimators = labelled_estimators(own, seed, n_threads, TIME_BASELINES)
+
     data = as_interactions(log)
     warn_of_contexts(data)
     if item_features is not None:
@@ -111,87 +123,48 @@ def backtest(
         logger.info(
             "Chose a horizon of %g days from the log. Set another with %s.", horizon, option("horizon")
         )
-
-    results = judge_folds(data, estimators, horizon, n_folds, k, progress)
-    if not results[Target.ALL]:
-        logger.info("No user came back in these windows, so only visits are judged.")
-    elif not results[Target.REPEATS]:
-        logger.info("Nobody took an item again in these windows, so repeats are not reported.")
-        del results[Target.ALL]
-    elif not results[Target.NEW]:
-        logger.info("Nobody took a new item in these windows.")
-
-    pooled = [Pooled(target, found, k, seed) for target, found in results.items() if found]
-    model_labels = [label for label, model in estimators.items() if not isinstance(model, ALS)]
-    for each in pooled:
-        for verdict in each.verdicts(model_labels):
+    aim = shared_goal(data, estimators.values(), goal)
+    revenue = None if price is None else Revenue.of(str(price), data, log, aim)
+    contest = Contest(estimators, horizon, k, aim, outsiders, revenue, progress)
+    findings = contest.findings(data, n_folds, seed)
+    for each in findings.targets:
+        for verdict in each.verdicts(findings.models):
             logger.info("%s", verdict)
-    blocks = [("all", each.columns()) for each in pooled]
-    if per_fold:
-        blocks += [
-            (str(result.fold), Pooled(target, [result], k, seed).columns())
-            for target, found in results.items()
-            for result in found
-        ]
+
+    blocks = [("all", _columns(each, revenue)) for each in findings.targets]
+    for each in findings.targets if per_fold else ():
+        blocks += [(str(fold), _columns(part, revenue)) for fold, part in each.by_fold().items()]
     columns = {name: np.concatenate([block[name] for _, block in blocks]) for name in blocks[0][1]}
     fold_names = np.array([name for name, block in blocks for _ in block["model"]])
-    return Table({"fold": fold_names, **columns} if per_fold else columns)
+    return Backtest({"fold": fold_names, **columns} if per_fold else columns, findings)
 
 
-def judge_folds(
-    log: Dataset,
-    estimators: Mapping[str, Estimator],
-    horizon: float,
-    n_folds: int,
-    k: int,
-    progress: bool,
-) -> dict[Target, list[FoldResult]]:
-    """How the estimators and the baselines did on each target, in each fold with a user to judge."""
-    results: dict[Target, list[FoldResult]] = {target: [] for target in Target}
-    for fold in rolling_folds(log, horizon, n_folds):
-        for target, accuracies in _judge_fold(fold, estimators, horizon, k, progress).items():
-            if target is Target.NEXT and fold.visits:
-                users = fold.visits.users
-            else:
-                users = log.users.indices(fold.past.users.ids[fold.hold_outs[target].users])
-            results[target].append(FoldResult(fold.number, users, accuracies))
-    return results
-
-
-def _judge_fold(
-    fold: Fold, estimators: Mapping[str, Estimator], horizon: float, k: int, progress: bool
-) -> dict[Target, dict[str, Accuracy]]:
-    """Fit everything on one fold's past, and score it on each target, by label."""
-    baselines = TimeBaselines(fold.past, horizon, k, log_level=logging.DEBUG)
-    accuracies = {
-        target: {
-            free_label(name, estimators): judge(ranker, hold_out, [k])
-            for name, ranker in baselines.rankers(target).items()
+def _parted(models: ContendersLike) -> tuple[ModelsLike, dict[str, Outsider]]:
+    """Our own models as they were given, and the other systems by label."""
+    if isinstance(models, Mapping):
+        labelled = {str(label): each for label, each in models.items() if is_outsider(each, True)}
+        own: object = {label: each for label, each in models.items() if str(label) not in labelled}
+    else:
+        is_one = isinstance(models, str) or is_outsider(models, False) or not isinstance(models, Iterable)
+        given = [models] if is_one else list(cast(Iterable[object], models))
+        own = [each for each in given if not is_outsider(each, False)]
+        others = [each for each in given if is_outsider(each, False)]
+        labelled = {
+            type(each).__name__.lower() if isinstance(each, Recommender) else "lists": each for each in others
         }
-        for target, hold_out in fold.hold_outs.items()
+        if len(labelled) < len(others):
+            raise SettingsError("Several contenders would have one label. Give a mapping of labels to them.")
+    return cast(ModelsLike, own), {
+        label: Outsider(label, cast(OutsiderLike, each)) for label, each in labelled.items()
     }
-    if fold.visits:
-        found = fold.visits.judge_baselines(fold.past, horizon, k)
-        accuracies[Target.NEXT] = {free_label(name, estimators): each for name, each in found.items()}
-    for label, model in estimators.items():
-        started = time.perf_counter()
-        for variant, targets in _variants(model, baselines, list(fold.hold_outs)):
-            ranker = variant.fit(fold.past, progress=progress)
-            for target in targets:
-                accuracies[target][label] = judge(ranker, fold.hold_outs[target], [k])
-            if fold.visits and isinstance(ranker, Model):
-                accuracies[Target.NEXT][label] = fold.visits.judge(ranker, k)
-        logger.info("Fitted and scored %s in %.1f s.", label, time.perf_counter() - started)
-    return accuracies
 
 
-def _variants(
-    model: Estimator, baselines: TimeBaselines, targets: list[Target]
-) -> list[tuple[Estimator, list[Target]]]:
-    """The copies of a model to fit, each with the targets that it serves. Only ALS is tuned for each."""
-    if not isinstance(model, ALS):
-        return [(with_defaults(model, horizon=baselines.horizon), targets)]
-    served: dict[float, list[Target]] = {}
-    for target in targets:
-        served.setdefault(baselines.als_half_life(model, target), []).append(target)
-    return [(replace(model, half_life=days), its_targets) for days, its_targets in served.items()]
+def _columns(pooled: Pooled, revenue: Revenue | None) -> dict[str, np.ndarray]:
+    """The rows of one target. Visits have no revenue."""
+    if revenue is None:
+        return pooled.columns()
+    earned = [
+        sum(each.figures[label].revenue if each.figures else np.nan for each in pooled.results)
+        for label in pooled.ranked
+    ]
+    return pooled.columns() | {"revenue": np.array(earned)}

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import Goal
 from tallyrec.data.present import beginning, present
 from tallyrec.data.splits import select_events, timed_events
 from tallyrec.data.traffic import DAY
@@ -26,6 +27,7 @@ TIME_BASELINES = (POPULARITY, "trend", "habit")
 _TREND_GRID = (1 / 4, 1 / 2, 1 / 8, 1, 1 / 16, 2, 1 / 32, 4, 1 / 64, 16, math.inf)
 _HABIT_GRID = (4, 2, 8, 1, 16, 1 / 2, 64, 1 / 4, 1 / 16, math.inf)
 _ALS_GRID = (1, 4, 1 / 4, 16)  # few, since each costs a fit
+_GOAL_WEIGHTS = (1, 3, 10, 100)  # of an event of the goal, where any other has 1
 _MAX_VALIDATION_USERS = 20_000
 
 
@@ -34,37 +36,50 @@ class TimeBaselines:
 
     The last ``horizon`` days of that data, or at most its later half, are the validation window. A half-life
     is the one whose lists, made from the events before that window, have the best nDCG@k within it.
+
+    With a ``goal``, popularity and trend count only its events. Habit counts all, with a weight for
+    the goal that is chosen too.
     """
 
-    def __init__(self, train: Dataset, horizon: float, k: int, log_level: int = logging.INFO) -> None:
+    def __init__(
+        self, train: Dataset, horizon: float, k: int, log_level: int = logging.INFO, goal: Goal | None = None
+    ) -> None:
         self.horizon = horizon
         self._log_level = log_level  # of the half-lives that are chosen
         self._k = k
-        self._daily = DailyEvents(train)
+        self._daily = DailyEvents(train, goal)
         events = timed_events(train)
         now = present(events.users, events.times)
         early = events.times <= now - min(horizon * DAY, (now - beginning(events.users, events.times)) / 2)
-        self._earlier = DailyEvents(select_events(train, early))
-        hold_outs = {} if early.all() else line_up_targets(self._earlier.data, select_events(train, ~early))
+        self._earlier = DailyEvents(select_events(train, early), goal)
+        hold_outs = (
+            {} if early.all() else line_up_targets(self._earlier.data, select_events(train, ~early), goal)
+        )
         self._validation = {target: _sampled(hold_out) for target, hold_out in hold_outs.items()}
         self._als_scores: dict[str, dict[Target, float]] = {}  # by the model's settings
 
     def rankers(self, target: Target) -> dict[str, Ranker]:
-        """The `TIME_BASELINES` by name, each tuned for the target. On new items, habit is trend."""
+        """The `TIME_BASELINES` by name, each tuned for the target. On new items, habit may be trend."""
         earlier = self._earlier
         trend_days = self._best(_TREND_GRID, target, lambda days: self._ndcg(Trend(earlier, days), target))
         trend = Trend(self._daily, trend_days)
         habit: Ranker = trend
         chosen = f"trend {trend_days:.3g}, which habit follows"
-        if target is not Target.NEW:
+        if target is not Target.NEW or earlier.goal is not None:
             earlier_trend = Trend(earlier, trend_days)
-            habit_days = self._best(
-                _HABIT_GRID, target, lambda days: self._ndcg(Habit(earlier, days, earlier_trend), target)
-            )
-            habit = Habit(self._daily, habit_days, trend)
-            chosen = f"trend {trend_days:.3g}, habit {habit_days:.3g}"
+
+            def ndcg(days: float, weight: float) -> float:
+                return self._ndcg(Habit(earlier, days, earlier_trend, weight), target)
+
+            days = self._best(_HABIT_GRID, target, lambda days: ndcg(days, 1))
+            is_weighted = earlier.goal is not None and target in self._validation
+            weight = max(_GOAL_WEIGHTS, key=lambda weight: ndcg(days, weight)) if is_weighted else 1
+            habit = Habit(self._daily, days, trend, weight)
+            chosen = f"trend {trend_days:.3g}, habit {days:.3g}"
         self._log_choice(target, chosen)
-        return dict(zip(TIME_BASELINES, (Popularity(self._daily.data), trend, habit), strict=True))
+        return dict(
+            zip(TIME_BASELINES, (Popularity(self._daily.data, earlier.goal), trend, habit), strict=True)
+        )
 
     def als_half_life(self, als: ALS, target: Target) -> float:
         """The half-life for ALS. Its trial fits serve every target."""
@@ -98,7 +113,9 @@ def baselines_for(hold_out: HoldOut, timed: TimeBaselines | None, seed: int) -> 
     """The baselines that suit a hold-out, by name. Give ``timed`` if its test set lies in the future."""
     if hold_out.new_items is not None:
         return new_item_baselines(hold_out.train, hold_out.new_items, seed)
-    return timed.rankers(hold_out.target) if timed else {POPULARITY: Popularity(hold_out.train)}
+    return (
+        timed.rankers(hold_out.target) if timed else {POPULARITY: Popularity(hold_out.train, hold_out.goal)}
+    )
 
 
 def _sampled(hold_out: HoldOut) -> HoldOut:

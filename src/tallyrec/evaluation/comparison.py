@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,10 @@ from tallyrec.evaluation.estimators import (
     Estimator,
     ModelsLike,
     free_label,
+    goal_setting,
+    has_goal_setting,
     labelled_estimators,
+    shared_goal,
     warm_up,
     with_defaults,
     with_settings,
@@ -69,6 +73,7 @@ def compare(
     A split by time adds the baselines trend and habit. Their half-lives, and that of ALS, are chosen on the
     window before the cut. A model whose ``horizon`` is None gets the length of the test window. A split by
     item has the baselines tf-idf and random instead, and leaves out the models that cannot list new items.
+    If AutoPF is among the models, all are judged on its goal.
 
     Parameters
     ----------
@@ -114,25 +119,33 @@ def compare(
     estimators = labelled_estimators(models, seed, n_threads, baseline_names)
     if item_features is not None:
         data = as_interactions(data).with_item_features(item_features)
-    train, held_out = split(data, test, seed, by, at=at, horizon=horizon, repeats=repeats)
-    hold_out = line_up(train, held_out, repeats=repeats, seed=seed, allow_unknown_items=by == "item")
+    data = as_interactions(data)
+    goal = shared_goal(data, estimators.values()) if any(map(has_goal_setting, estimators.values())) else None
+    keeps_viewed = goal is not None and by == "time" and not repeats  # since a viewed item is still new
+    lined_up = partial(line_up, repeats=repeats, drop_seen=keeps_viewed, seed=seed, goal=goal)
+    train, held_out = split(data, test, seed, by, at=at, horizon=horizon, repeats=repeats or keeps_viewed)
+    hold_out = lined_up(train, held_out, allow_unknown_items=by == "item")
     if by == "item":
         estimators = _listing_new_items(estimators, hold_out)
     logger.info("%s", hold_out.describe())
-    timed = TimeBaselines(train, horizon or days_ahead(train, held_out), k) if by == "time" else None
+    timed = (
+        TimeBaselines(train, horizon or days_ahead(train, held_out), k, goal=goal) if by == "time" else None
+    )
     days = timed.horizon if timed else None
     validation = None
     if n_trials:
         inner_horizon = None if at is None and horizon is None else days
-        inner_train, inner_test = split(train, test, seed, by, horizon=inner_horizon, repeats=repeats)
-        validation = line_up(inner_train, inner_test, repeats=repeats, seed=seed)
+        inner_train, inner_test = split(
+            train, test, seed, by, horizon=inner_horizon, repeats=repeats or keeps_viewed
+        )
+        validation = lined_up(inner_train, inner_test)
 
     results = [
         _Result(free_label(name, estimators), judge(ranker, hold_out, [k]))
         for name, ranker in baselines_for(hold_out, timed, seed).items()
     ]
     for label, given in estimators.items():
-        model = with_defaults(given, half_life=half_life, horizon=days)
+        model = with_defaults(given, half_life=half_life, horizon=days, goal=goal_setting(goal))
         if timed and isinstance(model, ALS) and model.half_life is None:
             model = with_settings(model, {"half_life": timed.als_half_life(model, hold_out.target)})
         changes = best_changes(model, validation, k, n_trials) if validation else {}

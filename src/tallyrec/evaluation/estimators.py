@@ -4,8 +4,10 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from importlib.util import find_spec
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard, cast
 
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import ANY, Goal, GoalLike, goal_of
 from tallyrec.data.graph import as_graph
 from tallyrec.errors import SettingsError
 from tallyrec.evaluation.als import ALS
@@ -76,7 +78,9 @@ def with_defaults(model: Estimator, **defaults: object) -> Estimator:
 
 def warm_up(model: Estimator) -> None:
     """Fit a tiny copy of the model to toy data, so that compiling and loading kernels is not timed."""
-    switched_off = {name: None for name in ("half_life", "horizon", "callback") if name in model.get_params()}
+    switched_off = {
+        name: None for name in ("half_life", "horizon", "goal", "callback") if name in model.get_params()
+    }
     toy = with_settings(model, {**switched_off, **model._toy_settings})
     log = timed_listening_log(n_listeners=60, n_artists=60, n_weeks=16)
     model_logger = logging.getLogger("tallyrec.models")
@@ -96,3 +100,21 @@ def _by_default_label(models: list[Estimator]) -> dict[str, Estimator]:
         label = type(model).__name__.lower() if class_counts[type(model)] == 1 else repr(model)
         labelled[label] = model
     return labelled
+
+
+def shared_goal(data: Dataset, models: Iterable[object], given: GoalLike | None = None) -> Goal | None:
+    """The goal that all are judged on: the one given, or the one that all which can have one agree on."""
+    own = [each.get_params()["goal"] for each in models if has_goal_setting(each)]
+    if given is None and own and all(each == own[0] for each in own):
+        given = cast(GoalLike | None, own[0])
+    return goal_of(data, given)
+
+
+def has_goal_setting(model: object) -> TypeGuard[AnyModel]:
+    """Whether a model can be told what to predict."""
+    return isinstance(model, Model) and "goal" in model.get_params(deep=False)
+
+
+def goal_setting(goal: Goal | None) -> GoalLike:
+    """The setting that gives a model this goal, whichever part of the log it is fitted to."""
+    return ANY if goal is None else list(goal.types)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import Goal
 from tallyrec.data.present import beginning, warn_of_strays
 from tallyrec.data.splits import as_of, select_events, time_text, timed_events
 from tallyrec.data.traffic import DAY
@@ -21,12 +22,14 @@ class Fold:
     """One window, lined up with the log as it stood before it."""
 
     number: int  # 0 ends at the log's present
+    start: float
+    end: float
     past: Dataset
     hold_outs: dict[Target, HoldOut]
     visits: NextQuestions | None
 
 
-def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
+def rolling_folds(log: Dataset, horizon: float, n_folds: int, goal: Goal | None = None) -> Iterator[Fold]:
     """The folds that have at least one horizon of past, and a user to judge. Refuses a log with none."""
     events = timed_events(log)
     times = events.times
@@ -57,7 +60,7 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
         cut = end - length
         in_window = (times > cut) & (times <= end)
         past = as_of(log, cut)
-        hold_outs = line_up_targets(past, select_events(log, in_window)) if in_window.any() else {}
+        hold_outs = line_up_targets(past, select_events(log, in_window), goal) if in_window.any() else {}
         name = f"Fold {number}, after {time_text(cut)} until {time_text(end)}"
         visits = NextQuestions.of(log, cut, end)
         if hold_outs or visits:
@@ -65,7 +68,7 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int) -> Iterator[Fold]:
             judged = [hold_outs[Target.ALL].describe()] if hold_outs else []
             judged += [f"Asked what comes next in {counted(len(visits.users), 'visit')}."] if visits else []
             logger.info("%s. %s", name, " ".join(judged))
-            yield Fold(number, past, hold_outs, visits)
+            yield Fold(number, cut, end, past, hold_outs, visits)
         else:
             logger.warning("%s, is left out: it has no event of a user who was seen before.", name)
     if n_judged == 0:

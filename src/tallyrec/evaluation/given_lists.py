@@ -56,7 +56,7 @@ class GivenLists:
 
         n_seen = 0
         if hold_out.target is Target.NEW:
-            n_seen = np.isin(cells[first], data.pairs.take(hold_out.users).cells(n_columns)).sum()
+            n_seen = np.isin(cells[first], hold_out.seen_pairs.take(hold_out.users).cells(n_columns)).sum()
         lengths = np.bincount(rows, minlength=n_judged)
         self.faults = {
             "missing_lists": int((lengths == 0).sum()),

@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import Goal
 from tallyrec.data.liking import Liking
 from tallyrec.data.merging import not_held
 from tallyrec.data.pairs import Pairs
@@ -59,6 +60,13 @@ class HoldOut:
     unknown_items: int = 0
     histories: Pairs | None = None  # to fold the users in from, if training has none of them
     new_items: Vocabulary | None = None  # if only items without training events compete, those items
+    goal: Goal | None = None  # whose events alone are in ``relevant``, and alone make an item seen
+    had: Pairs | None = None  # with a goal, the training pairs that have it
+
+    @property
+    def seen_pairs(self) -> Pairs:
+        """The training pairs that count as seen."""
+        return self.train.pairs if self.had is None else self.had
 
     def take(self, rows: np.ndarray) -> "HoldOut":
         """The hold-out of some of the judged users."""
@@ -69,10 +77,13 @@ class HoldOut:
         """The judged users as a ranker gets them. Its ``data`` may have more items than the training data."""
         if self.histories is None:
             return UserBatch(data.pairs.take(self.users), self.users)
+        return UserBatch(self.numbered_as(data, self.histories))
+
+    def numbered_as(self, data: Dataset, pairs: Pairs) -> Pairs:
+        """Pairs of training items, with those numbered as in ``data``."""
         if data.items is self.train.items:
-            return UserBatch(self.histories)
-        items = data.items.indices(self.train.items.ids)
-        return UserBatch(_renumber_items(self.histories, items, data.n_items))
+            return pairs
+        return _renumber_items(pairs, data.items.indices(self.train.items.ids), data.n_items)
 
     def columns(self, items: Vocabulary, warn: bool = False) -> np.ndarray:
         """Each item's column in ``relevant``, or -1. ``warn`` is as in `Vocabulary.indices`."""
@@ -94,6 +105,8 @@ class HoldOut:
         how = "" if self.histories is None else ", each folded in from the rest of their history"
         if self.target is Target.ALL:
             how = ", repeats included"
+        if self.goal is not None:
+            how += f", with the goal {self.goal}"
         untrained = f"counted {counted(self.unknown_items, 'item')} that training never saw as missed"
         if self.new_items is not None:
             untrained = f"ranked only the test set's {counted(len(self.new_items), 'new item')}"
@@ -112,6 +125,7 @@ def line_up(
     seed: int = 0,
     graded: bool = False,
     allow_unknown_items: bool = False,
+    goal: Goal | None = None,
 ) -> HoldOut:
     """Match the test set's ids to the training data's, and choose whom to judge.
 
@@ -119,6 +133,7 @@ def line_up(
     some of their pairs, which ``seed`` chooses, and judged on the rest. If training knows the test items
     only by their features, they are ranked among themselves. A low rating is no test pair, unless ``graded``.
     A test set of unknown items is refused unless ``allow_unknown_items``, as for lists that may hold any.
+    With a ``goal``, only its events are test pairs.
     """
     if drop_seen and repeats:
         raise SettingsError(
@@ -128,7 +143,9 @@ def line_up(
         raise DataError("The test set is empty. Hold out a larger share of the data.")
     warn_of_contexts(test)
     test = liked_test_set(train, _untrained(train, test) if repeats else test, graded)
-    hold_out, pairs = _matched(train, test)
+    hold_out, pairs = _matched(train, test, goal)
+    if pairs.n_pairs == 0:
+        raise DataError(f"The test set has no event of the goal {goal}, so no list can have a hit.")
     if train.is_graph and (hold_out.relevant.indices >= train.n_items).all():  # whole nodes were held out
         pairs = pairs.take(np.flatnonzero(train.users.indices(test.users.ids) < 0))
         hold_out = _narrowed(hold_out, np.zeros(hold_out.relevant.n_pairs, bool), Target.NEW)
@@ -175,9 +192,9 @@ def warn_of_contexts(data: Dataset) -> None:
         logger.warning("The metrics are of users and items, whatever their contexts.")
 
 
-def line_up_targets(train: Dataset, test: Dataset) -> dict[Target, HoldOut]:
+def line_up_targets(train: Dataset, test: Dataset, goal: Goal | None = None) -> dict[Target, HoldOut]:
     """A hold-out for each target on which some user of the training data can be judged."""
-    whole, _ = _matched(train, Liking.of(train).liked(test))
+    whole, _ = _matched(train, Liking.of(train).liked(test), goal)
     seen = _are_seen(whole)
     hold_outs = [_narrowed(whole, ~seen, Target.NEW), _narrowed(whole, seen, Target.REPEATS), whole]
     return {hold_out.target: hold_out for hold_out in hold_outs if hold_out.relevant.n_users}
@@ -193,8 +210,9 @@ def _untrained(train: Dataset, test: Dataset) -> Dataset:
     return rest
 
 
-def _matched(train: Dataset, test: Dataset) -> tuple[HoldOut, Pairs]:
+def _matched(train: Dataset, test: Dataset, goal: Goal | None) -> tuple[HoldOut, Pairs]:
     """The hold-out of all test pairs of users with training pairs, and everyone's pairs, numbered alike."""
+    test = test if goal is None else goal.alone_in(test)
     users = train.users.indices(test.users.ids, warn=True)
     items = train.items.indices(test.items.ids, warn=True)
     in_test = test.pairs.user_degrees() > 0
@@ -210,6 +228,8 @@ def _matched(train: Dataset, test: Dataset) -> tuple[HoldOut, Pairs]:
         unknown_items=int(unknown_items.sum()),
         outside_items=test.items.take(items < 0),
         target=Target.ALL,
+        goal=goal,
+        had=goal.pairs_of(train.events, train.pairs.shape) if goal and train.events else None,
     )
     return hold_out, pairs
 
@@ -272,7 +292,7 @@ def _without_seen(hold_out: HoldOut, drop_seen: bool) -> HoldOut:
 
 def _are_seen(hold_out: HoldOut) -> np.ndarray:
     """Mark the relevant pairs that are also training pairs."""
-    return hold_out.relevant.are_in(hold_out.train.pairs.take(hold_out.users))
+    return hold_out.relevant.are_in(hold_out.seen_pairs.take(hold_out.users))
 
 
 def _narrowed(hold_out: HoldOut, keep: np.ndarray, target: Target) -> HoldOut:

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, left_out
+from tallyrec.data.goals import Goal
 from tallyrec.data.liking import liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.query.fitted import Fitted
@@ -64,10 +65,11 @@ class FixedOrder:
 
 
 class Popularity(FixedOrder):
-    """Lists the items that the most users like."""
+    """Lists the items that the most users like, or with which most reach a ``goal``."""
 
-    def __init__(self, data: Dataset) -> None:
-        super().__init__(data, liked_log(data).data.pairs.user_shares())
+    def __init__(self, data: Dataset, goal: Goal | None = None) -> None:
+        liked = liked_log(data).data
+        super().__init__(data, (liked if goal is None else goal.alone_in(liked)).pairs.user_shares())
 
 
 def liked_histories(data: Dataset, batch: UserBatch) -> Pairs:
@@ -82,3 +84,12 @@ def excluded_pairs(data: Dataset, batch: UserBatch, seen: Seen) -> Pairs:
     if seen is Seen.KEEP:
         excluded = excluded.where(~excluded.are_in(liked_histories(data, batch)))
     return excluded if batch.users is None else left_out(data, batch.users, excluded)
+
+
+def filtered(top: np.ndarray, pairs: Pairs, keeps_pairs: bool) -> np.ndarray:
+    """Lists with only the items of their row of ``pairs``, or without them. The later places move up."""
+    width = max(pairs.n_items, int(top.max(initial=0)) + 1)
+    is_pair = np.isin(np.arange(len(top))[:, None] * width + top, pairs.cells(width)) & (top >= 0)
+    is_kept = is_pair == keeps_pairs
+    order = np.argsort(~is_kept, axis=1, kind="stable")
+    return np.take_along_axis(np.where(is_kept, top, -1), order, axis=1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import Goal
 from tallyrec.data.liking import liked_log
 from tallyrec.data.splits import timed_events
 from tallyrec.data.traffic import DAY
@@ -14,10 +15,14 @@ from tallyrec.query.top import Lists, top_of_pairs
 
 
 class DailyEvents:
-    """A log's liked events, with each user, item and day counted once, at its latest event."""
+    """A log's liked events, with each user, item and day counted once, at its latest event.
 
-    def __init__(self, data: Dataset) -> None:
+    With a ``goal`` every event counts, since several views in a day say more than one.
+    """
+
+    def __init__(self, data: Dataset, goal: Goal | None = None) -> None:
         self.data = data
+        self.goal = goal
         liked = liked_log(data).data
         self.pairs = liked.pairs
         events = timed_events(liked)
@@ -25,13 +30,20 @@ class DailyEvents:
         order = lexsort((events.times, cells))
         cells = cells[order]
         times = events.times[order]
-        is_last = (np.diff(cells, append=-1) != 0) | (np.diff(times // DAY, append=0) != 0)
-        self._places = np.searchsorted(self.pairs.cells(data.n_items), cells[is_last])  # in the pairs
-        self._ages = np.maximum(timed_events(data).present - times[is_last], 0) / DAY
+        counts = (
+            (np.diff(cells, append=-1) != 0) | (np.diff(times // DAY, append=0) != 0) | (goal is not None)
+        )
+        self._places = np.searchsorted(self.pairs.cells(data.n_items), cells[counts])  # in the pairs
+        self._ages = np.maximum(timed_events(data).present - times[counts], 0) / DAY
+        self._is_goal = True if goal is None else goal.marks(events)[order]
 
-    def decayed_counts(self, half_life: float) -> np.ndarray:
-        """Each pair's days, counted half as much for every ``half_life`` days of age."""
-        return np.bincount(self._places, np.exp2(-self._ages / half_life), self.pairs.n_pairs)
+    def decayed_counts(self, half_life: float, other_weight: float = 0.0) -> np.ndarray:
+        """Each pair's days, counted half as much for every ``half_life`` days of age.
+
+        An event that is not the goal has ``other_weight``.
+        """
+        weights = np.exp2(-self._ages / half_life) * np.where(self._is_goal, 1, other_weight)
+        return np.bincount(self._places, weights, self.pairs.n_pairs)
 
 
 class Trend(FixedOrder):
@@ -49,10 +61,10 @@ class Trend(FixedOrder):
 class Habit:
     """Lists the user's own items by their decayed count, and then the others. ``trend`` breaks ties."""
 
-    def __init__(self, daily: DailyEvents, half_life: float, trend: Trend) -> None:
+    def __init__(self, daily: DailyEvents, half_life: float, trend: Trend, goal_weight: float = 1.0) -> None:
         self.data = daily.data
         self._trend = trend
-        self._counts = daily.pairs.with_values(daily.decayed_counts(half_life))
+        self._counts = daily.pairs.with_values(daily.decayed_counts(half_life, 1 / goal_weight))
 
     def rank(self, batch: UserBatch, n: int, seen: Seen) -> Lists:
         if seen is Seen.EXCLUDE or batch.users is None:

@@ -24,7 +24,15 @@ from tallyrec.io.sources.registry import open_tables
 from tallyrec.io.table import ABSENT, RawTable
 from tallyrec.io.types import TableLike
 from tallyrec.io.variants import Columns, ItemRows, filled_cells, item_rows, merged, repeated_rows
-from tallyrec.messages import as_keyword, counted, current_option_style, listed, option, shown
+from tallyrec.messages import (
+    as_keyword,
+    counted,
+    current_option_style,
+    listed,
+    option,
+    shown,
+    without_passwords,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +44,7 @@ FeatureSource: TypeAlias = (
 MAX_COLUMNS = 2000
 _MAX_NAME_LENGTH = 100  # characters of the median description, if descriptions are to serve as names
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas calls an index that it saved
-_OPTIONS = {"id_column", "encoding", "decimal", "date_order"}
+_OPTIONS = {"id_column", "encoding", "decimal", "date_order", "table", "query"}
 _KIND_WORDS = {
     FeatureKind.CATEGORY: "categories",
     FeatureKind.LIST: "lists",
@@ -46,19 +54,20 @@ _KIND_WORDS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FeatureTable:
-    """A table of features, with the options that it is read by. Pass it wherever ``item_features`` is taken.
+    """A table of features, with the options that it is read by.
 
+    Pass it wherever ``item_features`` or ``user_features`` is taken.
     Most tables need no option, and can be passed as they are.
 
     Parameters
     ----------
     source
-        A file, a frame or a dict with a row for each item.
+        A file, a database, a frame or a dict with a row for each item, or for each user.
     id_column
         The column of ids, by its name or its number from 1. By default it is the one that matches the log.
-    encoding, decimal, date_order
+    encoding, decimal, date_order, table, query
         As in `read`.
 
     Examples
@@ -75,6 +84,11 @@ class FeatureTable:
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    table: str | None = None
+    query: str | None = None
+
+    def __repr__(self) -> str:
+        return without_passwords(f"FeatureTable({vars(self)})")
 
 
 FeaturesLike: TypeAlias = FeatureSource | FeatureTable
@@ -90,14 +104,16 @@ class _Cells(NamedTuple):
     assume_point: bool  # 1.234 is a fraction unless its column shows otherwise
 
 
-def read_features(given: FeaturesLike, data: Dataset) -> Features:
-    """Read features that are meant for the items of ``data``, and log how each column was taken.
+def read_features(given: FeaturesLike, data: Dataset, side: str = "item") -> Features:
+    """Read features that are meant for the items or the users of ``data``, and log how each column was taken.
 
     A column that its features already have is taken as it was before.
     """
     table = given if isinstance(given, FeatureTable) else FeatureTable(given)
-    earlier = data.item_table.features
-    known = Known("item", data.items if earlier is None else data.items.joined(earlier.vocabulary), earlier)
+    ids, earlier = (
+        (data.users, data.user_table.features) if side == "user" else (data.items, data.item_table.features)
+    )
+    known = Known(side, ids if earlier is None else ids.joined(earlier.vocabulary), earlier)
     try:
         raw = _read_cells(table, known)
         features = _features(raw, CellFormat(table.decimal, table.date_order), known)
@@ -107,7 +123,7 @@ def read_features(given: FeaturesLike, data: Dataset) -> Features:
             raise
         remedy = f"{error.remedy} That is a keyword of tallyrec.FeatureTable, which takes the table's place."
         raise OptionNeededError(error.finding, remedy, error.options) from None
-    logger.info("%s", _notice(raw, features, data.items))
+    logger.info("%s", _notice(raw, features, ids))
     return features
 
 
@@ -118,6 +134,8 @@ def _read_cells(given: FeatureTable, known: Known) -> _Cells:
         names += [known.earlier.id_column, *known.earlier.columns]
     layout = Layout(
         encoding=given.encoding,
+        table=given.table,
+        query=given.query,
         chosen_names=tuple(name for name in names if isinstance(name, str) and not name.isdecimal()),
         is_catalogue=True,
         is_id=known.ids.has,
@@ -188,7 +206,8 @@ def _features(raw: _Cells, cell_format: CellFormat, known: Known) -> Features:
     )
     first_rows = np.unique(indices, return_index=True)[1]
     columns = {name: merged(name, column, first_rows, repeats) for name, column in columns.items()}
-    return Features(ids, columns, _name_column(raw, columns, known.earlier), known.side, raw.id_name)
+    name_column = _name_column(raw, columns, known.earlier) if known.side == "item" else None
+    return Features(ids, columns, name_column, known.side, raw.id_name)
 
 
 def _columns(

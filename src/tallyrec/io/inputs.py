@@ -38,6 +38,17 @@ def as_more_of(
     return as_graph(replace(log, returned=None)) if known.is_graph else log
 
 
+def read_again(data: DataLike, log: Dataset, value: str) -> Interactions | None:
+    """The ``data`` that gave a ``log``, with another column as its values. None if it has no columns left."""
+    if isinstance(data, Dataset | SparseMatrix) or (isinstance(data, str) and data == "-"):
+        return None
+    options = data.options if isinstance(data, Scan) else ReadOptions()
+    weights = log.event_weights and {name: float(weight > 0) for name, weight in log.event_weights.items()}
+    columns = {role: name for role, name in log.reading.columns.items() if role in ("user", "item", "time")}
+    changes = {"value": value, "value_kind": "count", "weights": weights, "drop_invalid": True}
+    return _read(data, ReadOptions.among(vars(options) | columns | changes), None)
+
+
 def _read(data: DataLike, options: ReadOptions, known: Dataset | None) -> Interactions:
     if isinstance(data, Interactions):
         return data

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias, cast
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.table import Table
+from tallyrec.data.values import ValueKind, given_ratings
 from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.features import FeaturesLike, FeatureTable, read_features
@@ -236,3 +238,44 @@ class Interactions(Dataset):
             )
         features = read_features(item_features, self)
         return replace(self, item_table=self.item_table.with_features(self.items, features))
+
+    def with_user_features(self, user_features: FeaturesLike) -> Self:
+        """The same data with a table of users, which splits keep and every fit takes.
+
+        Parameters
+        ----------
+        user_features
+            A file, table, dict or `FeatureTable` with a row for each user. Its cells replace any that the
+            same users had.
+
+        Examples
+        --------
+        >>> log.with_user_features({"user": ["ana", "bo"], "region": ["north", "south"]})
+        Interactions(6 users, 6 items, 14 pairs, with times, with user features)
+        """
+        features = read_features(user_features, self, "user")
+        return replace(self, user_table=self.user_table.with_features(self.users, features))
+
+    def to_table(self) -> Table:
+        """A row for each event, or without times for each pair.
+
+        The columns are ``user``, ``item`` and ``value``, and any of ``time``, ``event``, ``basket`` and
+        ``context``. Times are in UTC.
+
+        Examples
+        --------
+        >>> log.to_table().columns
+        ['user', 'item', 'value', 'time']
+        """
+        pairs, events = self.pairs, self.events
+        users, items, values = (
+            (events.users, events.items, events.values)
+            if events
+            else (pairs.pair_users(), pairs.indices, pairs.values)
+        )
+        values = given_ratings(values) if self.value_kind is ValueKind.RATING else values
+        columns = {"user": self.users.ids[users], "item": self.items.ids[items], "value": values}
+        if events:
+            columns["time"] = np.rint(events.times * 1e6).astype("datetime64[us]")
+            columns |= {name: each.vocabulary.ids[each.indices] for name, each in events.columns.items()}
+        return Table(columns)

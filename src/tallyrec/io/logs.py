@@ -97,7 +97,7 @@ class LogReader:
         return self._sum(cls, self._joined_rows([frame]), is_brief=True)
 
     def read_history(
-        self, cls: type[DatasetT], given: object, is_id: Callable[[str], bool] | None
+        self, cls: type[DatasetT], given: object, is_id: Callable[[str], bool] | None, now: float | None
     ) -> DatasetT | None:
         """A log, or a table without users that is one person's history. None if no event stands."""
         layout = replace(self._layout, is_list=True, is_id=is_id, ids_in_index=("item",))
@@ -113,6 +113,9 @@ class LogReader:
         if len(files) == 1 and (only := checked[0]).source.columns.keys() == {"item"}:
             only.arrays["time"] = np.arange(len(only.arrays["item"]), dtype=float)
             only.source = replace(only.source, is_list=True)
+        for rows in checked if now is not None else ():
+            if "event" in rows.arrays:  # only timed events keep their types
+                rows.arrays.setdefault("time", np.full(len(rows.arrays["item"]), now))
         history = self._sum(cls, checked, is_brief=not files)
         return history if history.n_pairs else None
 

@@ -42,6 +42,8 @@ class ReadOptions:
     skip: int = 0
     quotes: bool | None = None
     sheet: str | None = None
+    table: str | None = None
+    query: str | None = None
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
@@ -79,6 +81,8 @@ class ReadOptions:
             quotes=self.quotes,
             skip=self.skip,
             sheet=self.sheet,
+            table=self.table,
+            query=self.query,
             decimal=self.decimal,
             chosen_names=tuple(text for text in texts if text != "none" and not text.strip().isdecimal()),
             chosen_item=self.item,
@@ -112,6 +116,8 @@ class Layout:
     quotes: bool | None = None
     skip: int = 0
     sheet: str | None = None
+    table: str | None = None
+    query: str | None = None
     decimal: str | None = None
     chosen_names: tuple[str, ...] = ()  # column names that the caller gave, which mark a row as the header
     chosen_item: ColumnChoice = None  # the caller's choice of the item, which may lie in a list of records

@@ -1,8 +1,8 @@
 """Lists that another system made: a table with a user, an item and perhaps a rank or a score in each row."""
 
 import logging
-from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,7 @@ logger = logging.getLogger(__name__)
 _ORDER_SIGNS = {"rank": 1, "position": 1, "score": -1, "probability": -1, "prediction": -1}
 
 
-@dataclass(frozen=True, eq=False)
-class RankedEntries:
+class RankedEntries(NamedTuple):
     """The rows of all lists, by ascending user and then best first."""
 
     users: Vocabulary
@@ -39,11 +38,23 @@ class RankedEntries:
 
 def read_ranked_lists(lists: TableLike, encoding: str | None = None) -> RankedEntries:
     """Read a table, a frame or one file. Entries that tie stay in the order in which they are listed."""
+    return _read(lists, encoding, by_fold=False)[0]
+
+
+def read_lists_by_fold(lists: TableLike, encoding: str | None = None) -> dict[int, RankedEntries]:
+    """The same for each number in a column ``fold``. Without that column, all are for fold 0."""
+    return _read(lists, encoding, by_fold=True)
+
+
+def _read(lists: TableLike, encoding: str | None, by_fold: bool) -> dict[int, RankedEntries]:
     with open_tables(lists, Layout(encoding=encoding, noun="table of lists")) as (table, *others):
         if others:
             raise DataError(f"{lists} stands for several files.", "Give the lists in one.")
         positions, order = _match_columns(table)
-        columns = table.columns(positions)
+        names = list(map(normalized_name, table.names))
+        columns = table.columns(
+            positions | ({"fold": names.index("fold")} if by_fold and "fold" in names else {})
+        )
     users, items = id_columns(table, positions, columns)
     keys = np.zeros(len(users.indices))
     if order is not None:
@@ -52,7 +63,11 @@ def read_ranked_lists(lists: TableLike, encoding: str | None = None) -> RankedEn
     is_data = data_rows(table, extra, len(keys))
     if not is_data.any():
         raise DataError(f"{table.subject} has no rows.")
-    for what, lacking in (("user", users.indices < 0), ("item", items.indices < 0), (order, np.isnan(keys))):
+    folds = _numbers(columns["fold"], table.subject) if "fold" in columns else np.zeros(len(keys))
+    faults = {"user": users.indices < 0, "item": items.indices < 0, order: np.isnan(keys)}
+    for what, lacking in (
+        faults | {"fold": ~np.isfinite(folds) | (folds < 0) | (folds != folds.round())}
+    ).items():
         lacking &= is_data
         if lacking.any():
             raise DataError(
@@ -61,9 +76,13 @@ def read_ranked_lists(lists: TableLike, encoding: str | None = None) -> RankedEn
     logger.info("Each list is taken in the order of its %s.", f"{order}s" if order else "rows")
     rows = np.lexsort((keys, users.indices))
     rows = rows[is_data[rows]]
-    user_ids, user_indices = without_unused(users.ids, users.indices[rows])
-    item_ids, item_indices = without_unused(items.ids, items.indices[rows])
-    return RankedEntries(user_ids, item_ids, user_indices, item_indices)
+
+    def entries(own: np.ndarray) -> RankedEntries:
+        user_ids, user_indices = without_unused(users.ids, users.indices[own])
+        item_ids, item_indices = without_unused(items.ids, items.indices[own])
+        return RankedEntries(user_ids, item_ids, user_indices, item_indices)
+
+    return {int(fold): entries(rows[folds[rows] == fold]) for fold in np.unique(folds[rows])}
 
 
 def _match_columns(table: RawTable) -> tuple[dict[str, int], str | None]:

@@ -33,6 +33,8 @@ def read(
     skip: int = 0,
     quotes: bool | None = None,
     sheet: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -40,7 +42,7 @@ def read(
     literal_ids: bool = False,
     n_threads: int | None = None,
 ) -> Interactions:
-    """Read a log from delimited text, Parquet, JSON Lines or a spreadsheet, and sum repeated pairs.
+    """Read a log from delimited text, Parquet, JSON Lines, a spreadsheet or a database, and sum its pairs.
 
     Returns cancel purchases, and guests' orders are left out. Most files need no option. Where a file
     could be read in two ways, the error names the option.
@@ -49,7 +51,7 @@ def read(
     ----------
     paths
         A file, a folder, a pattern such as ``"logs/*.csv"``, a list of those, ``"-"`` for standard input,
-        or a frame.
+        a frame, or a SQLAlchemy URL. A SQLite or DuckDB file is known by its content.
     user, item, value, time
         A column's name, or its number from 1. ``"none"`` reads no value, so each row counts 1, or no time.
     value_kind
@@ -73,6 +75,8 @@ def read(
         False takes quotes as plain text.
     sheet
         The name of a workbook's sheet.
+    table, query
+        The name of a database's table or view, or the SQL of a SELECT. A lone table needs neither.
     encoding
         UTF-8 unless given.
     decimal
@@ -111,6 +115,7 @@ def read_history(
     encoding: str | None = None,
     decimal: str | None = None,
     with_times: bool = False,
+    now: float | None = None,
     weights: EventWeights | None = None,
     is_id: Callable[[str], bool] | None = None,
 ) -> Interactions | None:
@@ -118,9 +123,9 @@ def read_history(
 
     It is read with the columns and options of the ``known`` data. A column of times is ignored unless
     ``with_times`` is set. ``is_id`` tells the known items, so that a first line such as ``Book`` is no
-    header.
+    header. Events that have types and no times happen ``now``, if that is given.
     """
     options = ReadOptions(
         time=None if with_times else "none", weights=weights, encoding=encoding, decimal=decimal
     )
-    return LogReader(options, known).read_history(Interactions, given, is_id)
+    return LogReader(options, known).read_history(Interactions, given, is_id, now if with_times else None)

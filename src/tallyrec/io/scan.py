@@ -7,15 +7,17 @@ from typing import Any
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.errors import SettingsError
+from tallyrec.io.databases.address import Address, is_database_text
 from tallyrec.io.interactions import Interactions, NamesLike
 from tallyrec.io.logs import LogReader
 from tallyrec.io.options import ReadOptions
 from tallyrec.io.reading import load_names
 from tallyrec.io.sources.paths import Paths
 from tallyrec.io.sources.registry import files_of
+from tallyrec.messages import without_passwords
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scan:
     """Files and how to read them, not yet opened. Make one with `tallyrec.scan`.
 
@@ -42,6 +44,9 @@ class Scan:
     options: ReadOptions
     names: NamesLike | None = None
 
+    def __repr__(self) -> str:
+        return without_passwords(f"Scan(paths={self.paths}, options={self.options})")
+
     def read(self) -> Interactions:
         """Read the files now, in this process.
 
@@ -54,13 +59,18 @@ class Scan:
 
     def _read_with(self, reader: LogReader) -> Interactions:
         names = load_names(self.names, self.options.encoding)  # first, so that a fault in them costs no wait
-        data = reader.read(Interactions, self.paths)
+        data = reader.read(Interactions, self.paths[0] if is_of_database(self) else self.paths)
         return data if names is None else data.with_names(names)
 
     def _named(self, data: Dataset) -> Dataset:
         """Give this scan's item names to data that a cluster's workers have read."""
         names = load_names(self.names, self.options.encoding)
         return data if names is None else Interactions(**vars(data)).with_names(names)
+
+
+def is_of_database(files: Scan) -> bool:
+    """Whether a scan is of one database. The caller's process reads that, so no worker gets its password."""
+    return len(files.paths) == 1 and Address.of(files.paths[0]) is not None
 
 
 def has_times(files: Scan) -> bool:
@@ -77,7 +87,8 @@ def scan(paths: Paths, *, names: NamesLike | None = None, **options: Any) -> Sca
     Parameters
     ----------
     paths
-        A file, a folder, a pattern such as ``"logs/*.parquet"``, or a list of those.
+        A file, a folder, a pattern such as ``"logs/*.parquet"``, or a list of those. A database is read
+        by this process.
     names
         Item names, as `Interactions.with_names` takes them.
     **options
@@ -96,5 +107,7 @@ def scan(paths: Paths, *, names: NamesLike | None = None, **options: Any) -> Sca
     unknown = options.keys() - {field.name for field in fields(ReadOptions)}
     if unknown:
         raise SettingsError(f"scan has no option {min(unknown)!r}. It takes those of read.")
-    absolute = tuple(str(Path(path).expanduser().absolute()) for path in usable)
+    absolute = tuple(
+        str(path if is_database_text(path) else Path(path).expanduser().absolute()) for path in usable
+    )
     return Scan(absolute, ReadOptions(**options), names)

@@ -38,6 +38,8 @@ def amount_in(text: str) -> Amount | None:
     """The amount that a text spells, if it does. Any word after a space may be a unit."""
     if looks_like_number(text):
         return Amount(text)
+    if text.endswith("+") and text[:-1].isdecimal():  # the top of a scale, as in 3+ children
+        return Amount(text[:-1])
     parts = _PARTS.fullmatch(text)
     if parts is None or not looks_like_number(parts[1] + parts[3]):
         return None

@@ -47,6 +47,7 @@ class Model(
         data: DataLike,
         *,
         item_features: FeaturesLike | None = None,
+        user_features: FeaturesLike | None = None,
         progress: bool = False,
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -64,6 +65,9 @@ class Model(
         item_features
             A file or table with a row for each item: its id, and any categories, lists, text and numbers.
             Every model keeps it. `EnsemblePF` and `AutoPF` learn from it, and list items that have no events.
+        user_features
+            The same for users. Audiences can be filtered by it. It shapes the lists of users who have no
+            events, if that proves better on the users who have some.
         progress
             Show a bar on standard error.
         callback
@@ -91,7 +95,9 @@ class Model(
             self._check_runs_on_clusters()
         spool = Spool(None if checkpoint is None else Path(checkpoint).absolute().parent)
         cluster_spool = None if client is None else spool
-        with_catalogue = partial(self._with_catalogue, item_features=item_features)
+        with_catalogue = partial(
+            self._with_catalogue, item_features=item_features, user_features=user_features
+        )
         with (
             limited_threads(thread_count(settings)),
             open_checkpoints(checkpoint, checkpoint_every, resume, cluster_spool) as checkpoints,

@@ -93,7 +93,9 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
         """A new model with the settings that this one was fitted with."""
         return copy_as(type(self), self._fitted_settings)
 
-    def _with_catalogue(self, data: Dataset, item_features: FeaturesLike | None) -> Dataset:
+    def _with_catalogue(
+        self, data: Dataset, item_features: FeaturesLike | None, user_features: FeaturesLike | None = None
+    ) -> Dataset:
         """The data with any more features, and with the event columns and the items that the family takes."""
         for name in data.event_columns:
             if name not in self._event_columns:
@@ -103,6 +105,8 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
         data = with_only_columns(data, self._event_columns)
         if item_features is not None:
             data = as_interactions(data).with_item_features(item_features)
+        if user_features is not None:
+            data = as_interactions(data).with_user_features(user_features)
         if self._learns_from_guests:
             data = with_guests_items(data)
         return with_every_featured_item(data) if self._lists_new_items() else data

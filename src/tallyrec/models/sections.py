@@ -37,3 +37,4 @@ class FamilyReport:
     factors_note: str = ""
     checks_note: str = ""
     score_threshold: float | None = None  # for a second check, which takes each score above it as a pair
+    leading_sections: Sequence[Section] = ()  # for the top of a page that leads with results

@@ -32,6 +32,7 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
         data: DataLike | None = None,
         *,
         item_features: FeaturesLike | None = None,
+        user_features: FeaturesLike | None = None,
         progress: bool = False,
         allow_replay: bool = False,
     ) -> Self:
@@ -47,6 +48,8 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
         item_features
             Rows to add to the item features, or to put in place of the same items' rows. Without ``data``,
             nothing is fitted again.
+        user_features
+            The same for the table of users.
         progress
             Show a bar on standard error.
         allow_replay
@@ -60,9 +63,10 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
         (True, False)
         """
         state = fitted(self)
-        if data is None and item_features is None:
+        if data is None and item_features is None and user_features is None:
             raise SettingsError(
-                f"There is nothing to add. Give new events, {option('item_features')} or both."
+                f"There is nothing to add. Give new events, {option('item_features')} or "
+                f"{option('user_features')}."
             )
         with limited_threads(state.n_threads):
             joined = state.data
@@ -74,6 +78,8 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
             has_same_events = joined.pairs is state.data.pairs and not has_new_guests
             if item_features is not None:
                 joined = as_interactions(joined).with_item_features(item_features)
+            if user_features is not None:
+                joined = as_interactions(joined).with_user_features(user_features)
             joined = self._unfitted_copy()._with_catalogue(without_removed_features(joined), None)
             return self._with_table(joined) if has_same_events else self._with_events(joined, progress)
 

@@ -213,66 +213,143 @@ def _add_room(caps: Arrays, item: int, change: int) -> None:
             room[groups[entry]] += change
 
 
+@inlined
+def _still_needed(needs: np.ndarray, served: int) -> int:
+    """Count one item towards the quotas whose bits it has ``served``. Returns the bits of those left open."""
+    open_bits = 0
+    for quota in range(len(needs)):
+        needs[quota] -= served >> quota & 1
+        if needs[quota] > 0:
+            open_bits |= 1 << quota
+    return open_bits
+
+
+@inlined
+def _sort_page(scores: np.ndarray, items: np.ndarray, factors: np.ndarray) -> None:
+    """An insertion sort by boosted score, for entries that are sorted but for a few."""
+    for last in range(1, len(items)):
+        score, item = scores[last], items[last]
+        key = _boosted(np.float64(score), factors[item])
+        at = last
+        while at > 0:
+            above = items[at - 1]
+            if (_boosted(np.float64(scores[at - 1]), factors[above]), item) > (key, above):
+                break
+            scores[at], items[at] = scores[at - 1], above
+            at -= 1
+        scores[at], items[at] = score, item
+
+
+@inlined
+def _take_best(
+    u: int, row: Arrays, bars: tuple[Arrays, ...], quotas: Arrays, wanted: int, scratch: Arrays, out: Arrays
+) -> int:
+    """One pass down user u's candidates, which fills ``out`` as far as it can. Returns the number taken.
+
+    If any bits are ``wanted``, it takes only items of open quotas, and ends when there are none.
+
+    Nothing is sorted whole. A round draws up a shortlist of the best candidates that still fit, and takes
+    them in order. If the list stays short, the next round goes on from there with a longer one.
+    """
+    candidates, labels, factors = row
+    barred, allowed, caps = bars
+    bits, _, needs, is_taken = quotas
+    keys, places = scratch
+    scores, items = out
+    is_reserving = wanted != 0
+    length = 0
+    size = len(items) if len(caps[0]) == 0 else 2 * len(items)
+    last_key = np.inf
+    last_place = -1
+    while length < len(items) and len(candidates) > 0:
+        size = min(size, len(candidates))
+        for slot in range(size):
+            keys[slot] = -np.inf
+            places[slot] = -1
+        for j in range(len(candidates)):
+            item = labels[j] if len(labels) else j
+            if is_reserving and not bits[item] & wanted:
+                continue
+            key = _boosted(np.float64(candidates[j]), factors[item])
+            if not key > keys[0] or factors[item] == 0 or (key, last_place) >= (last_key, j):
+                continue
+            if _in_row(barred[0], barred[1], u, item) or _in_row(barred[2], barred[3], u, item):
+                continue
+            if len(is_taken) and is_taken[item]:
+                continue
+            if (not allowed[0][u] or _in_row(allowed[1], allowed[2], u, item)) and _has_room(caps, item):
+                _replace_worst(keys, places, size, key, j)
+        _sort(keys, places, size)
+        for place in places[:size]:
+            if place < 0 or length == len(items):
+                break
+            item = labels[place] if len(labels) else place
+            if not _has_room(caps, item) or (is_reserving and not bits[item] & wanted):
+                continue
+            _add_room(caps, item, -1)
+            scores[length] = candidates[place]
+            items[length] = item
+            length += 1
+            if len(is_taken):
+                is_taken[item] = True
+            if is_reserving:
+                wanted = _still_needed(needs, bits[item])
+        last_key = keys[size - 1]
+        last_place = places[size - 1]
+        if last_place < 0 or size == len(candidates) or (is_reserving and wanted == 0):
+            break
+        size *= 2
+    return length
+
+
 @kernel
 def greedy_lists(
-    candidates: np.ndarray,
-    bounds: np.ndarray,
-    labels: np.ndarray,
+    offered: Arrays,
     factors: np.ndarray,
-    barred: Arrays,
-    allowed: Arrays,
-    caps: Arrays,
+    bars: tuple[Arrays, ...],
+    quotas: Arrays,
+    page_length: int,
     scratch: Arrays,
     scores: np.ndarray,
     items: np.ndarray,
 ) -> None:
     """Fill sorted lists as a pass over each user's candidates would, in the order of their boosted scores.
 
-    User u has the scores ``candidates[bounds[u]:bounds[u + 1]]``, of the ascending items at the same places
-    of ``labels``, or of all items if that is empty. ``factors`` (items,) are the boosts, with 0 for an item
-    to leave out. ``barred`` holds two CSR matrices of more such items. ``allowed`` marks the users who are
-    kept to their row of a third. ``caps`` has the starts of each item's groups (columns, items + 1), the
-    groups, and the room in each. ``scratch`` is a float64 and an int32 array, both (items,).
+    ``offered`` is (candidates, bounds, labels). User u has the candidates from ``bounds[u]`` up to
+    ``bounds[u + 1]``. They are the scores of the ascending items at the same places of ``labels``, or of all
+    items if that is empty. ``factors`` (items,) are the boosts, with 0 for an item to leave out.
 
-    Nothing is sorted whole. A round draws up a shortlist of the best candidates that still fit, and takes
-    them in order. If caps leave the list short, the next round goes on from there with a longer one.
+    ``bars`` is (barred, allowed, caps). ``barred`` holds two CSR matrices of more items to leave out.
+    ``allowed`` marks the users who are kept to their row of a third. ``caps`` has the starts of each item's
+    groups (columns, items + 1), the groups, and the room in each.
+
+    ``quotas`` has each item's bit for every quota that it serves, each quota's count, room for as many
+    numbers, and False for each item. All four are empty if there is no quota. On each page, a first pass
+    fills the quotas, and a second the other places.
+
+    ``scratch`` is a float64 and an int32 array, both (items,).
     """
+    candidates, bounds, labels = offered
+    _, counts, needs, is_taken = quotas
     n = items.shape[1]
-    keys, places = scratch
     for u in range(len(items)):
-        row = candidates[bounds[u] : bounds[u + 1]][: len(factors)]
+        first, stop = bounds[u], bounds[u + 1]
+        row = candidates[first:stop][: len(factors)], labels[first:stop], factors
         length = 0
-        size = n if len(caps[0]) == 0 else 2 * n
-        last_key = np.inf
-        last_place = -1
-        while length < n and len(row) > 0:
-            size = min(size, len(row))
-            for slot in range(size):
-                keys[slot] = -np.inf
-                places[slot] = -1
-            for j in range(len(row)):
-                item = labels[bounds[u] + j] if len(labels) else j
-                key = _boosted(np.float64(row[j]), factors[item])
-                if not key > keys[0] or factors[item] == 0 or (key, last_place) >= (last_key, j):
-                    continue
-                if _in_row(barred[0], barred[1], u, item) or _in_row(barred[2], barred[3], u, item):
-                    continue
-                if (not allowed[0][u] or _in_row(allowed[1], allowed[2], u, item)) and _has_room(caps, item):
-                    _replace_worst(keys, places, size, key, j)
-            _sort(keys, places, size)
-            for place in places[:size]:
-                if place < 0 or length == n:
-                    break
-                item = labels[bounds[u] + place] if len(labels) else place
-                if _has_room(caps, item):
-                    _add_room(caps, item, -1)
-                    scores[u, length] = row[place]
-                    items[u, length] = item
-                    length += 1
-            last_key = keys[size - 1]
-            last_place = places[size - 1]
-            if last_place < 0 or size == len(row):
+        for start in range(0, n, page_length):
+            end = min(start + page_length, n)
+            for quota in range(len(counts)):
+                needs[quota] = counts[quota]
+            wanted = _still_needed(needs, 0)
+            for _ in range(2 if wanted else 1):
+                out = scores[u, length:end], items[u, length:end]
+                length += _take_best(u, row, bars, quotas, wanted, scratch, out)
+                wanted = 0
+            if len(counts):
+                _sort_page(scores[u, start:length], items[u, start:length], factors)
+            if length < end:
                 break
-            size *= 2
         for item in items[u, :length]:
-            _add_room(caps, item, 1)
+            _add_room(bars[2], item, 1)
+            if len(is_taken):
+                is_taken[item] = False

@@ -14,14 +14,20 @@ from tallyrec.io.types import Frame, SparseMatrix
 FilterLike: TypeAlias = Ids | Mapping[Any, Ids | None] | Frame | Interactions
 """Ids for every list, or a mapping or a table that gives each list its own."""
 
-Boost: TypeAlias = Mapping[Any, float]
-"""A positive factor for each of some ids."""
+Boost: TypeAlias = Mapping[Any, float | Mapping[Any, float]]
+"""A positive factor for each of some ids, and for some columns a factor for each of some values."""
 
 Where: TypeAlias = Mapping[str, object]
-"""For each column a value, a range such as ``{"min": 5, "max": 20}``, or a list of those."""
+"""For each column a value, a range such as ``{"min": 5, "max": 20}``, or a list of those.
+
+A mapping may also have those under the keys "any", "all" and "not".
+"""
 
 AtMost: TypeAlias = Mapping[str, int]
 """For each column, how many items of one list may share a value."""
+
+AtLeast: TypeAlias = Mapping[str, Mapping[Any, int]]
+"""For each column, the places to reserve for some of its values."""
 
 HistoryLike: TypeAlias = (
     Mapping[Any, float]

@@ -3,16 +3,27 @@
 The results are `Lists` with the list_ids swapped: a row for each item, whose entries are users.
 """
 
+from collections.abc import Mapping
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from tallyrec.data.pairs import Pairs
+from tallyrec.data.dataset import Dataset
+from tallyrec.data.events import occurring
+from tallyrec.data.pairs import Pairs, pairs_at
+from tallyrec.data.table import Table
+from tallyrec.data.vocabulary import Ids, text_array
+from tallyrec.errors import SettingsError
+from tallyrec.messages import option
 from tallyrec.numerics import top
 from tallyrec.numerics.threads import Threads, serial_blas, spans
-from tallyrec.query.declarations import Audience
+from tallyrec.query.arguments import Where
+from tallyrec.query.column_rules import ColumnRules
+from tallyrec.query.declarations import Audience, GroupAudience
 from tallyrec.query.fitted import Fitted
-from tallyrec.query.ids import in_context, known_or_all
+from tallyrec.query.ids import in_context, known_indices, known_or_all
+from tallyrec.query.list_requests import AudienceRequest
 from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
@@ -31,18 +42,76 @@ _Block = tuple[np.ndarray, np.ndarray]
 
 def audience(request: Audience, whole_fit: Fitted) -> Result:
     """Each item's best users."""
+    if isinstance(request.items, Mapping):
+        others = {name: value for name, value in vars(request).items() if name != "items"}
+        return group_audience(GroupAudience(request.items, **others), whole_fit)
     fit = in_context(whole_fit, request.context)
     data = fit.data
     notes = Notes()
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
-    n = list_length(request.n, len(items), data.n_users)
+    n = list_length(request, len(items), data.n_users)
     rules = rules_of(request, data, owners, items, notes)
-    lists = best_users(fit, items, n, rules)
-    table = ranking(
-        data, "item", owners, lists, "user", are_probabilities=fit.scorer.scores_are_probabilities
+    return notes.result(_table(request, fit, owners, best_users(fit, items, n, rules)))
+
+
+def group_audience(request: GroupAudience, whole_fit: Fitted) -> Result:
+    """The best users for any item of a group. The column ``item`` describes the group."""
+    fit = in_context(whole_fit, request.context)
+    data = fit.data
+    notes = Notes()
+    is_member = _members(request.group, data, notes)
+    owners = text_array([" and ".join(f"{name}={value}" for name, value in request.group.items())])
+    rules = rules_of(request, data, owners, np.array([-1]), notes)
+    if rules.differ_by_list:
+        raise SettingsError(
+            f"A group has one list, so give {option('allow')} and {option('deny')} plain lists of users."
+        )
+    is_listable = np.ones(data.n_users, bool) if rules.passes is None else rules.passes.copy()
+    if rules.seen is not Seen.KEEP:
+        has_one = fit.had.where(is_member[fit.had.indices]).user_degrees() > 0
+        is_listable &= has_one if rules.seen is Seen.ONLY else ~has_one
+    users, items = np.flatnonzero(is_listable), np.flatnonzero(is_member)
+
+    def scores_of(span: tuple[int, int]) -> np.ndarray:
+        block = users[slice(*span)]
+        batch = fit.batch(block)
+        scores = fit.scorer.item_scores(batch, items)
+        if (disliked := fit.disliked(block)) is not None:
+            disliked = disliked.where(is_member[disliked.indices])
+            scores[disliked.pair_users(), np.searchsorted(items, disliked.indices)] = 0
+        return fit.scorer.score_of_any(batch, scores)
+
+    with Threads(fit.n_threads) as threads, serial_blas():
+        blocks = threads.map(scores_of, spans(len(users), _block_users(len(items))))
+    scored = pairs_at(users, (1, data.n_users), np.concatenate([np.empty(0), *blocks]))
+    lists = rules.best_of_pairs(scored, scored.values, list_length(request, 1, data.n_users))
+    table = _table(request, fit, owners, lists)
+    return notes.result(table[[name for name in table.columns if name != "name"]])
+
+
+def _members(group: Where, data: Dataset, notes: Notes) -> np.ndarray:
+    """Mark a group's items. The key "item" lists ids, unless the table has a column of that name."""
+    features = data.item_table.features
+    has_ids = isinstance(group, Mapping) and "item" in group and not (features and "item" in features.columns)
+    conditions = {name: value for name, value in group.items() if name != "item"} if has_ids else group
+    is_member = ColumnRules(data, "item", notes).matching(conditions, "group")
+    if has_ids:
+        is_member &= occurring(known_indices(data.items, cast(Ids, group["item"]), "item"), data.n_items)
+    if not is_member.any():
+        raise SettingsError(" ".join(["No item of the model is in that group.", *notes.notices]))
+    return is_member
+
+
+def _table(request: AudienceRequest, fit: Fitted, owners: np.ndarray, lists: Lists) -> Table:
+    are_probabilities = fit.scorer.scores_are_probabilities
+    return ranking(
+        fit.data, "item", owners, lists, "user", are_probabilities=are_probabilities, offset=request.offset
     )
-    return notes.result(table)
+
+
+def _block_users(n_items: int) -> int:
+    return int(np.clip(_BLOCK_SCORES // n_items, _MIN_BLOCK_USERS, _MAX_BLOCK_USERS))
 
 
 def best_users(fit: Fitted, items: np.ndarray, n: int, rules: Rules) -> Lists:
@@ -71,7 +140,7 @@ class _Audiences:
     def among_all(self, users: np.ndarray, n: int) -> Lists:
         """In each round the threads score a block of users each, and then share out the items' lists."""
         lists = Lists.empty(len(self._items), n)
-        block_size = int(np.clip(_BLOCK_SCORES // len(self._items), _MIN_BLOCK_USERS, _MAX_BLOCK_USERS))
+        block_size = _block_users(len(self._items))
         blocks = [users[first:stop] for first, stop in spans(len(users), block_size)]
         item_spans = spans(len(self._items), _ITEMS_PER_TASK)
         is_plain = self._rules.only_filter
@@ -90,7 +159,7 @@ class _Audiences:
 
     def among_seen(self, users: np.ndarray, n: int) -> Lists:
         """Only the items' own training pairs are scored."""
-        pairs = self._fit.liked.data.pairs
+        pairs = self._fit.had
         wanted = pairs.where((self._row_of_item >= 0)[pairs.indices])
         users = users[wanted.user_degrees()[users] > 0]
         if len(users) == 0:
@@ -111,7 +180,7 @@ class _Audiences:
     def _scored(self, users: np.ndarray) -> _Block:
         batch = self._fit.batch(users)
         scores = np.array(self._fit.scorer.item_scores(batch, self._items).T, np.float32, order="C")
-        seen = batch.histories if self._rules.seen is Seen.EXCLUDE else None
+        seen = self._fit.had_by(batch) if self._rules.seen is Seen.EXCLUDE else None
         for left_out in filter(None, [seen, self._fit.disliked(users)]):
             rows = self._row_of_item[left_out.indices]
             asked = rows >= 0

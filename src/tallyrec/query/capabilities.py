@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, TypeVar
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import Goal
 from tallyrec.data.pairs import Pairs
 from tallyrec.errors import SettingsError
 from tallyrec.query.scorer import Scorer, UserBatch
@@ -116,6 +117,20 @@ class HasClock(Capability):
     @abstractmethod
     def now(self) -> float:
         """The moment that the scores are for, in seconds since 1970."""
+
+    @property
+    @abstractmethod
+    def horizon(self) -> float:
+        """The days after it that they cover."""
+
+
+class HasGoal(Capability):
+    """Scores for only some types of event."""
+
+    @property
+    @abstractmethod
+    def goal(self) -> Goal | None:
+        """None if this fit's are for any event."""
 
 
 class HasColdStart(Capability):

@@ -1,12 +1,13 @@
-"""``where`` and ``at_most``: the rules that read the columns of the item table."""
+"""Which rows of the table of items, or of users, meet a condition on one of its columns."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -16,65 +17,126 @@ from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureKind
 from tallyrec.data.traffic import DAY
 from tallyrec.data.twin_ids import without_fraction
 from tallyrec.data.vocabulary import id_text
-from tallyrec.errors import SettingsError
+from tallyrec.errors import LimitError, SettingsError
 from tallyrec.io.units import amount_in, converted
 from tallyrec.messages import listed, option, shown
-from tallyrec.query.arguments import AtMost, Where
 from tallyrec.query.ids import id_list
 from tallyrec.query.notes import Notes
-from tallyrec.query.rules import Caps
 
 _Span: TypeAlias = tuple[int, int]  # the codes from the first up to the second
 
 _WHOLE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
-_MAX_CAP = 2**31 - 1
+_RANGE_KEYS = ("min", "max")
+_KEYS = ("any", "all", "not", *_RANGE_KEYS)
+MAX_VALUES = 10_000  # of one column, in a rule that takes them one by one
 _MAX_COMPARED = 4000  # characters of a column's values, in the search for what a typo meant
 _MAX_TYPO_LENGTH = 40
 
 
-def matching(data: Dataset, where: Where, notes: Notes) -> np.ndarray:
-    """Mark the items that have, in every column, one of its wanted values."""
-    _check_mapping("where", where, "{'category': ['tea', 'cups']}")
-    passes = np.ones(data.n_items, bool)
-    for name, wanted in where.items():
-        column = _column(data, "where", name)
-        spans: set[_Span] = set()
-        absent = []
-        for value in _values(wanted):
-            found = _spans(name, column, value)
-            spans.update(found)
-            if not found:
-                absent.append(value)
-        if absent:
-            hint = _hint(column, absent[0])
-            notes.notices.append(f"No item has {listed(absent, 5)} in the column {shown(name)}.{hint}")
-        has_one = np.zeros(data.n_items, bool)
-        reached = 0
-        for first, stop in sorted(spans):  # ranges may overlap, and no code is visited twice
-            has_one[column.items_with(max(first, reached), stop)] = True
-            reached = max(reached, stop)
-        passes &= has_one
-    return passes
+@dataclass(frozen=True)
+class RuleColumn:
+    """A column that a rule names."""
 
+    keyword: str  # the rule
+    side: str  # "item" or "user"
+    name: str  # as the rule spells it
+    index: ColumnIndex
+    notes: Notes
 
-def caps_of(data: Dataset, at_most: AtMost) -> Caps | None:
-    """The caps, with each value of each column as a group. None if there are none."""
-    _check_mapping("at_most", at_most, "{'brand': 2}")
-    parts = []
-    for name, cap in at_most.items():
-        column = _column(data, "at_most", name)
-        if isinstance(cap, bool) or not isinstance(cap, int | np.integer) or cap < 1:
+    @classmethod
+    def named(cls, name: str, keyword: str, data: Dataset, side: str, notes: Notes) -> Self:
+        """The column of that name, exactly or else in another letter case."""
+        table = data.user_table if side == "user" else data.item_table
+        if table.features is None:
             raise SettingsError(
-                f"{option('at_most')} takes a whole number of 1 or more for {shown(name)}, not {shown(cap)}."
+                f"{option(keyword)} reads the model's {side} table, and it has none. "
+                f"Add one with {option(f'{side}_features')}, in a fit or an update."
             )
-        limits = np.full(column.n_codes, min(int(cap), _MAX_CAP), np.int32)
-        parts.append(Caps(column.item_starts[None], column.codes, limits))
-    return Caps.joined(parts) if parts else None
+        names = list(table.features.columns)
+        alike = (
+            [name] if name in names else [each for each in names if each.casefold() == str(name).casefold()]
+        )
+        if len(alike) != 1:
+            raise SettingsError(
+                f"{option(keyword)} names the column {shown(name)}, which the {side} table does not have. "
+                f"It has {listed(names, 40)}."
+            )
+        return cls(keyword, side, name, table.index(alike[0]), notes)
 
+    def meeting(self, condition: object) -> np.ndarray:
+        """Mark the rows that meet a condition. Of a mapping's keys, all must hold."""
+        if not isinstance(condition, Mapping):
+            return self.having_any(_values(condition))
+        if not condition or any(key not in _KEYS for key in condition):
+            raise SettingsError(
+                f"A condition on {shown(self.name)} takes any, all, not, min or max, "
+                f"not {shown(dict(condition))}."
+            )
+        ends = {key: condition[key] for key in _RANGE_KEYS if key in condition}
+        marks = self.having_any([ends]) if ends else np.ones(self.index.n_items, bool)
+        if "any" in condition:
+            marks &= self.having_any(_values(condition["any"]))
+        if "not" in condition:
+            marks &= ~self.having_any(_values(condition["not"]))
+        if "all" in condition:
+            marks &= self._having_all(list(_values(condition["all"])))
+        return marks
 
-def _check_mapping(keyword: str, given: object, example: str) -> None:
-    if not isinstance(given, Mapping):
-        raise SettingsError(f"{option(keyword)} takes a mapping such as {example}, not {shown(given)}.")
+    def having_any(self, values: Iterable[object]) -> np.ndarray:
+        """Mark the rows that have one of these values or ranges."""
+        marks = np.zeros(self.index.n_items, bool)
+        reached = 0
+        spans = {span for found in self.spans_of(values) for span in found}
+        for first, stop in sorted(spans):  # ranges may overlap, and no code is visited twice
+            marks[self.index.items_with(max(first, reached), stop)] = True
+            reached = max(reached, stop)
+        return marks
+
+    def rows_in(self, spans: list[_Span]) -> np.ndarray:
+        """The rows that have the codes of one value."""
+        found = [self.index.items_with(*span) for span in spans]
+        return found[0] if len(found) == 1 else np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+
+    def spans_of(self, values: Iterable[object]) -> list[list[_Span]]:
+        """The codes that each value or range matches. Those that match none are noted."""
+        values = list(values)
+        spans = [self._spans(value) for value in values]
+        if absent := [value for value, found in zip(values, spans, strict=True) if not found]:
+            hint = _hint(self.index, absent[0])
+            self.notes.notices.append(
+                f"No {self.side} has {listed(absent, 5)} in the column {shown(self.name)}.{hint}"
+            )
+        return spans
+
+    def _having_all(self, values: list[object]) -> np.ndarray:
+        if len(values) > MAX_VALUES:
+            raise LimitError(
+                f"all has {len(values):,} values for {shown(self.name)}. The limit is {MAX_VALUES:,}."
+            )
+        n_had = np.zeros(self.index.n_items, np.int32)
+        for spans in self.spans_of(values):
+            n_had[self.rows_in(spans)] += 1
+        return np.asarray(n_had == len(values))
+
+    def _spans(self, value: object) -> list[_Span]:
+        name, column = self.name, self.index
+        if isinstance(value, Iterable) and not _is_single(value):
+            raise SettingsError(f"{option(self.keyword)} has a list within the list for {shown(name)}.")
+        if not isinstance(value, Mapping) and not id_text(value):
+            raise SettingsError(
+                f"{option(self.keyword)} has a blank for {shown(name)}, which no {self.side} can match."
+            )
+        if column.kind.is_numeric:
+            low, high = _bounds(name, column, value)
+            first = int(column.numbers.searchsorted(low))
+            stop = int(column.numbers.searchsorted(high, "right"))
+            return [(first, stop)] if first < stop else []
+        if isinstance(value, Mapping):
+            raise SettingsError(
+                f"A range needs numbers or dates, and the column {shown(name)} was taken as a {column.kind}."
+            )
+        codes = map(column.code_of.get, _spellings(column, folded(id_text(value))))
+        return [(code, code + 1) for code in codes if code is not None]
 
 
 def _values(wanted: object) -> Iterable[object]:
@@ -86,44 +148,6 @@ def _values(wanted: object) -> Iterable[object]:
 
 def _is_single(value: object) -> bool:
     return isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0
-
-
-def _column(data: Dataset, keyword: str, name: str) -> ColumnIndex:
-    """The column of that name, exactly or else in another letter case."""
-    features = data.item_table.features
-    if features is None:
-        raise SettingsError(
-            f"{option(keyword)} reads the model's item table, and it has none. "
-            f"Add one with {option('item_features')}, in a fit or an update."
-        )
-    if name not in features.columns:
-        alike = [each for each in features.columns if each.casefold() == str(name).casefold()]
-        if len(alike) != 1:
-            raise SettingsError(
-                f"{option(keyword)} names the column {shown(name)}, which the item table does not have. "
-                f"It has {listed(list(features.columns), 40)}."
-            )
-        name = alike[0]
-    return data.item_table.index(name)
-
-
-def _spans(name: str, column: ColumnIndex, value: object) -> list[_Span]:
-    """The codes that one value or range matches."""
-    if isinstance(value, Iterable) and not _is_single(value):
-        raise SettingsError(f"{option('where')} has a list within the list for {shown(name)}.")
-    if not isinstance(value, Mapping) and not id_text(value):
-        raise SettingsError(f"{option('where')} has a blank for {shown(name)}, which no item can match.")
-    if column.kind.is_numeric:
-        low, high = _bounds(name, column, value)
-        first = int(column.numbers.searchsorted(low))
-        stop = int(column.numbers.searchsorted(high, "right"))
-        return [(first, stop)] if first < stop else []
-    if isinstance(value, Mapping):
-        raise SettingsError(
-            f"A range needs numbers or dates, and the column {shown(name)} was taken as a {column.kind}."
-        )
-    codes = map(column.code_of.get, _spellings(column, folded(id_text(value))))
-    return [(code, code + 1) for code in codes if code is not None]
 
 
 def _spellings(column: ColumnIndex, text: str) -> Iterable[str]:
@@ -139,11 +163,11 @@ def _spellings(column: ColumnIndex, text: str) -> Iterable[str]:
 def _bounds(name: str, column: ColumnIndex, value: object) -> tuple[float, float]:
     """The lowest and the highest number that a value or a range takes in."""
     if isinstance(value, str) and value.count("..") == 1:
-        ends = zip(("min", "max"), value.split(".."), strict=True)
+        ends = zip(_RANGE_KEYS, value.split(".."), strict=True)
         value = {key: end for key, end in ends if end.strip()}
     if not isinstance(value, Mapping):
         return _extent(name, column, value)
-    if not value or any(key not in ("min", "max") for key in value):
+    if not value or any(key not in _RANGE_KEYS for key in value):
         raise SettingsError(f"A range for {shown(name)} takes min, max or both, not {shown(dict(value))}.")
     low = -math.inf if value.get("min") is None else _extent(name, column, value["min"])[0]
     high = math.inf if value.get("max") is None else _extent(name, column, value["max"])[1]

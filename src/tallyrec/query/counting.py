@@ -64,7 +64,7 @@ def together(request: Together, fit: Fitted) -> Result:
             f"For a list for each item, ask with {option('each', True)}.",
         )
     owners = items[:1] if is_cart else items
-    n = list_length(request.n, len(owners), data.n_items)
+    n = list_length(request, len(owners), data.n_items)
 
     lists = Lists.empty(len(owners), n)
     queries, shared = np.zeros((2, len(owners), n), np.int64)
@@ -78,10 +78,10 @@ def together(request: Together, fit: Fitted) -> Result:
         places = np.searchsorted(scores.cells(data.n_items), rows * data.n_items + block.items[rows, ranks])
         queries[first + rows, ranks], shared[first + rows, ranks] = sources[places], counts[places]
 
-    is_listed = lists.items >= 0
+    is_listed = lists.filled(request.offset)
     queries, shared = queries[is_listed], shared[is_listed]
     confidence = shared / visits.counts[queries]
-    table = ranking(data, "query", owners, lists)
+    table = ranking(data, "query", owners, lists, offset=request.offset)
     columns = {name: table[name] for name in table.columns} | {"query": data.items.ids[queries]}
     lift = confidence * len(visits) / visits.counts[lists.items[is_listed]]
     return notes.result(Table(columns | {"baskets": shared, "confidence": confidence, "lift": lift}))
@@ -187,8 +187,8 @@ def trending(request: Trending, fit: Fitted) -> Result:
     rules = rules_of(request, data, owners, np.array([-1]), notes)
     items = np.flatnonzero(scores > 0)
     wanted = pairs_at(items, (1, data.n_items), scores[items])
-    lists = rules.best_of_pairs(wanted, wanted.values, list_length(request.n, 1, data.n_items))
-    table = ranking(data, "user", owners, lists)
+    lists = rules.best_of_pairs(wanted, wanted.values, list_length(request, 1, data.n_items))
+    table = ranking(data, "user", owners, lists, offset=request.offset)
     return notes.result(Table({name: table[name] for name in table.columns[1:]}))
 
 

@@ -3,62 +3,27 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated
 
+from tallyrec.query.list_requests import (
+    AudienceRequest,
+    Context,
+    ItemListRequest,
+    Length,
+    PersonalListRequest,
+)
 from tallyrec.query.request import About, Cost, Kind, Request, Result, answered_by
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     import numpy as np
     from distributed import Client
 
     from tallyrec.data.table import Table  # noqa: F401 (named in the base classes)
     from tallyrec.data.vocabulary import Id, Ids
-    from tallyrec.query.arguments import AtMost, Boost, CandidatesLike, FilterLike, HistoryLike, Where
+    from tallyrec.query.arguments import CandidatesLike, HistoryLike, Where
 
-Length = Annotated[int, About(Kind.LENGTH, "The greatest length of each list.")]
-Context = Annotated[
-    "Id | None",
-    About(Kind.ID, "Score within this context, if the model has contexts. Without it, scores sum over all."),
-]
 PairedUsers = Annotated["Ids", About(Kind.IDS, "The user of each pair, or one for all the items.")]
 PairedItems = Annotated["Ids", About(Kind.IDS, "The item of each pair, or one for all the users.")]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ListRequest(Request["Table"]):
-    """A request for ranked lists, with the rules that name their entries by id."""
-
-    allow: Annotated["FilterLike | None", About(Kind.FILTER, "List only these {entry}s.")] = None
-    deny: Annotated["FilterLike | None", About(Kind.FILTER, "Never list these {entry}s.")] = None
-    boost: Annotated[
-        "Boost | None",
-        About(
-            Kind.BOOST,
-            "Order some {entry}s as if their scores were multiplied by a factor. No score changes.",
-        ),
-    ] = None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ItemListRequest(ListRequest):
-    """A request for lists of items, with the rules that read the item table."""
-
-    where: Annotated[
-        "Where | None", About(Kind.WHERE, "List only items that have these values in the item table.")
-    ] = None
-    at_most: Annotated[
-        "AtMost | None",
-        About(Kind.AT_MOST, "For columns of the item table, how many items of one list may share a value."),
-    ] = None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PersonalListRequest(ItemListRequest):
-    """A request for people's lists of items. An item that they have in any context counts as seen."""
-
-    keep_seen: Annotated[bool, About(Kind.FLAG, "Let the items that the user already has compete.")] = False
-    only_seen: Annotated[
-        bool, About(Kind.FLAG, 'Rank only the items that the user already has, for a "buy again" list.')
-    ] = False
-    context: Context = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,11 +197,14 @@ class Trending(ItemListRequest):
 
 
 @dataclass(frozen=True, eq=False)
-class Audience(ListRequest):
+class Audience(AudienceRequest):
     """List each item's best users.
 
     The columns are ``item``, ``user``, ``rank`` and ``score``. A model whose scores are probabilities adds
     ``probability``. A call scores every user once, so ask for many items together.
+
+    A mapping in place of the items is a condition on the item table, as in ``where``. The items that meet it
+    get one list between them. A probability is then that of taking any of them, and any other score is a sum.
 
     Examples
     --------
@@ -244,19 +212,20 @@ class Audience(ListRequest):
     ['ana']
     """
 
-    command = "audience"
-    route = "/audience"
-    owner = "item"
-    entry = "user"
-    cost = Cost.ALL_USERS
     answer = answered_by("audience:audience")
 
-    items: Annotated["Ids | None", About(Kind.ITEMS, "Whose audiences to list.")]
+    items: Annotated["Ids | Where | None", About(Kind.ITEMS, "Whose audiences to list.")]
     n: Length = 10
-    _: KW_ONLY
-    keep_seen: Annotated[bool, About(Kind.FLAG, "Let the users who already have the item compete.")] = True
-    only_seen: Annotated[bool, About(Kind.FLAG, "Rank only the users who already have the item.")] = False
-    context: Context = None
+
+
+@dataclass(frozen=True, eq=False)
+class GroupAudience(AudienceRequest):
+    """List the users who are likeliest to take any item of a group."""
+
+    answer = answered_by("audience:group_audience")
+
+    group: Annotated["Where", About(Kind.WHERE, "The values that the group's items have in the item table.")]
+    n: Length = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,6 +249,14 @@ class SimilarItems(ItemListRequest):
 
     items: Annotated["Ids | None", About(Kind.ITEMS, "Whose neighbours to list.")] = None
     n: Length = 10
+    _: KW_ONLY
+    same: Annotated[
+        "str | Iterable[str] | None",
+        About(
+            Kind.COLUMNS,
+            "List only items that share a value with the item, in this column of the item table.",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ def write_factors(
     """Write a row for each user and item, to the `exported_files` of ``path``."""
     import duckdb
 
-    from tallyrec.io.sources.engine import connected
+    from tallyrec.io.engine import connected
 
     files = exported_files(path)
     one_file = len(files) == 1

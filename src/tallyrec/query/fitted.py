@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, left_out
+from tallyrec.data.events import Events
+from tallyrec.data.goals import Goal, undoings
 from tallyrec.data.liking import LikedLog, joined, liked_log
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
 from tallyrec.data.visits import Visits, visits_of
 from tallyrec.errors import NotFittedError, SettingsError, needing_extra
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.capabilities import HasColdStart, HasLoadings
+from tallyrec.query.capabilities import HasColdStart, HasGoal, HasLoadings
 from tallyrec.query.compression import DENSE_RANK, compress
 from tallyrec.query.factor_scorer import FactorScorer
+from tallyrec.query.newcomers import Segments
 from tallyrec.query.rules import NO_RULES, Rules, Seen
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 from tallyrec.query.similarity import Profiles, feature_vectors
@@ -43,6 +46,7 @@ class Fitted:
     trace: Table  # a row for each step of the fit
     fit_time: float | None = None  # when the fit or the last update ended, in seconds since 1970
     drops_low_ratings: bool = False  # whether the family takes a low rating as seen but not liked
+    given_had: Pairs | None = None  # in place of the fit's own `had`, where it is judged on a goal
 
     @cached_property
     def liked(self) -> LikedLog:
@@ -59,6 +63,35 @@ class Fitted:
         if disliked is not None:
             events = events.where(~np.isin(events.cells(data.n_items), disliked.cells(data.n_items)))
         return visits_of(replace(data, recent=replace(data.recent, events=events)))
+
+    @cached_property
+    def goal(self) -> Goal | None:
+        """The event types that the scores are for. None for any event."""
+        capability = HasGoal.of(self.scorer)
+        return None if capability is None else capability.goal
+
+    @cached_property
+    def had(self) -> Pairs:
+        """The liked pairs that count as seen. With a goal, a pair that was only viewed does not."""
+        data = self.liked.data
+        if self.given_had is not None:
+            return self.given_had
+        return self.goal.pairs_of(data.events, data.pairs.shape) if self.goal and data.events else data.pairs
+
+    def had_by(self, batch: UserBatch) -> Pairs:
+        """The same for the people of a batch."""
+        if self.goal is None and self.given_had is None:
+            return batch.histories
+        if batch.users is not None:
+            return self.had.take(batch.users)
+        if self.goal is None or batch.events is None:
+            return batch.histories
+        return self.goal.pairs_of(batch.events, batch.histories.shape)
+
+    @cached_property
+    def undone(self) -> Events | None:
+        """The rows that undo others, if the scores use them."""
+        return None if self.goal is None else undoings(self.data)
 
     @property
     def n_threads(self) -> int:
@@ -109,8 +142,8 @@ class Fitted:
         """Lists for any people, also from outside the training data, without their ``disliked`` items."""
         if rules.seen is Seen.ONLY:
             return self._rank_seen(batch, n, rules)
-        with_seen = rules.seen is Seen.KEEP
-        excluded = Pairs.empty(*batch.histories.shape) if with_seen else batch.histories
+        excluded = Pairs.empty(*batch.histories.shape) if rules.seen is Seen.KEEP else self.had_by(batch)
+        with_seen = excluded is not batch.histories
         if disliked is not None:
             excluded = joined(excluded, disliked)
         if rules.suit_plain_search(excluded.n_users):
@@ -118,26 +151,51 @@ class Fitted:
         scores_of = self.scorer.block_scorer(batch, with_seen)
         return rules.best_of_rows(scores_of, n, excluded, self.n_threads, self.scorer.block_users)
 
-    def rerank(self, users: np.ndarray, candidates: Pairs, n: int, rules: Rules) -> Lists:
+    def rerank(self, ids: np.ndarray, users: np.ndarray, candidates: Pairs, n: int, rules: Rules) -> Lists:
         """The best of each user's own row of ``candidates``. User -1 gets the cold-start scores."""
         candidates = rules.narrowed(candidates)
         if (disliked := self.liked.disliked) is not None:
             candidates = candidates.where(~candidates.are_in(disliked.take_or_empty(users)))
         if rules.seen is not Seen.KEEP:
-            are_seen = candidates.are_in(self.liked.data.pairs.take_or_empty(users))
+            are_seen = candidates.are_in(self.had.take_or_empty(users))
             candidates = candidates.where(are_seen if rules.seen is Seen.ONLY else ~are_seen)
         rows = candidates.pair_users()
         items = candidates.indices
         known = users[rows] >= 0
         scores = self.cold_start_scores[items]
+        segments = np.full(len(users), -1)
+        segments[users < 0] = self._segments_of(ids[users < 0])
+        for segment in np.unique(segments[segments >= 0]):
+            is_own = segments[rows] == segment
+            scores[is_own] = self._cold_rows(segment[None])[0, items[is_own]]
         scores[known] = self.scores(users[rows[known]], items[known])
         return rules.best_of_pairs(candidates, scores, n)
 
-    def cold_start(self, rules: Rules, n_lists: int, n: int) -> Lists:
-        """The lists of people of whom nothing is known: one for all, unless the rules differ by list."""
-        scores = self.cold_start_scores[None]
-        nothing = Pairs.empty(n_lists if rules.differ_by_list else 1, self.data.n_items)
-        return rules.best_of_rows(lambda block: scores.repeat(block.stop - block.start, axis=0), n, nothing)
+    def cold_start(self, rules: Rules, ids: np.ndarray, n: int) -> Lists:
+        """The lists of people without events: one for all, unless their segments or their rules differ."""
+        segments = self._segments_of(ids)
+        places = np.arange(len(ids))
+        if not rules.differ_by_list:
+            segments, places = np.unique(segments, return_inverse=True)
+        nothing = Pairs.empty(len(segments), self.data.n_items)
+        lists = rules.best_of_rows(lambda block: self._cold_rows(segments[block]), n, nothing)
+        return Lists(lists.items[places], lists.scores[places])
+
+    @cached_property
+    def segments(self) -> Segments | None:
+        """Those of the user table that make newcomers' lists better, if any do."""
+        if self.data.user_table.features is None:
+            return None
+        data = self.liked.data
+        return Segments.validated(self.goal.alone_in(data) if self.goal else data, self.cold_start_scores)
+
+    def _segments_of(self, ids: np.ndarray) -> np.ndarray:
+        return np.full(len(ids), -1) if len(ids) == 0 or self.segments is None else self.segments.of(ids)
+
+    def _cold_rows(self, segments: np.ndarray) -> np.ndarray:
+        if segments.max() < 0 or self.segments is None:
+            return self.cold_start_scores[None].repeat(len(segments), axis=0)
+        return self.segments.scores(self.cold_start_scores, segments)
 
     def factor_lists(self, n: int, by_users: bool = False) -> Lists:
         """The distinct factors, largest first, each with its items by their share of it.
@@ -192,7 +250,7 @@ class Fitted:
             return 1.0
         users = np.arange(0, self.data.n_users, 1 + self.data.n_users // _OVERLAP_USERS)
         exact = self.rank(users, 10).items
-        excluded = left_out(self.data, users, self.data.pairs.take(users))
+        excluded = left_out(self.data, users, (self.had if self.goal else self.data.pairs).take(users))
         found = ItemIndex(item_factors).top(user_factors[users], 10, excluded, self.n_threads).items
         hits = (exact[:, :, None] == found[:, None, :]).any(axis=2)[exact >= 0]
         return float(hits.mean()) if len(hits) else 1.0
@@ -226,13 +284,13 @@ class Fitted:
         items = np.arange(self.data.n_items)
 
         def rows(first: int, stop: int) -> np.ndarray:
-            return self.scorer.item_scores(self.batch(np.arange(first, stop)), items, with_seen=False)
+            return self.scorer.item_scores(self.batch(np.arange(first, stop)), items, self.goal is not None)
 
         return compress(rows, self.data.pairs.shape, whole(1, MAX_FACTORS)("rank", rank), self.n_threads)
 
     def _rank_seen(self, batch: UserBatch, n: int, rules: Rules) -> Lists:
         """Each user's best items among their own history. The scorer is asked for no other."""
-        wanted = rules.narrowed(batch.histories)
+        wanted = rules.narrowed(self.had_by(batch))
         n = min(n, wanted.n_items)
         if wanted.n_pairs == 0:
             return Lists.empty(wanted.n_users, n)

@@ -3,19 +3,24 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from typing import NamedTuple, cast
 
 import numpy as np
 
+from tallyrec.data.actions import UNTYPED
 from tallyrec.data.dataset import Dataset, latest_time
-from tallyrec.data.event_rows import BASKET
+from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
+from tallyrec.data.event_weights import type_key
 from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
+from tallyrec.data.goals import undoings
 from tallyrec.data.liking import AS_COUNTS, Liking
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.returns import settled
 from tallyrec.data.vocabulary import Ids, Vocabulary, id_text, text_array
 from tallyrec.errors import DataError
+from tallyrec.io.databases.address import is_database_text
+from tallyrec.io.event_types import type_weights
 from tallyrec.io.inputs import DataLike, as_interactions
 from tallyrec.io.interactions import Interactions
 from tallyrec.io.reading import read, read_history
@@ -27,7 +32,7 @@ from tallyrec.query.arguments import CandidatesLike, HistoryLike
 from tallyrec.query.ids import find, id_list, refuse_file
 from tallyrec.query.notes import Notes
 
-_RECORD_KEYS = ("item", "count", "rating", "time")
+_RECORD_KEYS = ("item", "count", "rating", "time", "event")
 
 
 class Histories(NamedTuple):
@@ -40,6 +45,7 @@ class Histories(NamedTuple):
     has_times: bool = True  # or else the events' times only give their order
     unknown: Events | None = None  # the rows of items that the model lacks, with 0 for a missing time
     are_carts: bool = False  # whether the ``users`` are the ids of baskets, and no users of the model
+    undone: Events | None = None  # the rows that undo others, such as dislikes
 
     @property
     def is_nameless(self) -> bool:
@@ -61,11 +67,12 @@ def histories_of(
     each basket of a table without users is a history of its own.
     """
     with_times = data.events is not None or liking.scale is not None  # the later of two ratings counts
-    if isinstance(given, str):
+    is_database = is_database_text(given) and not data.items.has(str(given))
+    if isinstance(given, str) and not is_database:
         refuse_file(data.items, given, "To read a history from it, pass it as a pathlib.Path.")
-    elif isinstance(given, os.PathLike) or hasattr(given, "columns"):
+    elif is_database or isinstance(given, os.PathLike) or hasattr(given, "columns"):
         table = cast(os.PathLike[str] | Frame, given)
-        given = read_history(table, data, with_times=with_times, is_id=data.items.has)
+        given = read_history(table, data, with_times=with_times, now=latest_time(data), is_id=data.items.has)
     if isinstance(given, Dataset) and given.events and given.source and given.source.is_list:
         given = given.items.ids[given.events.items[np.argsort(given.events.times)]].tolist()
     if isinstance(given, Dataset) or hasattr(given, "tocoo"):
@@ -73,8 +80,10 @@ def histories_of(
         column = _column_of_carts(log) if as_visits else None
         log = log if column is None else _by_basket(log)
         histories = _by_liking(_of_log(log, data.items, notes, with_times), liking, data)
-        return histories._replace(are_carts=column not in (None, data.reading.columns.get("user")))
+        are_carts = column not in (None, data.reading.columns.get("user"))
+        return histories._replace(are_carts=are_carts, undone=undoings(log, data))
     times = None
+    records: list[Mapping[str, object]] = []
     if isinstance(given, Mapping):
         ids = id_list(list(given))
         values = np.array([_checked_value(item, value, liking) for item, value in given.items()], np.float32)
@@ -92,9 +101,22 @@ def histories_of(
             times = _record_times(records, latest_time(data) or 0.0) if with_times else None
     rows = np.zeros(len(ids), np.int32)
     columns = history_indices(data.items, ids, notes)
-    lined_up = partial(
-        _lined_up, text_array([NEWCOMER]), rows, columns, liking.held(columns, values), data.items
-    )
+    values = liking.held(columns, values)
+    if any(record.get("event") is not None for record in records):
+        moments = np.full(len(ids), latest_time(data) or 0.0) if times is None else times
+        typed = _typed(Events(rows, columns.astype(np.int32), values, moments), records, data)
+        if times is None:  # a millisecond apart, which keeps their order
+            typed = replace(typed, times=moments + (np.arange(len(ids)) - len(ids) + 1) / 1000)
+        undone = typed.where((typed.values < 0) & (columns >= 0)) or None
+        histories = _lined_up(text_array([NEWCOMER]), settled(typed)[0], data.items, True)
+        return _by_liking(histories, liking, data)._replace(
+            undone=undone, has_times=times is not None or not as_visits
+        )
+
+    def lined_up(moments: np.ndarray | None) -> Histories:
+        events = Events(rows, columns, values, np.zeros(len(ids)) if moments is None else moments)
+        return _lined_up(text_array([NEWCOMER]), events, data.items, moments is not None)
+
     if times is None and as_visits:
         return _by_liking(lined_up(np.arange(len(ids), dtype=float)), liking, data)._replace(has_times=False)
     if times is None and liking.scale is not None:  # as events of one moment, two ratings are not summed
@@ -113,7 +135,8 @@ def candidates_of(given: CandidatesLike, items: Vocabulary, notes: Notes) -> His
             raise DataError("A user id among the candidates is missing.")
         rows = np.repeat(rows, [len(ids) for ids in lists])
         ids = id_list([id_ for ids in lists for id_ in ids])
-        return _lined_up(users.ids, rows, history_indices(items, ids, notes), np.ones(len(ids)), items)
+        entries = Events(rows, history_indices(items, ids, notes), np.ones(len(ids)), np.zeros(len(ids)))
+        return _lined_up(users.ids, entries, items, False)
     if isinstance(given, str | os.PathLike):
         given = read(given, value="none", time="none", event="none")
     elif hasattr(given, "columns"):
@@ -144,9 +167,9 @@ def _of_log(log: Dataset, items: Vocabulary, notes: Notes, with_times: bool = Fa
     if log.items is items:
         return Histories(log.users.ids, pairs, events)
     columns = history_indices(items, log.items.ids, notes)
-    if events is None:
-        return _lined_up(log.users.ids, pairs.pair_users(), columns[pairs.indices], pairs.values, items)
-    return _lined_up(log.users.ids, events.users, columns[events.items], events.values, items, events.times)
+    rows = events or Events(pairs.pair_users(), pairs.indices, pairs.values, np.zeros(pairs.n_pairs))
+    rows = replace(rows.with_only([EVENT_TYPE]), items=columns[rows.items])
+    return _lined_up(log.users.ids, rows, items, events is not None)
 
 
 def _by_liking(histories: Histories, liking: Liking, data: Dataset) -> Histories:
@@ -171,24 +194,29 @@ def history_indices(items: Vocabulary, ids: np.ndarray, notes: Notes) -> np.ndar
     return indices
 
 
-def _lined_up(
-    user_ids: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    counts: np.ndarray,
-    items: Vocabulary,
-    times: np.ndarray | None = None,
-) -> Histories:
-    """Sum the entries of known items. ``rows`` and ``columns`` are places in ``user_ids`` and ``items``."""
-    kept = (columns >= 0) & (counts > 0)
-    pairs = sum_pairs(rows[kept], columns[kept], counts[kept], (len(user_ids), len(items)))
-    events = None if times is None else Events(rows, columns.astype(np.int32), counts, times).where(kept)
-    unknown = None
-    if columns.min(initial=0) < 0:
-        unknown = Events(rows, columns, counts, np.zeros(len(rows)) if times is None else times).where(
-            columns < 0
+def _lined_up(user_ids: np.ndarray, rows: Events, items: Vocabulary, has_times: bool) -> Histories:
+    """Sum the rows of known items. Their users and items are places in ``user_ids`` and ``items``, or -1."""
+    rows = replace(rows, items=rows.items.astype(np.int32))
+    kept = rows.where((rows.items >= 0) & (rows.values > 0))
+    pairs = sum_pairs(kept.users, kept.items, kept.values, (len(user_ids), len(items)))
+    unknown = rows.where(rows.items < 0) if rows.items.min(initial=0) < 0 else None
+    return Histories(user_ids, pairs, kept if has_times else None, unknown=unknown)
+
+
+def _typed(events: Events, records: list[Mapping[str, object]], data: Dataset) -> Events:
+    """The events with the records' types, and with their weights. One that undoes has a negative value."""
+    names, indices = Vocabulary.encode([type_key(record.get("event")) or UNTYPED for record in records])
+    weights = type_weights(names, data.event_weights)
+    weights[names.texts() == UNTYPED] = 1
+    if np.isnan(weights).any():
+        raise DataError(
+            f"The model has no weight for the event type {listed(names.ids[np.isnan(weights)].tolist(), 5)}. "
+            f"It has {listed(list(data.event_weights or ()))}."
         )
-    return Histories(user_ids, pairs, events, unknown=unknown)
+    column = EventColumn(names, indices, EVENT_TYPE)
+    return replace(
+        events, values=(events.values * weights[indices]).astype(np.float32), columns={EVENT_TYPE: column}
+    )
 
 
 def _checked_record(entry: object) -> Mapping[str, object]:
@@ -197,7 +225,8 @@ def _checked_record(entry: object) -> Mapping[str, object]:
         return {"item": entry}
     if "item" not in entry or any(key not in _RECORD_KEYS for key in entry):
         raise DataError(
-            f"A history's record takes item, and perhaps count, rating and time, not {listed(list(entry))}."
+            f"A history's record takes item, and perhaps count, rating, time and event, "
+            f"not {listed(list(entry))}."
         )
     return entry
 

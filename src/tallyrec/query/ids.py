@@ -13,6 +13,7 @@ from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Id, Ids, Vocabulary, id_text
 from tallyrec.errors import DataError, LimitError, SettingsError, UnknownIdError
 from tallyrec.families import offering
+from tallyrec.io.databases.address import is_database_text
 from tallyrec.messages import listed, option, shown
 from tallyrec.query.capabilities import HasContexts
 from tallyrec.query.fitted import Fitted
@@ -47,7 +48,8 @@ def refuse_file(vocabulary: Vocabulary, ids: object, remedy: str = _IDS_NOT_FILE
     if vocabulary.indices(name)[0] >= 0:
         return
     exists = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises for a long name)
-    if exists or isinstance(ids, os.PathLike) or name.lower().endswith(_FILE_ENDINGS):
+    is_place = exists or isinstance(ids, os.PathLike) or is_database_text(ids)
+    if is_place or name.lower().endswith(_FILE_ENDINGS):
         raise DataError(
             f"{shown(name)} is no id of the model, and looks like a file. {remedy} "
             "If it is meant as an id, put it in a list."

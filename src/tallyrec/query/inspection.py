@@ -12,6 +12,7 @@ from tallyrec.errors import DataError, SettingsError
 from tallyrec.families import offering
 from tallyrec.messages import option
 from tallyrec.query.capabilities import HasIntervals, HasProbabilities
+from tallyrec.query.column_rules import ColumnRules
 from tallyrec.query.declarations import (
     Explain,
     Predict,
@@ -40,19 +41,17 @@ def similar_items(request: SimilarItems, fit: Fitted) -> Result:
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
     rules = rules_of(request, data, owners, items, notes)
-    n = list_length(request.n, len(items), data.n_items)
-    if (vectors := fit.item_vectors) is None:
-        lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules)
-    else:
-        lists = fit.item_profiles.nearest_with_features(vectors, items, n, fit.n_threads, rules)
-    return notes.result(ranking(data, "query", owners, lists))
+    n = list_length(request, len(items), data.n_items)
+    sharing = None if request.same is None else ColumnRules(data, "item", notes).sharing(request.same, items)
+    lists = fit.item_profiles.nearest(items, n, fit.n_threads, rules, fit.item_vectors, sharing)
+    return notes.result(ranking(data, "query", owners, lists, offset=request.offset))
 
 
 def similar_users(request: SimilarUsers, fit: Fitted) -> Result:
     """Each user's neighbours."""
     data = fit.data
     users = known_or_all(data.users, request.users, "user")
-    lists = fit.user_profiles.nearest(users, list_length(request.n, len(users), data.n_users), fit.n_threads)
+    lists = fit.user_profiles.nearest(users, list_length(request, len(users), data.n_users), fit.n_threads)
     return Result(ranking(data, "query", data.users.ids[users], lists, "user"))
 
 
@@ -96,7 +95,7 @@ def explain(request: Explain, fit: Fitted) -> Result:
         if not histories.n_seen().any():
             finding = "The history has no known item, so its list is the most popular items."
             raise DataError(" ".join([finding, *notes.notices]))
-        batch = UserBatch(histories.pairs, events=histories.events)
+        batch = UserBatch(histories.pairs, events=histories.events, undone=histories.undone)
         disliked = histories.disliked
     else:
         users = known_indices(data.users, cast(Ids, request.user), "user")
@@ -109,7 +108,7 @@ def explain(request: Explain, fit: Fitted) -> Result:
 
 def top_items(request: TopItems, fit: Fitted) -> Result:
     """Each factor's largest items."""
-    lists = fit.factor_lists(list_length(request.n, fit.loadings.n_distinct_factors, fit.data.n_items))
+    lists = fit.factor_lists(list_length(request, fit.loadings.n_distinct_factors, fit.data.n_items))
     return Result(ranking(fit.data, "factor", np.arange(len(lists.items)) + 1, lists))
 
 

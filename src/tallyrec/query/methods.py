@@ -20,8 +20,8 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 _HISTORY = (
-    "A mapping of item to count, a list of records with the keys ``item`` and perhaps ``count`` and "
-    "``time``, or a table or the ``Path`` of a file"
+    "A mapping of item to count, a list of records with the keys ``item`` and perhaps ``count``, "
+    "``time`` and ``event``, or a table or the ``Path`` of a file"
 )
 _FORMS = {  # how a Python caller writes each kind of parameter
     Kind.USERS: "One user's id, several, or None for all.",
@@ -34,9 +34,12 @@ _FORMS = {  # how a Python caller writes each kind of parameter
     Kind.FILTER: "Unknown ids change nothing. A mapping of {owner} to a list of {entry}s, "
     "or a table with those two columns, gives each list that it names its own.",
     Kind.WHERE: "A mapping of column to a value, or to a list of which one must match. Numbers and dates "
-    'also take a range, such as ``{{"min": 5, "max": 20}}``.',
+    'also take a range, such as ``{{"min": 5, "max": 20}}``. A mapping with the key ``not`` rules '
+    "values out, and one with ``all`` asks for every one of several.",
+    Kind.AT_LEAST: 'Such as ``{{"brand": {{"Acme": 2}}}}``. A value may be a range: ``"2024-06-01.."``.',
+    Kind.COLUMNS: "One column's name, or several.",
     Kind.AT_MOST: "A mapping of column to number.",
-    Kind.BOOST: "A mapping of {entry} to a positive factor.",
+    Kind.BOOST: "A mapping of {entry} to a positive factor, or of a column to such a mapping of its values.",
     Kind.CLIENT: "A Dask ``Client``, whose workers each get the model.",
 }
 
@@ -93,6 +96,7 @@ class QueryMethods:
     together = as_method(declarations.Together)
     trending = as_method(declarations.Trending)
     audience = as_method(declarations.Audience)
+    _group_audience = as_method(declarations.GroupAudience)  # `audience` takes its place in the library
     similar_items = as_method(declarations.SimilarItems)
     similar_users = as_method(declarations.SimilarUsers)
     predict = as_method(declarations.Predict)

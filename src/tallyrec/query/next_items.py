@@ -77,7 +77,7 @@ def recommend_next(request: RecommendNext, fit: Fitted) -> Result:
     notes = Notes()
     visitors = Visitors.of(fit, request.users, request.visit, notes)
     rules = rules_of(request, fit.data, visitors.ids, visitors.indices, notes)
-    n = list_length(request.n, len(visitors.ids), fit.data.n_items)
+    n = list_length(request, len(visitors.ids), fit.data.n_items)
     lists = next_lists(fit, visitors, n, rules, notes)
     is_cold = visitors.are_cold()
     table = ranking(
@@ -87,6 +87,7 @@ def recommend_next(request: RecommendNext, fit: Fitted) -> Result:
         lists,
         are_probabilities=predictor_of(fit) is not None,
         cold=is_cold if is_cold.any() else None,
+        offset=request.offset,
     )
     return notes.result(table, int(is_cold.sum()))
 
@@ -116,7 +117,7 @@ def next_lists(fit: Fitted, visitors: Visitors, n: int, rules: Rules, notes: Not
         joined, indices = with_visit(fit, visitors.ids, visitors.indices, visit, notes)
         is_cold = indices < 0
         return with_cold_starts(
-            joined, joined.rank(indices[~is_cold], n, rules.among(~is_cold)), is_cold, rules
+            joined, joined.rank(indices[~is_cold], n, rules.among(~is_cold)), visitors.ids, is_cold, rules
         )
 
     questions = _questions(fit, visitors)
@@ -190,29 +191,45 @@ def _questions(fit: Fitted, visitors: Visitors) -> Questions:
 
 
 def _lists(predictor: NextPredictor, questions: Questions, n: int, rules: Rules) -> Lists:
-    """The candidates and any boosted items fill most lists. For the rest, every allowed item is scored."""
+    """The candidates fill most lists. Then the items that rules favour are scored too, and at last all."""
     n_items = questions.given.n_items
-    boosted = (
-        None if rules.boosts is None else _for_all(np.flatnonzero(rules.boosts > 1), len(questions), n_items)
-    )
-    cells, floors = predictor.probabilities(questions, boosted)
+    cells, floors = predictor.probabilities(questions)
     lists = rules.best_of_pairs(cells, cells.values, n)
-    last_items, last_scores = lists.items[:, -1], lists.scores[:, -1]
-    is_sure = (last_items >= 0) & (
-        last_scores * (1 if rules.boosts is None else rules.boosts[last_items]) >= floors
-    )
-    if is_sure.all():
+    unsure = np.flatnonzero(~_are_final(lists, floors, rules, has_favoured=False))
+    if len(unsure) == 0:
         return lists
-    allowed = np.arange(n_items) if rules.passes is None else np.flatnonzero(rules.passes)
-    unsure = np.flatnonzero(~is_sure)
-    for span in spans(len(unsure), max(1, _BLOCK_CELLS // max(len(allowed), 1))):
-        rows = unsure[slice(*span)]
-        own_rules = rules.take(rows)
-        own = own_rules.allowed_per_list
-        wanted = own.pairs if own and own.is_named.all() else _for_all(allowed, len(rows), n_items)
-        cells, _ = predictor.probabilities(questions.take(rows), wanted)
-        lists.items[rows], lists.scores[rows] = own_rules.best_of_pairs(cells, cells.values, n)
+    is_allowed = np.ones(n_items, bool) if rules.passes is None else rules.passes
+    is_favoured = np.zeros(n_items, bool) if rules.boosts is None else rules.boosts > 1
+    if rules.quotas is not None:
+        is_favoured |= rules.quotas.bits != 0
+    for marks in (is_allowed & is_favoured, is_allowed) if is_favoured.any() else (is_allowed,):
+        items = np.flatnonzero(marks)
+        for span in spans(len(unsure), max(1, _BLOCK_CELLS // max(len(items), 1))):
+            rows = unsure[slice(*span)]
+            own_rules = rules.take(rows)
+            own = own_rules.allowed_per_list
+            wanted = own.pairs if own and own.is_named.all() else _for_all(items, len(rows), n_items)
+            cells, _ = predictor.probabilities(questions.take(rows), wanted)
+            lists.items[rows], lists.scores[rows] = own_rules.best_of_pairs(cells, cells.values, n)
+        unsure = unsure[~_are_final(lists, floors, rules, has_favoured=True)[unsure]]
     return lists
+
+
+def _are_final(lists: Lists, floors: np.ndarray, rules: Rules, has_favoured: bool) -> np.ndarray:
+    """Mark the lists that no unscored item could enter, given that its probability is below their floor.
+
+    With ``has_favoured``, every item that is boosted or that serves a quota has been scored.
+    """
+    keys = lists.scores if rules.boosts is None else lists.scores * rules.boosts[lists.items]
+    largest_boost = 1.0 if has_favoured or rules.boosts is None else max(rules.boosts.max(), 1.0)
+    is_safe = keys >= largest_boost * floors[:, None]
+    if rules.quotas is not None:
+        serves, totals = rules.quotas.tallies(lists.items)
+        if has_favoured:  # a reserved place is safe from any item that serves no quota
+            is_safe |= (serves & (totals <= rules.quotas.counts)).any(axis=2)
+        else:
+            is_safe &= (totals >= rules.quotas.counts).all(axis=2)
+    return np.asarray(is_safe.all(axis=1))
 
 
 def _for_all(items: np.ndarray, n_rows: int, n_items: int) -> Pairs:

@@ -58,16 +58,22 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
         if rules.seen is Seen.ONLY:
             indptr = fit.data.pairs.indptr
             longest = int((indptr[known + 1] - indptr[known]).max(initial=1))
-        n = list_length(request.n, len(indices), longest)
+        n = list_length(request, len(indices), longest)
         rank = fit.rank if request.client is None else partial(fit.rank_on, request.client)
-        lists = with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), is_cold, rules)
+        lists = with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), ids, is_cold, rules)
     else:
         own = candidates.pairs.take_or_empty(Vocabulary(candidates.users).indices(ids))
-        n = list_length(request.n, len(indices), int(own.user_degrees().max(initial=1)))
-        lists = fit.rerank(indices, own, n, rules)
+        n = list_length(request, len(indices), int(own.user_degrees().max(initial=1)))
+        lists = fit.rerank(ids, indices, own, n, rules)
     marks = is_cold if request.cold_start else None
     table = ranking(
-        data, "user", owners, lists, are_probabilities=fit.scorer.scores_are_probabilities, cold=marks
+        data,
+        "user",
+        owners,
+        lists,
+        are_probabilities=fit.scorer.scores_are_probabilities,
+        cold=marks,
+        offset=request.offset,
     )
     if request.interval is not None:
         bounds = PredictInterval(table["user"], table["item"], interval=request.interval).answer(fit).table
@@ -86,15 +92,19 @@ def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
     rules = rules_of(request, data, histories.users, indices, notes)
     degrees = histories.n_seen()
     longest = int(degrees.max(initial=1)) if rules.seen is Seen.ONLY else data.n_items
-    n = list_length(request.n, len(degrees), longest)
+    n = list_length(request, len(degrees), longest)
     is_cold = degrees == 0
     events = histories.events
     if events is not None:
         events = replace(events, users=renumbered(events.users, ~is_cold))
     warm = np.flatnonzero(~is_cold)
-    batch = UserBatch(histories.pairs.take(warm), events=events)
+    batch = UserBatch(
+        histories.pairs.take(warm), events=events, undone=histories.undone and histories.undone.take(warm)
+    )
     disliked = histories.disliked and histories.disliked.take(warm)
-    lists = with_cold_starts(fit, fit.rank_batch(batch, n, rules.among(~is_cold), disliked), is_cold, rules)
+    lists = with_cold_starts(
+        fit, fit.rank_batch(batch, n, rules.among(~is_cold), disliked), histories.users, is_cold, rules
+    )
     n_cold_starts = _n_cold_starts(is_cold, rules)
     marks = is_cold if n_cold_starts else None
     table = ranking(
@@ -104,6 +114,7 @@ def recommend_for(request: RecommendFor, whole_fit: Fitted) -> Result:
         lists,
         are_probabilities=fit.scorer.scores_are_probabilities,
         cold=marks,
+        offset=request.offset,
     )
     return notes.result(table, n_cold_starts)
 
@@ -119,14 +130,14 @@ def _n_cold_starts(is_cold: np.ndarray, rules: Rules) -> int:
     return 0 if rules.seen is Seen.ONLY else int(np.count_nonzero(is_cold))
 
 
-def with_cold_starts(fit: Fitted, known: Lists, is_cold: np.ndarray, rules: Rules) -> Lists:
+def with_cold_starts(fit: Fitted, known: Lists, ids: np.ndarray, is_cold: np.ndarray, rules: Rules) -> Lists:
     """The ``known`` lists, with the cold-start list put in the marked places between them."""
     if len(known.items) == len(is_cold):
         return known
     n = known.items.shape[1]
     lists = Lists.empty(len(is_cold), n)
-    if n > 0 and (n_cold := _n_cold_starts(is_cold, rules)):
-        lists.items[is_cold], lists.scores[is_cold] = fit.cold_start(rules.among(is_cold), n_cold, n)
+    if n > 0 and _n_cold_starts(is_cold, rules):
+        lists.items[is_cold], lists.scores[is_cold] = fit.cold_start(rules.among(is_cold), ids[is_cold], n)
     lists.items[~is_cold] = known.items
     lists.scores[~is_cold] = known.scores
     return lists

@@ -36,6 +36,7 @@ class Kind(Enum):
     IDS = auto()
     ID = auto()
     LENGTH = auto()
+    OFFSET = auto()
     NUMBER = auto()
     FLAG = auto()
     HISTORY = auto()
@@ -43,6 +44,8 @@ class Kind(Enum):
     FILTER = auto()
     WHERE = auto()
     AT_MOST = auto()
+    AT_LEAST = auto()
+    COLUMNS = auto()
     BOOST = auto()
     CLIENT = auto()
 

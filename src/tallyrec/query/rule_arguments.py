@@ -1,10 +1,7 @@
 """From the rules as a caller gives them, by ids and column names, to `Rules`."""
 
-import math
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -18,19 +15,13 @@ from tallyrec.io.interactions import Interactions
 from tallyrec.io.types import Frame
 from tallyrec.messages import counted, listed, option, shown
 from tallyrec.query.arguments import Boost, FilterLike
-from tallyrec.query.conditions import caps_of, matching
-from tallyrec.query.declarations import (
-    Audience,
-    ItemListRequest,
-    ListRequest,
-    PersonalListRequest,
-    RecommendFor,
-)
+from tallyrec.query.column_rules import ColumnRules, checked_factor
+from tallyrec.query.declarations import RecommendFor
 from tallyrec.query.ids import filter_indices, find, id_list, refuse_file
+from tallyrec.query.list_requests import AudienceRequest, ItemListRequest, ListRequest, PersonalListRequest
 from tallyrec.query.notes import Notes
+from tallyrec.query.rankings import page_of
 from tallyrec.query.rules import PerList, Rules, Seen
-
-_MAX_BOOST = 1e100  # past any ratio of two float32 scores, so a larger one orders alike
 
 
 class _ListIds(NamedTuple):
@@ -60,10 +51,13 @@ def rules_of(
         None if isinstance(request, RecommendFor) else known_owners,
         data.users if request.entry == "user" else data.items,
     )
-    passes = caps = None
+    columns = ColumnRules(data, request.entry, notes)
+    passes = None if request.where is None else columns.matching(request.where)
+    caps = quotas = None
     if isinstance(request, ItemListRequest):
-        passes = None if request.where is None else matching(data, request.where, notes)
-        caps = None if request.at_most is None else caps_of(data, request.at_most)
+        caps = None if request.at_most is None else columns.caps(request.at_most)
+        if request.at_least is not None:
+            quotas = columns.quotas(request.at_least, *page_of(request))
     per_list: dict[str, PerList] = {}
     for keyword, given in (("allow", request.allow), ("deny", request.deny)):
         if given is None:
@@ -75,13 +69,13 @@ def rules_of(
             kept = np.full(len(ids.entries) + 1, keyword == "deny")  # unknown ids land in the extra place
             kept[chosen] = keyword == "allow"
             passes = kept[:-1] if passes is None else passes & kept[:-1]
-    boosts = None if request.boost is None else _boosts(request.boost, ids, notes)
-    rules = Rules(passes, per_list.get("allow"), per_list.get("deny"), caps, boosts, _seen(request))
+    boosts = None if request.boost is None else _boosts(request.boost, ids, columns)
+    rules = Rules(passes, per_list.get("allow"), per_list.get("deny"), caps, boosts, _seen(request), quotas)
     return rules.without_own_items(data, indices)
 
 
 def _seen(request: ListRequest) -> Seen:
-    if not isinstance(request, (PersonalListRequest, Audience)):
+    if not isinstance(request, (PersonalListRequest, AudienceRequest)):
         return Seen.EXCLUDE
     if request.only_seen:
         return Seen.ONLY
@@ -183,37 +177,34 @@ class _FilterReader:
         return PerList(pairs.take_or_empty(rows), is_named)
 
 
-def _boosts(boost: Boost, ids: _ListIds, notes: Notes) -> np.ndarray | None:
-    """A factor for each entry, or None if no id is boosted."""
-    if getattr(boost, "ndim", None) == 1 and hasattr(boost, "items"):  # a pandas Series, indexed by id
-        boost = dict(boost.items())
+def _boosts(boost: Boost, ids: _ListIds, columns: ColumnRules) -> np.ndarray | None:
+    """A factor for each entry, or None if nothing is boosted. A key that holds a mapping names a column."""
+    boost = _series_as_mapping(boost)
     if not isinstance(boost, Mapping):
         raise SettingsError(
             f"{option('boost')} takes a mapping of {ids.entry} to factor, not {shown(boost)}."
         )
     if not boost:
         return None
-    factors = [_checked_factor(id_, factor) for id_, factor in boost.items()]
-    boosted = id_list(list(boost))
-    indices = find(ids.entries, boosted)
-    if indices.min() < 0:
-        unknown = boosted[indices < 0].tolist()
-        notes.add_unknown(unknown)
-        count = counted(len(unknown), ids.entry)
-        notes.notices.append(
-            f"{option('boost')} names {count} that the model does not have: {listed(unknown, 5)}."
-        )
     boosts = np.ones(len(ids.entries) + 1)  # unknown ids land in the extra place
-    boosts[indices] = factors
+    by_id = {
+        id_: checked_factor(id_, factor) for id_, factor in boost.items() if not hasattr(factor, "items")
+    }
+    if by_id:
+        boosted = id_list(list(by_id))
+        indices = find(ids.entries, boosted)
+        if unknown := boosted[indices < 0].tolist():
+            columns.notes.add_unknown(unknown)
+            count = counted(len(unknown), ids.entry)
+            columns.notes.notices.append(
+                f"{option('boost')} names {count} that the model does not have: {listed(unknown, 5)}."
+            )
+        boosts[indices] = list(by_id.values())
+    for name in [name for name in boost if name not in by_id]:
+        columns.apply_boosts(name, _series_as_mapping(cast(Boost, boost[name])), boosts)
     return boosts[:-1]
 
 
-def _checked_factor(id_: object, factor: object) -> float:
-    if isinstance(factor, Decimal) and factor.is_finite():
-        factor = float(factor)
-    is_number = isinstance(factor, float | int | Real) and not isinstance(factor, bool)
-    if not is_number or not 0 < cast(float, factor) < math.inf:
-        found = f"the text {shown(factor)}" if isinstance(factor, str) else shown(factor)
-        raise SettingsError(f"The boost of {shown(id_)} must be a positive, finite number, not {found}.")
-    exact = factor.item() if isinstance(factor, np.generic) else factor
-    return float(max(1 / _MAX_BOOST, min(cast(float, exact), _MAX_BOOST)))
+def _series_as_mapping(given: Boost) -> Boost:
+    """A pandas Series as a mapping from its index, and anything else as it is."""
+    return dict(given.items()) if getattr(given, "ndim", None) == 1 and hasattr(given, "items") else given

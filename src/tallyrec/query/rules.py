@@ -52,6 +52,27 @@ class Caps(NamedTuple):
 _NO_CAPS = Caps(np.empty((0, 1), np.int64), np.empty(0, np.int32), np.empty(0, np.int32))
 
 
+class Quotas(NamedTuple):
+    """Groups of items, and how many places each page of a list reserves for each group."""
+
+    bits: np.ndarray  # int64, (items,): one for each group that the item is in
+    counts: np.ndarray  # int64, (groups,)
+    page_length: int
+
+    def tallies(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which groups each place of some lists serves, and how many places of its page serve them.
+
+        Both are (lists, places, groups).
+        """
+        serves = (np.where(items >= 0, self.bits[items], 0)[:, :, None] >> np.arange(len(self.counts))) & 1
+        places = np.arange(items.shape[1])
+        totals = np.add.reduceat(serves, places[:: self.page_length], axis=1)
+        return serves > 0, totals[:, places // self.page_length]
+
+
+_NO_QUOTAS = Quotas(np.empty(0, np.int64), np.empty(0, np.int64), 2**62)
+
+
 class PerList(NamedTuple):
     """A row of items for each list, and whether the rule that gave them names that list at all."""
 
@@ -71,6 +92,7 @@ class Rules(NamedTuple):
     caps: Caps | None = None
     boosts: np.ndarray | None = None  # float64: a factor for each item
     seen: Seen = Seen.EXCLUDE
+    quotas: Quotas | None = None
 
     @classmethod
     def keeping_to(cls, allowed: np.ndarray | None, n_items: int) -> "Rules":
@@ -93,7 +115,7 @@ class Rules(NamedTuple):
     @property
     def only_filter(self) -> bool:
         """Whether `allowed` and `seen` say it all."""
-        return self.caps is None and self.boosts is None and not self.differ_by_list
+        return self.caps is None and self.boosts is None and self.quotas is None and not self.differ_by_list
 
     def suit_plain_search(self, n_lists: int) -> bool:
         """Whether a search among the `allowed` items gives the lists, and is quicker than whole rows."""
@@ -185,14 +207,17 @@ class Rules(NamedTuple):
         denied = excluded if self.denied_per_list is None else self.denied_per_list.pairs
         allowed, is_restricted = self.allowed_per_list or (excluded, np.zeros(excluded.n_users, bool))
         caps = self.caps or _NO_CAPS
+        bits, counts, page_length = self.quotas or _NO_QUOTAS
         top.greedy_lists(
-            scores,
-            bounds,
-            _NO_CAPS.groups if labels is None else labels,
+            (scores, bounds, _NO_CAPS.groups if labels is None else labels),
             factors,
-            (excluded.indptr, excluded.indices, denied.indptr, denied.indices),
-            (is_restricted, allowed.indptr, allowed.indices),
-            (caps.starts, caps.groups, caps.limits.copy()),
+            (
+                (excluded.indptr, excluded.indices, denied.indptr, denied.indices),
+                (is_restricted, allowed.indptr, allowed.indices),
+                (caps.starts, caps.groups, caps.limits.copy()),
+            ),
+            (bits, counts, np.empty_like(counts), np.zeros(len(bits), bool)),
+            page_length,
             (np.empty(len(factors)), np.empty(len(factors), np.int32)),
             lists.scores,
             lists.items,

@@ -25,6 +25,7 @@ class UserBatch(NamedTuple):
     users: np.ndarray | None = None
     events: Events | None = None
     nodes: np.ndarray | None = None  # of outside histories that belong to a graph's nodes; -1 for others
+    undone: Events | None = None  # the rows of outside histories that undo others, such as dislikes
 
 
 class Explanation(NamedTuple):
@@ -99,3 +100,7 @@ class Scorer(ABC):
         for first, stop in spans(len(scores), self.block_users):
             scores[first:stop] = scores_of(slice(first, stop)).take(items, axis=1)
         return scores
+
+    def score_of_any(self, batch: UserBatch, scores: np.ndarray) -> np.ndarray:
+        """(users,): the score of a group of items, from their `item_scores`."""
+        return np.asarray(scores.sum(axis=1, dtype=np.float64))

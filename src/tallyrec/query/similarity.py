@@ -1,5 +1,6 @@
 """Which items, or which users, are alike."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,29 +36,37 @@ class Profiles:
             ItemIndex(rows) if isinstance(rows, np.ndarray) else rows.T.tocsr()
         )
 
-    def nearest(self, queries: np.ndarray, n: int, n_threads: int, rules: Rules = NO_RULES) -> Lists:
-        """Each query's nearest rows, without itself or any that share no factor with it."""
-        return self.nearest_to(
-            self.rows[queries], _themselves(queries, self.rows.shape[0]), n, n_threads, rules
-        )
-
-    def nearest_with_features(
-        self, vectors: "csr_array", queries: np.ndarray, n: int, n_threads: int, rules: Rules
+    def nearest(
+        self,
+        queries: np.ndarray,
+        n: int,
+        n_threads: int,
+        rules: Rules = NO_RULES,
+        vectors: "csr_array | None" = None,
+        marks_of: Callable[[slice], np.ndarray] | None = None,
     ) -> Lists:
-        """The same by the mean of the profiles' score and the cosine of the unit ``vectors`` of features.
+        """Each query's nearest rows, without itself or any that have nothing in common with it.
 
-        A query without features has only the first.
+        With unit ``vectors`` of features, the score is the mean of their cosine and the profiles' score. A
+        query without features has only the second. ``marks_of`` marks the rows that a block of the queries
+        may list.
         """
+        n_rows = self.rows.shape[0]
+        excluded = _themselves(queries, n_rows)
+        if vectors is None and marks_of is None and rules.suit_plain_search(len(queries)):
+            return self.nearest_to(self.rows[queries], excluded, n, n_threads, rules.allowed)
 
         def scores_of(block: slice) -> np.ndarray:
-            own = vectors[queries[block]]
-            by_profiles = self._products(self.rows[queries[block]])[:, : vectors.shape[0]]
-            by_features = (vectors @ own.T).T.toarray()
-            return np.where(np.diff(own.indptr)[:, None] > 0, (by_profiles + by_features) / 2, by_profiles)
+            scores = self._products(self.rows[queries[block]])[:, :n_rows]
+            if vectors is not None:
+                own = vectors[queries[block]]
+                by_features = (vectors @ own.T).T.toarray()
+                scores = np.where(np.diff(own.indptr)[:, None] > 0, (scores + by_features) / 2, scores)
+            return np.where(
+                scores > 0 if marks_of is None else (scores > 0) & marks_of(block), scores, -np.inf
+            )
 
-        lists = rules.best_of_rows(scores_of, n, _themselves(queries, vectors.shape[0]), n_threads)
-        lists.items[lists.scores <= 0] = -1
-        return lists
+        return rules.best_of_rows(scores_of, n, excluded, n_threads)
 
     def _products(self, rows: Loadings) -> np.ndarray:
         if isinstance(self._index, ItemIndex):
@@ -66,18 +75,15 @@ class Profiles:
         return products if isinstance(products, np.ndarray) else products.toarray()
 
     def nearest_to(
-        self, rows: Loadings, excluded: Pairs, n: int, n_threads: int, rules: Rules = NO_RULES
+        self, rows: Loadings, excluded: Pairs, n: int, n_threads: int, allowed: np.ndarray | None = None
     ) -> Lists:
-        """The same for the ``rows`` of any profiles over these factors, less each one's ``excluded``."""
+        """The nearest ``allowed`` rows to any profiles over these factors, less each one's ``excluded``."""
         index = self._index
 
         def scores_of(block: slice) -> np.ndarray:
             return self._products(rows[block])
 
-        allowed = rules.allowed
-        if not rules.suit_plain_search(excluded.n_users):
-            lists = rules.best_of_rows(scores_of, n, excluded, n_threads)
-        elif isinstance(index, ItemIndex):
+        if isinstance(index, ItemIndex):
             searched = index if allowed is None else ItemIndex(self.rows, allowed)
             lists = searched.top(rows, n, excluded, n_threads)
         else:

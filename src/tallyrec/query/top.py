@@ -25,6 +25,12 @@ class Lists(NamedTuple):
     def empty(cls, n_users: int, n: int) -> "Lists":
         return cls(np.full((n_users, n), -1, np.int32), np.full((n_users, n), -np.inf, np.float32))
 
+    def filled(self, offset: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and places that hold an item, from the place ``offset`` on."""
+        offset = min(offset, self.items.shape[1])
+        rows, places = (self.items[:, offset:] >= 0).nonzero()
+        return rows, places + offset
+
     @classmethod
     def stacked(cls, parts: "list[Lists]") -> "Lists":
         """The lists of several blocks of users, one after another."""

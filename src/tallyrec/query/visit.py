@@ -1,7 +1,7 @@
 """Known users' stored histories, joined with the events of their present visit."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tallyrec.query.capabilities import HasClock
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.histories import Histories
 from tallyrec.query.ids import find
+from tallyrec.query.newcomers import Segments
 from tallyrec.query.notes import Notes
 from tallyrec.query.scorer import UserBatch
 
@@ -31,6 +32,7 @@ class _Visited(Fitted):
     original: Fitted = field(kw_only=True)
     original_users: np.ndarray = field(kw_only=True)  # each user's index there, or -1
     disliked_pairs: Pairs | None = field(kw_only=True)
+    undone_rows: Events | None = field(kw_only=True)
 
     @cached_property
     def liked(self) -> LikedLog:
@@ -40,11 +42,16 @@ class _Visited(Fitted):
         events = self.data.events
         nodes = own_items(self.original.data, self.original_users[users])
         histories = self.data.pairs.take(users)
-        return UserBatch(histories, events=None if events is None else events.take(users), nodes=nodes)
+        undone = self.undone_rows and self.undone_rows.take(users)
+        return UserBatch(histories, None, None if events is None else events.take(users), nodes, undone)
 
     @cached_property
     def cold_start_scores(self) -> np.ndarray:
         return self.original.cold_start_scores
+
+    @cached_property
+    def segments(self) -> Segments | None:
+        return self.original.segments
 
 
 def named_users(visit: Histories) -> np.ndarray:
@@ -61,12 +68,12 @@ def with_visit(
 
     ``indices`` are those in ``fit``. In both, -1 marks a user of whom nothing is known.
     """
-    if not visit.n_seen().any() or len(ids) == 0:
+    if not (visit.n_seen().any() or visit.undone) or len(ids) == 0:
         return fit, indices
     data = fit.liked.data
     users, rows = Vocabulary.encode(data.users.spelled(ids, indices))
     visit_rows = _visit_rows(visit, users, notes)
-    if not visit.n_seen()[visit_rows >= 0].any():
+    if not (visit.n_seen()[visit_rows >= 0].any() or visit.undone):
         return fit, indices
     new = _visit_events(fit, visit, visit_rows)
     stored_rows, firsts = np.unique(rows[indices >= 0], return_index=True)
@@ -101,6 +108,10 @@ def with_visit(
     stored_disliked = _in_rows(fit.disliked(stored_users), stored_rows, len(users))
     new_disliked = _in_rows(visit.disliked, visit_rows, len(users))
     pairs, events, disliked = rated_again(LikedRows(pairs, events, stored_disliked), new_disliked)
+    stored_undone = fit.undone and fit.undone.take(stored_users)
+    undone = [
+        _moved(own, to) for own, to in ((stored_undone, stored_rows), (visit.undone, visit_rows)) if own
+    ]
     joined = Dataset(users, data.items, pairs, events=events, item_table=data.item_table)
     n_seen = Histories(users.ids, pairs, events, disliked).n_seen()
     has_history = np.append(n_seen > 0, False)  # a blank id has row -1
@@ -114,6 +125,7 @@ def with_visit(
         original=fit,
         original_users=original_users,
         disliked_pairs=disliked,
+        undone_rows=reduce(Events.followed_by, undone) if undone else None,
         drops_low_ratings=fit.drops_low_ratings,
     )
     return visited, np.where(has_history[rows], rows, -1).astype(np.int64)
@@ -165,5 +177,10 @@ def _visit_events(fit: Fitted, visit: Histories, rows: np.ndarray) -> Events:
         clock = HasClock.of(fit.scorer)
         now = (latest_time(fit.data) or 0.0) if clock is None else clock.now
         events = Events(pairs.pair_users(), pairs.indices, pairs.values, np.full(pairs.n_pairs, now))
+    return _moved(events, rows)
+
+
+def _moved(events: Events, rows: np.ndarray) -> Events:
+    """The events with each user moved to their one of ``rows``, or left out for -1."""
     events = replace(events, users=rows[events.users].astype(np.int32))
     return events.where(events.users >= 0)

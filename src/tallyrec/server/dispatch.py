@@ -65,7 +65,7 @@ class Work:
         if len(self._body) > SMALL_BODY_BYTES or self._route.cost is Cost.ALL_USERS:
             return True
         fields = vars(self._parsed())
-        return len(fields.get("users", ())) * fields.get("n", 0) > MAX_LIST_LENGTH
+        return len(fields.get("users", ())) * (fields.get("n", 0) + fields.get("offset", 0)) > MAX_LIST_LENGTH
 
     @property
     def is_quick(self) -> bool:
@@ -73,13 +73,10 @@ class Work:
         if self._route.cost is not Cost.ONE_LIST or not fitted(self._served.model).scorer.ranks_quickly:
             return False
         fields = vars(self._parsed())
-        length: int = fields.get("n", 0)
+        length: int = fields.get("n", 0) + fields.get("offset", 0)
         if self._route.method == "GET":
             return length <= _MAX_INLINE_LENGTH
-        return (
-            length + sum(len(each) for each in fields.values() if isinstance(each, list | dict))
-            <= _MAX_INLINE_IDS
-        )
+        return length + sum(map(_n_entries, fields.values())) <= _MAX_INLINE_IDS
 
     def next_chunk(self) -> bytes:
         """The next part of the answer. The first raises any error about the request."""
@@ -146,6 +143,13 @@ class Dispatcher:
         return StreamingResponse(chunks(), media_type=JSON)
 
 
+def _n_entries(field: object) -> int:
+    """The entries of a list or an object, and of those within an object."""
+    if isinstance(field, dict):
+        return len(field) + sum(map(_n_entries, field.values()))
+    return len(field) if isinstance(field, list) else 0
+
+
 def identity(served: Served) -> JsonObject:
     """The content of `answers.FromModel`."""
     return {"fingerprint": served.fingerprint, "fitted_at": served.fitted_at}
@@ -167,7 +171,7 @@ def _query_fields(request: Request, shape: type[Shape]) -> dict[str, object]:
     lists: dict[str, list[str]] = {}
     for name, value in _query_pairs(request):
         kind = shape.kinds.get(name)
-        if kind in (Kind.FILTER, Kind.CART):
+        if kind in (Kind.FILTER, Kind.CART, Kind.COLUMNS):
             lists.setdefault(name, []).append(value)
         elif kind is not None and name in fields:
             raise DataError(f"Give {name} once{', as one JSON object' if kind in JSON_KINDS else ''}.")

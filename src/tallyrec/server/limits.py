@@ -13,7 +13,7 @@ MAX_HELD_BYTES = 2**25  # of all the large bodies that one process has at a time
 SMALL_BODY_BYTES = 2**14
 
 MAX_TEXT_BYTES = 2**13  # of an id, or any other string, as it is written in JSON
-MAX_DEPTH = 8  # lists and objects within each other. No valid request has more than 3
+MAX_DEPTH = 8  # lists and objects within each other. No valid request has more than 5
 MAX_CONTAINERS = 60_000  # lists and objects
 MAX_KEYS = 200_000
 MAX_VALUES = 600_000

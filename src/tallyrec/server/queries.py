@@ -16,6 +16,7 @@ from tallyrec.query.explanations import PRIOR, part_totals, row_parts
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.methods import requests_by
 from tallyrec.query.notes import MAX_UNKNOWN_IDS
+from tallyrec.query.rankings import page_of
 from tallyrec.query.recommending import known_users
 from tallyrec.query.request import AnyRequest, Cost, Kind, first_parameter, parameters_of, refuse_others
 from tallyrec.server import answers, schemas
@@ -110,18 +111,19 @@ def _batch(fit: Fitted, fields: JsonObject) -> JsonObject:
         known_users(fit, users)  # an unknown one is refused before any list is sent
     is_cold = (fit.data.users.indices(users) < 0) & (not fields.get("only_seen"))
     make_request: Callable[..., Recommend] = Recommend
+    n, offset = page_of(make_request(**fields))
     unknown: list[str] = []  # these two are complete once the lists have been read
     notices: list[str] = []
 
     def lists() -> Iterator[JsonObject]:
         """A user may be asked for twice, and a list may be empty."""
-        for first, stop in spans(len(users), _ROWS_AT_A_TIME // make_request(**fields).n):
+        for first, stop in spans(len(users), _ROWS_AT_A_TIME // (offset + n)):
             texts = list(map(id_text, users[first:stop]))
             result = make_request(list(dict.fromkeys(texts)), **fields).answer(fit)
             unknown[:] = list(dict.fromkeys([*unknown, *result.unknown_ids]))[:MAX_UNKNOWN_IDS]
             notices[:] = dict.fromkeys([*notices, *result.notices])
             table = result.table
-            edges = [*np.flatnonzero(table["rank"] == 1).tolist(), len(table)]
+            edges = [*np.flatnonzero(table["rank"] == offset + 1).tolist(), len(table)]
             rows_of = {id_text(table["user"][start]): slice(start, end) for start, end in pairwise(edges)}
             for place, text in enumerate(texts, first):
                 items = _entries(table, Recommend, rows_of.get(text, slice(0)))

@@ -38,7 +38,7 @@ SomeIds = Annotated[Ids, Field(min_length=1, max_length=MAX_LIST_LENGTH)]
 Length = Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)]
 Cell = StrictStr | StrictInt | StrictFloat | StrictBool
 
-JSON_KINDS = (Kind.WHERE, Kind.AT_MOST, Kind.BOOST)  # which a query string gives as JSON text
+JSON_KINDS = (Kind.WHERE, Kind.AT_MOST, Kind.AT_LEAST, Kind.BOOST)  # which a query string gives as JSON text
 
 
 class Shape(BaseModel):
@@ -61,6 +61,9 @@ class HistoryRecord(Shape):
     item: Id
     count: StrictFloat | None = Field(None, description="By default, that of one ordinary event.")
     rating: StrictFloat | None = Field(None, description="For a model that was fitted to ratings.")
+    event: Id | None = Field(
+        None, description="Its type, such as view. By default, that of the model's goal."
+    )
     time: StrictStr | StrictFloat | None = Field(
         None, description="ISO 8601, or seconds since 1970. Only a model that uses times reads it."
     )
@@ -71,7 +74,8 @@ History = (
     | Annotated[ListOf[Id | HistoryRecord], Field(max_length=MAX_HISTORY_LENGTH)]
 )
 
-Condition = Cell | ListOf[Cell] | ObjectOf[Cell | None]
+Range = ObjectOf[Cell | None]
+Condition = Cell | ListOf[Cell | Range] | ObjectOf[Cell | ListOf[Cell | Range] | Range | None]
 
 _IN_QUERY: dict[Kind, object] = {
     Kind.USERS: str,
@@ -81,21 +85,27 @@ _IN_QUERY: dict[Kind, object] = {
     Kind.USER_OR_HISTORY: str,
     Kind.ID: Id,
     Kind.LENGTH: Length,
+    Kind.OFFSET: Annotated[int, Field(ge=0, le=MAX_LIST_LENGTH)],
     Kind.NUMBER: float,
     Kind.FLAG: bool,
     Kind.FILTER: list[str],
     Kind.WHERE: Annotated[ObjectOf[Condition], Field(max_length=MAX_RULE_COLUMNS)],
     Kind.AT_MOST: Annotated[ObjectOf[StrictInt], Field(max_length=MAX_RULE_COLUMNS)],
-    Kind.BOOST: ObjectOf[StrictFloat],
+    Kind.AT_LEAST: Annotated[ObjectOf[ObjectOf[StrictInt]], Field(max_length=MAX_RULE_COLUMNS)],
+    Kind.COLUMNS: Annotated[list[str], Field(max_length=MAX_RULE_COLUMNS)],
+    Kind.BOOST: ObjectOf[StrictFloat | ObjectOf[StrictFloat]],
 }
 _IN_BODY = {kind: Id if type_ is str else type_ for kind, type_ in _IN_QUERY.items()} | {
     Kind.IDS: SomeIds,
     Kind.FILTER: Ids,
     Kind.CART: Id | Annotated[Ids, Field(min_length=1, max_length=MAX_CART_LENGTH)],
+    Kind.COLUMNS: StrictStr | Annotated[ListOf[StrictStr], Field(max_length=MAX_RULE_COLUMNS)],
     Kind.HISTORY: History,
 }
 _FORMS = {
-    Kind.WHERE: "For each column a value, a list of values, or an object with min and max.",
+    Kind.WHERE: "For each column a value, a list of values, or an object with any, all, not, min or max.",
+    Kind.AT_LEAST: "For each column, an object of values and numbers.",
+    Kind.BOOST: "An object of ids and factors. A column's name takes an object of values and factors.",
     Kind.HISTORY: "An object of items and counts, or a list of items or of records.",
 }
 
@@ -165,6 +175,7 @@ def _shape(name: str, fields: Mapping[str, _Field], base: type[Shape]) -> type[S
 class _Batch(Shape):
     users: SomeIds
     n: Length = 10
+    offset: Annotated[int, Field(ge=0, le=MAX_LIST_LENGTH)] = 0
     allow: Ids | ObjectOf[Ids] | None = Field(None, description="Items to keep to, for all or for each user.")
     deny: Ids | ObjectOf[Ids] | None = Field(
         None, description="Items to leave out, for all or for each user."
@@ -172,8 +183,8 @@ class _Batch(Shape):
 
     @model_validator(mode="after")
     def _check_row_count(self) -> Self:
-        if len(self.users) * self.n > MAX_BATCH_ROWS:
-            raise ValueError(f"the number of users times n is over {MAX_BATCH_ROWS:,}")
+        if len(self.users) * (self.offset + self.n) > MAX_BATCH_ROWS:
+            raise ValueError(f"the number of users times n, with any offset, is over {MAX_BATCH_ROWS:,}")
         return self
 
 

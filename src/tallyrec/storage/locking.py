@@ -125,7 +125,7 @@ def refusing_unwritable(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _refusal(path, error.strerror or str(error)) from error
+        raise _refusal(path, error.strerror or str(error)) from None
 
 
 def file_version(path: Path) -> tuple[int, ...] | None:

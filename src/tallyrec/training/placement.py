@@ -9,7 +9,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.data.merging import for_model
 from tallyrec.errors import DataError, needing_extra
 from tallyrec.io.inputs import DataLike, as_interactions
-from tallyrec.io.scan import Scan
+from tallyrec.io.scan import Scan, is_of_database
 from tallyrec.numerics.threads import Threads
 from tallyrec.settings import Settings, thread_count
 from tallyrec.storage.spool import Spool
@@ -49,7 +49,7 @@ def open_backend(
         from tallyrec.training.cluster.backend import ClusterBackend
         from tallyrec.training.cluster.loading import LocalSource, ScanSource, WholeScanSource
     source: LocalSource | ScanSource
-    if not isinstance(data, Scan):
+    if not isinstance(data, Scan) or is_of_database(data):
         source = LocalSource(with_catalogue(prepared(data)))
     elif keep_events or data.options.edges or data.options.context:  # which the shuffle does not handle
         source = WholeScanSource(data, prepared, with_catalogue, spool)

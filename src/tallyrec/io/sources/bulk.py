@@ -12,9 +12,9 @@ import duckdb
 import numpy as np
 
 from tallyrec.io.categorical import Categorical
+from tallyrec.io.engine import Relation, connected, literal, path_literal
 from tallyrec.io.numbers import looks_like_number, needs_point
 from tallyrec.io.roles import ID_ROLES
-from tallyrec.io.sources.engine import Relation, connected, literal, path_literal
 from tallyrec.io.sources.hashed_ids import hashed_ids
 from tallyrec.io.sources.quote_guard import count_separators
 from tallyrec.io.sources.text_table import TextTable

@@ -9,7 +9,6 @@ _MAX_INDEX_BYTES = 1 << 26
 _PICKLE = "a Python pickle, which is not opened because it can run code. Save the log as Parquet or CSV"
 _FORMATS = {
     b"ARROW1\0\0": "an Arrow (Feather) file. Save it as Parquet, or load it and pass the table",
-    b"SQLite format 3\0": "an SQLite database. Export the log's table as CSV",
     b"\x93NUMPY": "a NumPy array. Save it with scipy.sparse.save_npz(path, scipy.sparse.csr_array(array))",
     b"\x80\x04\x95": _PICKLE,
     b"\x80\x05\x95": _PICKLE,

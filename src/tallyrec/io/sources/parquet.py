@@ -13,10 +13,10 @@ import numpy as np
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.cells import Kind, check_kind
+from tallyrec.io.engine import Relation, connected, path_literal
 from tallyrec.io.options import Layout
 from tallyrec.io.roles import NUMBER_ROLES
 from tallyrec.io.sources.arrow_schema import duration_columns, period_columns
-from tallyrec.io.sources.engine import Relation, connected, path_literal
 from tallyrec.io.table import KEY_ROWS, SAMPLE_ROWS, Column, Input, RawTable, Row
 from tallyrec.io.times import numeric_times
 

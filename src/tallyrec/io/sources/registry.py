@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tallyrec.errors import DataError
+from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.options import Layout
 from tallyrec.io.sources.arrays import ArrayTable
+from tallyrec.io.sources.databases import ColumnarTable, SqlTable
 from tallyrec.io.sources.delimited import DelimitedTable
 from tallyrec.io.sources.dicts import DICT_FORMS, DictTable
 from tallyrec.io.sources.frames import FrameTable
@@ -18,8 +19,11 @@ from tallyrec.io.sources.parquet import ParquetTable
 from tallyrec.io.sources.paths import STDIN, Paths, expand_paths, rereadable
 from tallyrec.io.sources.workbook import SheetTable
 from tallyrec.io.table import Input, RawTable
+from tallyrec.messages import option
 
 SOURCES: list[type[RawTable]] = [
+    ColumnarTable,
+    SqlTable,
     ArrayTable,
     DictTable,
     FrameTable,
@@ -34,7 +38,7 @@ SOURCES: list[type[RawTable]] = [
 
 def files_of(paths: Paths) -> list[Path]:
     """The files that paths, folders and patterns stand for. There are none for a frame or a URL."""
-    if not isinstance(paths, Path) and _source_of(Input(paths, Layout())):
+    if not isinstance(paths, os.PathLike) and _source_of(Input(paths, Layout())):
         return []
     return expand_paths(paths, [suffix for source in reversed(SOURCES) for suffix in source.suffixes])
 
@@ -66,11 +70,17 @@ def _source_of(input_: Input) -> type[RawTable] | None:
 
 
 def _table_of(input_: Input) -> RawTable:
+    layout = input_.layout
+    if (layout.table is not None or layout.query is not None) and not SqlTable.takes(input_):
+        raise SettingsError(
+            f"{option('table')} and {option('query')} are for a database, "
+            f"and {input_.origin or 'this'} is none."
+        )
     if source := _source_of(input_):
         return unnested(source(input_))
     kind = type(input_.given).__name__
     if input_.layout.is_catalogue:
-        raise DataError(f"Item features cannot be read from this {kind}.", DICT_FORMS)
+        raise DataError(f"Features cannot be read from this {kind}.", DICT_FORMS)
     raise DataError(
         f"Expected a pandas, Polars or Arrow table, not {kind}.",
         "Read a file with tallyrec.read, and pass an array of users by items as "

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -83,6 +83,11 @@ class Clock:
         """The window's dates, for a message."""
         return f"events after {time_text(self.window.start)}, up to {time_text(self.window.end)}"
 
+    def one_window_earlier(self, events: Events) -> "Clock | None":
+        """The clock whose window ends where this one's starts. None if that has too little to learn from."""
+        window = _latest_window(events, self.trading, self.horizon, self.window.start)
+        return None if window is None else replace(self, window=window)
+
     def has_a_window_like(self, earlier: "Clock", events: Events) -> bool:
         """Whether coefficients from an ``earlier`` clock's window will do for this one's.
 
@@ -118,7 +123,7 @@ def new_clock(data: Dataset, horizon: float | None) -> Clock | None:
     horizon = horizon or min(max(default_horizon(events), MIN_HORIZON), MAX_HORIZON)
     days = "1 day" if horizon == 1 else f"{horizon:g} days"
     trading = TradingTime.of(events, now, horizon)
-    window = _latest_window(events, trading, horizon)
+    window = _latest_window(events, trading, horizon, trading.end_of_full_trade())
     if window is None:
         logger.warning(
             "No recent window of %s%s has %d events whose user and item were seen before it. %s",
@@ -133,10 +138,10 @@ def _is_near(count: int, earlier_count: int) -> bool:
     return abs(count - earlier_count) <= max(_MAX_CHANGE * count, _ALLOWED_NOISE * math.sqrt(count))
 
 
-def _latest_window(events: Events, trading: TradingTime, horizon: float) -> Span | None:
-    """The last horizon of full trade, or else the latest of a few before it that has enough to learn from."""
+def _latest_window(events: Events, trading: TradingTime, horizon: float, until: float) -> Span | None:
+    """The last horizon up to a time, or else the latest of a few before it that has enough to learn from."""
     times = events.times
-    end = float(times.max(where=times <= trading.end_of_full_trade(), initial=times.min()))
+    end = float(times.max(where=times <= until, initial=times.min()))
     for _ in range(_MAX_TRIED_WINDOWS):
         start = _horizon_before(end, times, trading, horizon)
         if start is None:

@@ -21,7 +21,7 @@ LOGISTIC_REGRESSIONS = ("new", "repeats", "activity")
 
 _MAX_COEFFICIENT = 1e4
 _CERTAIN = 30.0  # a logit
-_REGRESSIONS = ("ranking", "cold_start", *LOGISTIC_REGRESSIONS)
+_REGRESSIONS = ("ranking", "cold_start", "adjustments", *LOGISTIC_REGRESSIONS)
 _BY_NAME = ("mixture", *_REGRESSIONS, "user_least", "user_mean", "user_greatest")
 
 
@@ -36,6 +36,7 @@ class Coefficients:
     new: ByName  # the logistic regression for an active user's new items
     repeats: ByName  # that for their own items
     activity: ByName  # that for being active
+    adjustments: ByName  # added to the log odds of `new` or `repeats`
     user_least: ByName  # these three describe the user features in the window
     user_mean: ByName
     user_greatest: ByName
@@ -61,6 +62,7 @@ class Coefficients:
             new=dict.fromkeys(SHARE_SEGMENTS, 1.0) | zeros | {INTERCEPT: -5.0},
             repeats=declared(names.repeats, "repeats") | {SHARE: 0.3},
             activity=zeros | {INTERCEPT: _CERTAIN},
+            adjustments=declared(names.adjustments, "adjustments"),
             user_least=zeros,
             user_mean=zeros,
             user_greatest=zeros,
@@ -113,9 +115,11 @@ class Coefficients:
         return State(header, arrays | {"launch_ratio": np.array([self.launch_ratio])})
 
     def cover(self, types: SignalTypes) -> bool:
-        """Whether these were learned with every feature of these signals."""
+        """Whether these were learned with every feature of these signals, and with no other signal."""
         usual = self.usual(types)
-        return all(getattr(usual, field).keys() <= getattr(self, field).keys() for field in _REGRESSIONS)
+        return self.signal_types == types and all(
+            getattr(usual, field).keys() <= getattr(self, field).keys() for field in _REGRESSIONS
+        )
 
     def only_of(self, types: SignalTypes) -> Self:
         """These coefficients with zeros for the features of all other signals."""

@@ -26,7 +26,9 @@ class FeatureNames:
         items = _named((kind, kind.ITEM_FEATURES) for kind in types)
         pairs = _named((kind, kind.PAIR_FEATURES) for kind in types)
         users = _named((kind, kind.USER_FEATURES) for kind in types)
-        self.features = scores | items | pairs | users
+        adjustments = _named((kind, kind.ADJUSTMENTS) for kind in types)
+        self.features = scores | items | pairs | users | adjustments
+        self.adjustments = list(adjustments)
         self.scores, self.items, self.pairs, self.users = map(list, (scores, items, pairs, users))
 
         self.interacting_items = [column for column, each in enumerate(items.values()) if each.interacts]
@@ -88,6 +90,16 @@ class Features:
         """(pairs of the histories, pair features)."""
         columns = [signal.pair_features(people) for signal in self.signals if signal.PAIR_FEATURES]
         return _joined(columns, people.histories.n_pairs)
+
+    def adjustments(self, people: People) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The people and the items of the cells that any signal adjusts, and (cells, adjustments)."""
+        given = [signal.adjustments(people) for signal in self.signals if signal.ADJUSTMENTS]
+        cells = np.unique(np.concatenate([np.empty(0, np.int64), *(own for own, _ in given)]))
+        columns = [np.zeros((len(cells), values.shape[1]), np.float32) for _, values in given]
+        for column, (own, values) in zip(columns, given, strict=True):
+            column[np.searchsorted(cells, own)] = values
+        owners, items = np.divmod(cells, people.histories.n_items)
+        return owners, items, _joined(columns, len(cells))
 
     def evidence(self, people: People) -> Evidence:
         """The people's user features, and their scores for every item."""

@@ -18,7 +18,7 @@ from tallyrec.models.auto.coefficients import (
 )
 from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
 from tallyrec.models.auto.predictor import Predictor, share_segments
-from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
+from tallyrec.models.auto.regression import Prior, fit_adjustment, fit_logistic, fit_softmax
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
 from tallyrec.numerics.threads import Threads, spans
@@ -35,6 +35,8 @@ _FLAT_SHARE = 0.2  # of those cells, drawn whatever the item's score
 
 _RANKING_PRECISION = 50.0
 _LOGISTIC_PRECISION = 10.0
+_POOLED_PRECISION = 200.0
+_ADJUSTMENT_PRECISION = 1.0
 _MIN_SLOPE = 0.2  # the calibration must keep the order
 _FIXED = 1e12  # a precision that holds a coefficient at its prior's centre
 _KNOT_RANKS = (100, 10)  # the calibration bends where the average list has these lengths
@@ -49,12 +51,15 @@ class _Cells(NamedTuple):
     sample_weights: np.ndarray  # one over the chance of being drawn
 
 
-def learn(usual: Coefficients, window: Window, taste: Scorer, seed: int, threads: Threads) -> Coefficients:
+def learn(
+    usual: Coefficients, window: Window, taste: Scorer, seed: int, threads: Threads, is_pooled: bool = False
+) -> Coefficients:
     """The coefficients that best predict the window, under priors at the ``usual`` ones.
 
-    ``taste`` was fitted to the window's past.
+    ``taste`` was fitted to the window's past. If the usual coefficients of repeats ``is_pooled`` from several
+    windows, this one moves them little.
     """
-    snapshot = Snapshot.of(window.past, taste, window.clock, usual.mixture)
+    snapshot = Snapshot.of(window.past, taste, window.clock, usual.mixture, window.types)
     new = window.taken.where(~window.taken.are_in(snapshot.pairs))
     if window.clock is not None:
         snapshot = replace(snapshot, mixture=snapshot.popularity.best_mixture(_votes(new)))
@@ -69,7 +74,10 @@ def learn(usual: Coefficients, window: Window, taste: Scorer, seed: int, threads
         coefficients = learner.with_cold_start(coefficients, new)
         coefficients = learner.with_ranking(coefficients)
         coefficients = learner.with_activity(coefficients)
-    return learner.with_calibration(coefficients)
+    coefficients = learner.with_calibration(
+        coefficients, _POOLED_PRECISION if is_pooled else _LOGISTIC_PRECISION
+    )
+    return coefficients if snapshot.undone is None else learner.with_adjustments(coefficients)
 
 
 class _Learner:
@@ -84,7 +92,7 @@ class _Learner:
         self._threads = threads
         self._rng = np.random.default_rng([seed, 0])
         n_users = int(np.clip(_MAX_SCORES // self._snapshot.pairs.n_items, _MIN_USERS, _MAX_USERS))
-        self._users = self._some(np.flatnonzero(window.active), n_users)
+        self._users, self._user_weights = self._active_users(n_users)
         self._cells_a_user = min(_MAX_CELLS / len(self._users), _MAX_CELLS_A_USER)
         self._user_features = features.of_users(self._snapshot.everyone())
 
@@ -128,7 +136,7 @@ class _Learner:
         cells = _Cells(users, features, self._window.active[users], np.ones(len(users)))
         return self._with_logistic(coefficients, "activity", cells)
 
-    def with_calibration(self, coefficients: Coefficients) -> Coefficients:
+    def with_calibration(self, coefficients: Coefficients, repeats_precision: float) -> Coefficients:
         """The probabilities of an active user's new items and repeats, given their shares."""
         predictor = Predictor(self._features, coefficients)
         n_own_pairs = self._snapshot.pairs.user_degrees()[self._users].sum()
@@ -145,9 +153,12 @@ class _Learner:
             owners = users[histories.pair_users()[drawn]]
             return [new, _Cells(owners, features, again[drawn], np.where(again[drawn], 1, 1 / repeat_chance))]
 
-        new, own = self._sampled(sample, stream=2)
+        new, own = (
+            cells._replace(sample_weights=cells.sample_weights * self._user_weights[cells.users])
+            for cells in self._sampled(sample, stream=2)
+        )
         if self._window.clock is not None:
-            coefficients = self._with_logistic(coefficients, "repeats", own)
+            coefficients = self._with_logistic(coefficients, "repeats", own, repeats_precision)
         if len(new.users) == 0:  # everyone has everything
             return coefficients
         knots = self._knots(new)
@@ -155,10 +166,54 @@ class _Learner:
         new = new._replace(features=np.column_stack([share_segments(new.features, knots), user_features]))
         return self._with_logistic(replace(coefficients, knots=knots), "new", new)
 
-    def _with_logistic(self, coefficients: Coefficients, regression: str, cells: _Cells) -> Coefficients:
+    def with_adjustments(self, coefficients: Coefficients) -> Coefficients:
+        """How the odds of the adjusted pairs differ from what all the other coefficients give them."""
+        predictor = Predictor(self._features, replace(coefficients, adjustments={}))
+
+        def sample(users: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> list[_Cells]:
+            people, items, values = self._features.adjustments(evidence.people)
+            activities = predictor.user_terms(evidence.user_features)[-1][people]
+            log_odds = predictor.log_odds(predictor.probabilities(evidence, True)[people, items], activities)
+            taken = self._window.taken.take(users)
+            came = np.isin(people * taken.n_items + items, taken.cells(taken.n_items))
+            return [
+                _Cells(
+                    users[people],
+                    np.column_stack([log_odds, values]),
+                    came,
+                    self._user_weights[users[people]],
+                )
+            ]
+
+        (cells,) = self._sampled(sample, stream=3)
+        prior = _prior(coefficients.adjustments, self._names.adjustments, _ADJUSTMENT_PRECISION)
+        learned = fit_adjustment(
+            cells.features[:, 1:], cells.features[:, 0], cells.taken, cells.sample_weights, prior
+        )
+        return replace(coefficients, adjustments=named(self._names.adjustments, learned))
+
+    def _active_users(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """A sample of them, and how many each user stands for. Those who reach a rare goal come first."""
+        active, weights = self._window.active, np.ones(self._snapshot.pairs.n_users)
+        if self._window.types.goal is None:
+            return self._some(np.flatnonzero(active), count), weights
+        has_goal = self._window.taken.user_degrees() > 0
+        reached, others = np.flatnonzero(has_goal), np.flatnonzero(active & ~has_goal)
+        first = self._some(reached, max(count // 2, count - len(others)))
+        second = self._some(others, count - len(first))
+        weights[second] = len(others) / max(len(second), 1) * (len(first) + 1) / (len(reached) + 1)
+        return np.union1d(first, second), weights
+
+    def _with_logistic(
+        self,
+        coefficients: Coefficients,
+        regression: str,
+        cells: _Cells,
+        precision: float = _LOGISTIC_PRECISION,
+    ) -> Coefficients:
         """One of the `LOGISTIC_REGRESSIONS`, and its reliability."""
         names = getattr(self._names, regression)
-        learned = _logistic(cells, getattr(coefficients, regression), names)
+        learned = _logistic(cells, getattr(coefficients, regression), names, precision)
         reliability = coefficients.reliability.copy()
         reliability[LOGISTIC_REGRESSIONS.index(regression)] = _reliability(cells, learned)
         changes = {regression: named(names, learned)}
@@ -166,7 +221,7 @@ class _Learner:
 
     def _knots(self, cells: _Cells) -> np.ndarray:
         order = np.argsort(-cells.features)
-        ranks = np.cumsum(cells.sample_weights[order]) / len(self._users)
+        ranks = np.cumsum(cells.sample_weights[order]) / self._user_weights[self._users].sum()
         return np.asarray(np.interp(_KNOT_RANKS, ranks, cells.features[order]))
 
     def _draw_new(
@@ -219,10 +274,10 @@ def _prior(means: ByName, names: list[str], precision: float) -> Prior:
     return Prior(vector(means, names), np.full(len(names), precision))
 
 
-def _logistic(cells: _Cells, means: ByName, names: list[str]) -> np.ndarray:
+def _logistic(cells: _Cells, means: ByName, names: list[str], precision: float) -> np.ndarray:
     """A logistic regression in which the slope of any segment of the share is at least `_MIN_SLOPE`."""
     slopes = names[:-1]  # `fit_logistic` sets the prior of the intercept
-    prior = _prior(means, slopes, _LOGISTIC_PRECISION)
+    prior = _prior(means, slopes, precision)
     while True:
         learned = fit_logistic(cells.features, cells.taken, cells.sample_weights, prior)
         too_flat = np.isin(slopes, SHARE_SEGMENTS) & (learned[:-1] < _MIN_SLOPE) & (prior.precisions < _FIXED)

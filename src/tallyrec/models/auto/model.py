@@ -34,6 +34,10 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
         The days in which an event loses half its weight in the taste model. Trend and habit need none.
     horizon
         The days ahead to predict. By default it follows the log's span and how often its users come back.
+    goal
+        The event type to predict, such as ``"purchase"``, or a list of types. The other events are evidence,
+        and an item counts as seen only once it has a goal event. By default it is the log's purchases, if it
+        has other types too. ``"any"`` predicts every event.
     taste
         Any other model or its name, by default ``EnsemblePF()``. It is copied, and never fitted
         itself. A loaded AutoPF holds it as a dict of its name, under "model", and its settings.
@@ -58,6 +62,12 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
         """The days that the probabilities cover. None if the log's times could not be used."""
         clock = self._scorer.clock
         return None if clock is None else clock.horizon
+
+    @property
+    def fitted_goal(self) -> list[str] | None:
+        """The event types that the probabilities are of. None if they are of any event."""
+        goal = self._scorer.goal
+        return None if goal is None else list(goal.types)
 
     def _settings_for_fit(self) -> AutoSettings:
         """With the taste model's half-life and threads, which apply before it is made."""

@@ -50,6 +50,13 @@ class Occasions(NamedTuple):
         For a user with an event by ``now``, all later time counts as at most one horizon: the model has not
         seen that time, and the date may be wrong.
         """
+        return cls.with_first_events(events, shape, now, horizon, trading)[0]
+
+    @classmethod
+    def with_first_events(
+        cls, events: Events, shape: tuple[int, int], now: float, horizon: float, trading: TradingTime
+    ) -> tuple["Occasions", np.ndarray]:
+        """The same, and a mark on the first event of each among the events in their order."""
         n_users, n_items = shape
         require_supported(shape)
         length = horizon * DAY
@@ -74,7 +81,7 @@ class Occasions(NamedTuple):
         cells = keys.view(np.int64)
         indptr = np.searchsorted(cells, np.arange(n_users + 1) * n_items)
         cells %= n_items
-        return cls(indptr, cells.astype(np.int32), ages)
+        return cls(indptr, cells.astype(np.int32), ages), is_first
 
     def take(self, users: np.ndarray) -> "Occasions":
         """The given rows, in the given order."""

@@ -8,7 +8,7 @@ the probability of a new item, and another gives that of a repeat. `Launches` ga
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logit, logsumexp
 
 from tallyrec.models.auto.coefficients import Coefficients, vector
 from tallyrec.models.auto.features import INTERCEPT, SHARE_SEGMENTS, Evidence, Features, product_name
@@ -34,6 +34,7 @@ class Predictor:
         self._scalings = _scalings(features)
         self._items = _item_terms(features, vector(coefficients.ranking, names.items))
         self._repeats = vector(coefficients.repeats, names.repeats)
+        self._adjustments = vector(coefficients.adjustments, names.adjustments)
         self._knots = coefficients.knots.astype(np.float32)
         self._share_slopes = vector(coefficients.new, SHARE_SEGMENTS).astype(np.float32)
         ranges = coefficients.user_least, coefficients.user_mean, coefficients.user_greatest
@@ -63,7 +64,16 @@ class Predictor:
             owners = histories.pair_users()
             logits = _dot(repeat_features, self._repeats[:-1]) + self._repeats[-1]
             rows[owners, histories.indices] = terms[-1][owners] * expit(np.maximum(logits, -60))
+        if self._adjustments.any():
+            owners, items, values = self.features.adjustments(evidence.people)
+            logits = self.log_odds(rows[owners, items], terms[-1][owners]) + _dot(values, self._adjustments)
+            rows[owners, items] = terms[-1][owners] * expit(np.maximum(logits, -60))
         return rows
+
+    @staticmethod
+    def log_odds(probabilities: np.ndarray, activities: np.ndarray) -> np.ndarray:
+        """Those of some pairs, given that their users are active."""
+        return np.asarray(logit(np.clip(probabilities / np.maximum(activities, 1e-30), 1e-30, 1 - 1e-6)))
 
     def probabilities_without_taste(
         self, user_features: np.ndarray, seen: np.ndarray, by_trend: bool

@@ -65,26 +65,38 @@ def fit_logistic(
     centres = (sample_weights.astype(np.float32) @ features) / np.float32(max(total, 1e-30))
     columns = np.ones((features.shape[1] + 1, len(features)), np.float32)
     np.subtract(features.T, centres[:, None], out=columns[:-1])
-    sample_weights = sample_weights.astype(np.float32)
-    signs = np.where(outcomes, np.float32(-1), np.float32(1))
-    n_true = sample_weights[outcomes].sum(dtype=np.float64)
+    n_true = sample_weights[outcomes].astype(np.float32).sum(dtype=np.float64)
     base_logit = np.log((n_true + 0.5) / (max(total - n_true, 0) + 0.5))
+    prior = Prior(np.append(prior.means, base_logit), np.append(prior.precisions, _INTERCEPT_PRECISION))
+    coefficients = _minimize(_logistic_loss(columns, outcomes, sample_weights.astype(np.float32)), prior)
+    return np.append(coefficients[:-1], coefficients[-1] - coefficients[:-1] @ centres)
+
+
+def fit_adjustment(
+    features: np.ndarray, log_odds: np.ndarray, outcomes: np.ndarray, sample_weights: np.ndarray, prior: Prior
+) -> np.ndarray:
+    """The coefficients of ``features`` that are added to given ``log_odds``, without an intercept."""
+    weights = sample_weights.astype(np.float32)
+    return _minimize(_logistic_loss(features.T, outcomes, weights, log_odds.astype(np.float32)), prior)
+
+
+def _logistic_loss(
+    columns: np.ndarray, outcomes: np.ndarray, sample_weights: np.ndarray, offsets: np.ndarray | float = 0.0
+) -> _Loss:
+    signs = np.where(outcomes, np.float32(-1), np.float32(1))
 
     def loss(coefficients: np.ndarray) -> tuple[float, _Derivatives]:
-        margins = signs * (coefficients.astype(np.float32) @ columns)
+        margins = signs * (coefficients.astype(np.float32) @ columns + offsets)
         losses = np.maximum(margins, 0) + np.log1p(np.exp(-np.minimum(np.abs(margins), 40)))
 
         def derivatives() -> tuple[np.ndarray, np.ndarray]:
             errors = expit(np.maximum(margins, -40))
-            return columns @ (sample_weights * signs * errors), (
-                columns * (sample_weights * errors * (1 - errors))
-            ) @ columns.T
+            curvatures = sample_weights * errors * (1 - errors)
+            return columns @ (sample_weights * signs * errors), (columns * curvatures) @ columns.T
 
         return float((sample_weights * losses).sum(dtype=np.float64)), derivatives
 
-    prior = Prior(np.append(prior.means, base_logit), np.append(prior.precisions, _INTERCEPT_PRECISION))
-    coefficients = _minimize(loss, prior)
-    return np.append(coefficients[:-1], coefficients[-1] - coefficients[:-1] @ centres)
+    return loss
 
 
 def _minimize(loss: _Loss, prior: Prior) -> np.ndarray:

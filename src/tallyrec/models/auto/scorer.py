@@ -8,9 +8,11 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import Goal
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.coefficients import Coefficients
+from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
 from tallyrec.models.auto.explanation import Explainer, rescaled
 from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.launches import Launches
@@ -22,6 +24,7 @@ from tallyrec.numerics.threads import Threads, serial_blas, spans
 from tallyrec.query.capabilities import (
     HasClock,
     HasColdStart,
+    HasGoal,
     HasLoadings,
     HasPairRates,
     ListsNewItems,
@@ -38,7 +41,7 @@ _FEW_LAUNCHES = 4
 _DOUBT = 1.5  # the power of their number by which the scale then falls
 
 
-class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
+class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, PredictsNext):
     """Coefficients over the features of the whole log."""
 
     scores_are_probabilities = True
@@ -64,7 +67,10 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
         """Undo `state`, checking everything. The scorer has the signals that it was saved with."""
         coefficients = Coefficients.restore(state.child("coefficients"))
         clock = None if state.header["clock"] is None else Clock.restore(state.child("clock"))
-        snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.mixture)
+        types = EventTypes.restore(state.child("types"))
+        if not all(kind.suits(types) for kind in coefficients.signal_types):
+            raise ValueError("a signal lacks its event types")
+        snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.mixture, types)
         features = Features.restore(coefficients.signal_types, snapshot, state.child("signals"))
         scales = checked(state.arrays, "launch_scales", np.float64, (2,), high=1)
         next_predictor = (
@@ -79,6 +85,7 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
                 {"launch_scales": np.array(self.launches.scales)},
             )
             .with_child("taste", self.taste.state())
+            .with_child("types", self.snapshot.types.state())
             .with_child("signals", self.features.state())
             .with_child("coefficients", self.coefficients.state())
         )
@@ -105,6 +112,15 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
         assert self.clock is not None
         return self.clock.now
 
+    @property
+    def horizon(self) -> float:
+        assert self.clock is not None
+        return self.clock.horizon
+
+    @property
+    def goal(self) -> Goal | None:
+        return self.snapshot.types.goal
+
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.features, self.coefficients, self.launches)
@@ -116,12 +132,22 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
             self.features.evidence(people_of(block)), with_repeats
         )
 
+    def score_of_any(self, batch: UserBatch, scores: np.ndarray) -> np.ndarray:
+        """A user is active or not for all the items alike. An active one takes them independently."""
+        user_features = self.features.of_users(self._people(batch)(slice(0, len(scores))))
+        activities = np.maximum(self.predictor.user_terms(user_features)[-1].astype(float), 1e-30)
+        misses = np.log1p(-np.minimum(scores / activities[:, None], 1 - 1e-12)).sum(axis=1)
+        return np.asarray(activities * -np.expm1(misses))
+
     def cold_start_scores(self) -> np.ndarray:
         """The probabilities of someone who has just come for the first time, whatever they took."""
         first_visit = Pairs(
             np.arange(2), np.zeros(1, np.int32), np.ones(1, np.float32), self.snapshot.pairs.n_items
         )
-        user_features = self.features.of_users(self.snapshot.outsiders(UserBatch(first_visit)))
+        people = self.snapshot.outsiders(UserBatch(first_visit))
+        if people.typed is not None:
+            people = people._replace(typed=TypedOccasions.at_once(first_visit, self.snapshot.types.commonest))
+        user_features = self.features.of_users(people)
         return self.predictor.probabilities_without_taste(
             user_features, np.empty(0, int), self.clock is not None
         )
@@ -135,7 +161,11 @@ class AutoScorer(Scorer, HasClock, HasColdStart, ListsNewItems, PredictsNext):
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         snapshot = Snapshot.of(
-            data, with_items(self.taste, data, item_rows), self.clock, self.snapshot.mixture
+            data,
+            with_items(self.taste, data, item_rows),
+            self.clock,
+            self.snapshot.mixture,
+            self.snapshot.types,
         )
         with Threads(allowed_threads()) as threads, serial_blas():
             signals = [

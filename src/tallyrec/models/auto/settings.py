@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from tallyrec.data.goals import GoalLike, checked_goal
 from tallyrec.errors import SettingsError
 from tallyrec.models.auto.clock import MAX_HORIZON, MIN_HORIZON
 from tallyrec.models.base import AnyModel, Model
@@ -47,6 +48,7 @@ class AutoSettings(Settings):
 
     n_factors: int | None = setting(None, whole(1, MAX_FACTORS), positional=True)  # type: ignore[assignment]
     horizon: float | None = setting(None, between(MIN_HORIZON, MAX_HORIZON))
+    goal: GoalLike | None = setting(None, checked_goal)
     taste: TasteLike | None = setting(None, _described_taste)
 
     def _check_combination(self) -> None:

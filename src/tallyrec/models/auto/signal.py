@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.models.auto.event_types import EventTypes
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import State
@@ -21,6 +22,7 @@ class Feature(NamedTuple):
     ranking: float = 0.0  # for the order of a user's new items
     repeats: float = 0.0
     cold_start: float = 0.0
+    adjustments: float = 0.0
     # The ranking also gets the product of each user feature that interacts with each item feature that does,
     # and with every score.
     interacts: bool = False
@@ -40,7 +42,7 @@ class Scaling(NamedTuple):
 class Signal:
     """One source of evidence on what people will take.
 
-    A subclass sets its `name`, declares features of any of the four kinds, and writes the method that gives
+    A subclass sets its `name`, declares features of any of the five kinds, and writes the method that gives
     their values. If it learns anything that it cannot read off the snapshot, it also writes `fit`, `state`
     and `restore`. Values are float32 on about the scale of a logarithm, and no person's values may depend on
     the other people of the block.
@@ -53,9 +55,15 @@ class Signal:
     ITEM_FEATURES: ClassVar[Sequence[Feature]] = ()  # for new items, repeats and unknown users
     PAIR_FEATURES: ClassVar[Sequence[Feature]] = ()  # for repeats
     USER_FEATURES: ClassVar[Sequence[Feature]] = ()  # for new items, repeats and being active
+    ADJUSTMENTS: ClassVar[Sequence[Feature]] = ()  # of the odds of a few pairs, new or not
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+
+    @classmethod
+    def suits(cls, types: EventTypes) -> bool:
+        """Whether a fit with these event types has the signal."""
+        return True
 
     @classmethod
     def fit(cls, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:
@@ -98,6 +106,10 @@ class Signal:
 
     def user_features(self, people: People) -> np.ndarray:
         """(people, USER_FEATURES)."""
+        raise NotImplementedError
+
+    def adjustments(self, people: People) -> tuple[np.ndarray, np.ndarray]:
+        """Some distinct cells of the people-by-items matrix, and (cells, ADJUSTMENTS)."""
         raise NotImplementedError
 
 

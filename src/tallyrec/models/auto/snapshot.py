@@ -8,8 +8,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, featured, own_items
+from tallyrec.data.events import Events
+from tallyrec.data.goals import undoings
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.returns import actions_of
 from tallyrec.models.auto.clock import Clock
+from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.popularity import Popularity
 from tallyrec.query.scorer import Scorer, UserBatch
@@ -24,12 +28,17 @@ class People(NamedTuple):
     occasions: Occasions
     users: np.ndarray | None  # their indices, if they are training users
     nodes: np.ndarray | None  # in a graph, the item that each of them is, or -1
+    typed: TypedOccasions | None = None  # of the same pairs, if the fit tells types apart
+    undone: TypedOccasions | None = None  # of any pairs. Their types are the `Action` that was undone
 
     def block(self, span: slice) -> "People":
         """A run of these people."""
         users, nodes = (None if each is None else each[span] for each in (self.users, self.nodes))
         rows = np.arange(span.start, span.stop)
-        return People(self.histories.block(span.start, span.stop), self.occasions.take(rows), users, nodes)
+        histories = self.histories.block(span.start, span.stop)
+        return People(
+            histories, self.occasions.take(rows), users, nodes, *_taken(self.typed, self.undone, rows)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +52,31 @@ class Snapshot:
     featured: np.ndarray  # bool, (items,): which have a row in the item table
     nodes: np.ndarray | None  # in a graph, the item that each user is
     mixture: Mapping[str, float]  # the proportions of `Popularity.shares` in an item's next share
+    types: EventTypes
+    typed: TypedOccasions | None
+    undone: TypedOccasions | None
 
     @classmethod
-    def of(cls, data: Dataset, taste: Scorer, clock: Clock | None, mixture: Mapping[str, float]) -> Self:
+    def of(
+        cls,
+        data: Dataset,
+        taste: Scorer,
+        clock: Clock | None,
+        mixture: Mapping[str, float],
+        types: EventTypes,
+    ) -> Self:
+        typed = undone = None
         if clock is None:
             occasions = Occasions.at_once(data.pairs)
         elif data.events is None:
             raise ValueError("the events are missing")
         else:
             occasions = Occasions.of(data.events, data.pairs.shape, clock.now, clock.horizon, clock.trading)
+            if types.names:
+                typed = TypedOccasions.of(data.events, types.places(data.events), data.pairs.shape, clock)
+                undone = _undone(undoings(data), data.pairs.shape, clock)
         nodes = own_items(data, np.arange(data.n_users))
-        return cls(taste, clock, data.pairs, occasions, featured(data), nodes, mixture)
+        return cls(taste, clock, data.pairs, occasions, featured(data), nodes, mixture, types, typed, undone)
 
     @property
     def block_users(self) -> int:
@@ -74,23 +97,51 @@ class Snapshot:
         """The users at these indices, whose ``histories`` the caller may have at hand."""
         histories = self.pairs.take(users) if histories is None else histories
         nodes = None if self.nodes is None else self.nodes[users]
-        return People(histories, self.occasions.take(users), users, nodes)
+        return People(
+            histories, self.occasions.take(users), users, nodes, *_taken(self.typed, self.undone, users)
+        )
 
     def everyone(self) -> People:
         """All the training users, without a copy of their histories."""
-        return People(self.pairs, self.occasions, np.arange(self.pairs.n_users), self.nodes)
+        return People(
+            self.pairs, self.occasions, np.arange(self.pairs.n_users), self.nodes, self.typed, self.undone
+        )
 
     def outsiders(self, batch: UserBatch) -> People:
         """People given by their histories. An occasion from before the log counts as of the log's start."""
-        if batch.events is None or self.clock is None:
-            occasions = Occasions.at_once(batch.histories)
+        histories, events, clock = batch.histories, batch.events, self.clock
+        typed = undone = None
+        if events is None or clock is None:
+            occasions = Occasions.at_once(histories)
         else:
-            occasions = Occasions.of(
-                batch.events, batch.histories.shape, self.clock.now, self.clock.horizon, self.clock.trading
-            )
+            occasions = Occasions.of(events, histories.shape, clock.now, clock.horizon, clock.trading)
             occasions = occasions._replace(ages=np.minimum(occasions.ages, self._oldest_age))
-        return People(batch.histories, occasions, None, batch.nodes)
+        if clock is not None and self.typed is not None:
+            undone = _undone(batch.undone, histories.shape, clock)
+            if events is None:
+                typed = TypedOccasions.at_once(histories)
+            else:
+                typed = TypedOccasions.of(events, self.types.places(events), histories.shape, clock)
+        return People(histories, occasions, None, batch.nodes, typed, undone)
+
+    def decayed(self, people: People, half_life: float, from_latest: bool = False) -> Pairs:
+        """`Occasions.decayed` for the people's histories, with any weights of the event types."""
+        if people.typed is None or not self.types.weights:
+            return people.occasions.decayed(people.histories, half_life, from_latest)
+        typed = people.typed
+        weights = np.array(self.types.weights)[typed.types] * typed.decay(half_life, from_latest)
+        return people.histories.with_values(np.log1p(np.bincount(typed.pair_places(), weights)))
 
     @cached_property
     def _oldest_age(self) -> np.float32:
         return np.float32(self.occasions.ages.max())
+
+
+def _undone(rows: Events | None, shape: tuple[int, int], clock: Clock) -> TypedOccasions | None:
+    return TypedOccasions.of(rows, actions_of(rows), shape, clock) if rows else None
+
+
+def _taken(
+    typed: TypedOccasions | None, undone: TypedOccasions | None, rows: np.ndarray
+) -> tuple[TypedOccasions | None, TypedOccasions | None]:
+    return typed and typed.take(rows), undone and undone.take(rows)

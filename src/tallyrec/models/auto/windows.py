@@ -1,5 +1,6 @@
 """Cutting a log into a past, and a window after it whose events are to be predicted."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from tallyrec.data.dataset import Dataset, n_edges
 from tallyrec.data.events import occurring, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
-from tallyrec.data.splits import select_events, split_at_random
+from tallyrec.data.splits import as_of, select_events, split_at_random
 from tallyrec.models.auto.clock import Clock
+from tallyrec.models.auto.event_types import EventTypes
 from tallyrec.models.auto.settings import AutoSettings
 
 _HELD_OUT_SHARE = 0.2
@@ -21,35 +23,63 @@ class Window(NamedTuple):
 
     past: Dataset
     clock: Clock | None  # at the end of the past. None if the window is a random hold-out
-    taken: Pairs  # numbered as the past is
-    active: np.ndarray  # bool, (users,): who had any event in the window
-    later: Dataset  # the window's own log, with its own users and items
+    types: EventTypes
+    taken: Pairs  # numbered as the past is. With a goal, only its events count
+    active: np.ndarray  # bool, (users,): who had any event in the window, of whatever type
+    later: Dataset  # the window's own log of the events that count, with its own users and items
 
 
-def cut_window(data: Dataset, clock: Clock | None, settings: AutoSettings) -> Window | None:
+def cut_window(
+    data: Dataset, clock: Clock | None, types: EventTypes, settings: AutoSettings
+) -> Window | None:
     """The clock's window, or without a clock pairs that are held out at random.
 
     None if there is only one pair to split.
     """
+    goal = types.goal
     if clock is None:
         if n_edges(data) < 2:
             return None
-        past, held_out = split_at_random(replace(data, events=None), _HELD_OUT_SHARE, settings.seed)
-        return Window(past, None, _lined_up(held_out, past)[0], np.ones(past.n_users, bool), held_out)
+        past, held_out = split_at_random(
+            data if goal else replace(data, events=None), _HELD_OUT_SHARE, settings.seed
+        )
+        held_out = goal.alone_in(held_out) if goal else held_out
+        return Window(past, None, types, _lined_up(held_out, past)[0], np.ones(past.n_users, bool), held_out)
     assert data.events is not None
     cut = clock.window.start
     in_past = data.events.times <= cut
-    past = select_events(data, in_past)
+    past = _with_own_ids(as_of(data, cut)) if types.names else select_events(data, in_past)
     later = select_events(data, ~in_past & (data.events.times <= clock.window.end))
-    faded = weighted(past, settings.half_life, cut)
-    return Window(faded, replace(clock, now=cut), *_lined_up(later, past), later)
+    taken, active = _lined_up(later, past)
+    if goal:
+        later = goal.alone_in(later)
+        taken, _ = _lined_up(later, past)
+    return Window(
+        weighted(past, settings.half_life, cut), replace(clock, now=cut), types, taken, active, later
+    )
+
+
+def _with_own_ids(past: Dataset) -> Dataset:
+    """The past without ids that have no event. It keeps the rows that undo, since they are evidence."""
+    assert past.events is not None
+    return replace(select_events(past, np.ones(len(past.events), bool)), returned=past.returned)
 
 
 def _lined_up(later: Dataset, past: Dataset) -> tuple[Pairs, np.ndarray]:
     """The later pairs of the past's users and items, and which of those users have any later pair."""
-    user_rows = past.users.indices(later.users.ids)
-    users = user_rows[later.pairs.pair_users()]
+    users = past.users.indices(later.users.ids)[later.pairs.pair_users()]
     items = past.items.indices(later.items.ids)[later.pairs.indices]
     known = (users >= 0) & (items >= 0)
     taken = sum_pairs(users[known], items[known], later.pairs.values[known], past.pairs.shape)
-    return taken, occurring(user_rows[user_rows >= 0], past.n_users)
+    return taken, occurring(users[users >= 0], past.n_users)
+
+
+def earlier_windows(
+    data: Dataset, clock: Clock, types: EventTypes, settings: AutoSettings
+) -> Iterator[Window]:
+    """The windows before the clock's, the latest first."""
+    assert data.events is not None
+    earlier = clock.one_window_earlier(data.events)
+    while earlier is not None and (window := cut_window(data, earlier, types, settings)):
+        yield window
+        earlier = earlier.one_window_earlier(data.events)

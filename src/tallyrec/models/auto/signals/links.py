@@ -28,7 +28,7 @@ class RecentLinks(Signal):
 
     @classmethod
     def fit(cls, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:
-        return cls(snapshot, ItemLinks.fit(snapshot.occasions.decayed(data.pairs, _FIT_HALF_LIFE), threads))
+        return cls(snapshot, ItemLinks.fit(snapshot.decayed(snapshot.everyone(), _FIT_HALF_LIFE), threads))
 
     def carried_over(
         self, snapshot: Snapshot, data: Dataset, item_rows: np.ndarray, threads: Threads
@@ -44,7 +44,7 @@ class RecentLinks(Signal):
         return cls(snapshot, ItemLinks.restore(state.arrays, snapshot.pairs.n_items))
 
     def scores(self, people: People) -> list[np.ndarray]:
-        recent = people.occasions.decayed(people.histories, _HISTORY_HALF_LIFE, from_latest=True)
+        recent = self.snapshot.decayed(people, _HISTORY_HALF_LIFE, from_latest=True)
         return [self._links.scores(recent)]
 
     def scaling(self) -> Scaling:

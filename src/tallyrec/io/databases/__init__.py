@@ -1,0 +1,1 @@
+"""Databases: their addresses, connections to them, and writing results. `io.sources.databases` reads."""
