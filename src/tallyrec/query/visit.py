@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, latest_time, own_items
+from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.liking import AS_COUNTS, LikedLog, LikedRows, rated_again
 from tallyrec.data.pairs import Pairs
@@ -103,7 +104,7 @@ def with_visit(
 
     events = None
     if data.events is not None:
-        old = data.events.take(stored_users)
+        old = data.events.take(stored_users).with_only([EVENT_TYPE])  # joining baskets' ids would be slow
         events = replace(old, users=stored_rows[old.users]).followed_by(new)
     stored_disliked = _in_rows(fit.disliked(stored_users), stored_rows, len(users))
     new_disliked = _in_rows(visit.disliked, visit_rows, len(users))
@@ -182,5 +183,5 @@ def _visit_events(fit: Fitted, visit: Histories, rows: np.ndarray) -> Events:
 
 def _moved(events: Events, rows: np.ndarray) -> Events:
     """The events with each user moved to their one of ``rows``, or left out for -1."""
-    events = replace(events, users=rows[events.users].astype(np.int32))
+    events = replace(events.with_only([EVENT_TYPE]), users=rows[events.users].astype(np.int32))
     return events.where(events.users >= 0)
