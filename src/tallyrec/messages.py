@@ -12,7 +12,8 @@ OptionStyle = Callable[[str, object], str]
 """Takes a keyword and an example of its value, or None, and returns the text that a message shows."""
 
 _PASSWORD = re.compile(
-    r"(:/+[^\s:/]{0,200}:)\S{0,500}(?=@)|([?&;](?:\w{0,3}password|passwd|pwd)=)[^\s&;]+", re.I
+    r"(:/+[^\s:/]{0,200}:)\S{0,500}(?=@)|(\b(?:\w{0,3}password|passwd|pwd) ?= ?)('[^']{0,500}'|[^\s&;]+)",
+    re.I,
 )
 _MAX_EXAMINED = 1000  # characters of a value, of which a message shows only the first few
 

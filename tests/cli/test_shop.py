@@ -113,3 +113,20 @@ def test_a_backtest_writes_its_page(run, shop):
     assert outcome.code == 0, outcome.err
     page = Path("page.html").read_text("utf-8")
     assert "hpf loses to today" in page and "Revenue in hits" in page
+
+
+@pytest.mark.parametrize("log", [["shop.db?table=events"], ["sqlite:///shop.db", "--table", "events"]])
+def test_a_model_never_replaces_a_database(run, shop, log):
+    before = Path("shop.db").read_bytes()
+    assert run("fit", *log, *QUICK, "-o", "shop.db").refused("is a database")
+    assert Path("shop.db").read_bytes() == before
+
+
+def test_a_password_among_keywords_is_not_shown(run):
+    outcome = run("fit", "host=127.0.0.1 dbname=x password=S3cr3t", "--table", "raw", "-o", "m.tally")
+    assert outcome.refused("password=***") and "S3cr3t" not in outcome.err
+
+
+def test_a_group_is_described_in_words(run, shop):
+    outcome = run("audience", "m.tally", "--group", "brand=b1", "--group", "brand=b2", "--group", "tags!=c")
+    assert set(outcome.column("item")) == {"brand=b1 or b2 and tags=not c"}

@@ -61,8 +61,22 @@ def test_a_weight_multiplies_the_count_and_types_may_be_numbers(write, both_ways
 def test_a_type_without_a_weight_is_refused_by_name(write, both_ways):
     with pytest.raises(DataError, match=r"line 3.*event types 'Purchase', 'purchase', 'search'\."):
         tallyrec.read(write(LOG), weights={"view": 1}, drop_invalid=True)
-    with pytest.raises(DataError, match=r"'search', 'view'\. Give every type one with weights="):
-        tallyrec.read(write(LOG), event="action")
+
+
+def test_a_column_of_types_may_be_named_without_weights(write):
+    data = tallyrec.read(
+        write("user,item,code,time\nana,tea,1,2024-01-01\nana,tea,4,2024-01-02\n"), event="code"
+    )
+    assert counts(data) == {("ana", "tea"): 2}
+    assert data.events.columns["event"].vocabulary.texts().tolist() == ["1", "4"]
+
+
+def test_a_view_counts_although_its_quantity_is_zero(write):
+    data = tallyrec.read(
+        write("user,item,event,quantity\nana,tea,view,0\nana,pot,purchase,0\nbo,pot,purchase,2\n")
+    )
+    assert counts(data) == {("ana", "tea"): 1, ("bo", "pot"): 2}
+    assert "ignoring" not in data.source.describe()
 
 
 def test_a_row_without_a_type_is_invalid(write, both_ways):

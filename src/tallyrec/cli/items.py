@@ -46,6 +46,7 @@ class SideFiles:
         """
         import numpy as np
 
+        from tallyrec.io.databases.address import Address
         from tallyrec.io.lists import read_own_ids
 
         data = self.data
@@ -54,6 +55,7 @@ class SideFiles:
         with side_file(remedy):
             is_id = known.has if noun == "user" else partial(_is_item, data)
             owners, labels = read_own_ids(path, owner, encoding=self.encoding, is_id=is_id)
+        path = address.shown if (address := Address.of(path)) else path
         indices = known.indices(labels if noun == "user" else resolve_names(labels, data))
         unknown = list(dict.fromkeys(filter(None, compress(labels, indices < 0))))
         ignored = f"; ignoring {len(unknown):,} not in the model: {listed(unknown, 5)}" if unknown else ""

@@ -28,11 +28,14 @@ _PARQUET_TYPES = {"b": "BOOLEAN", "i": "BIGINT", "u": "UBIGINT", "f": "DOUBLE"}
 
 
 def check_output(path: Path, *inputs: str | Path | None) -> None:
-    """Refuse, before any work is done, a path that is an input or cannot be written."""
+    """Refuse, before any work is done, a path that is an input or a database, or cannot be written."""
+    from tallyrec.io.databases.address import Address
     from tallyrec.storage.atomic import check_writable
 
     if path.exists() and any(file.exists() and path.samefile(file) for file in input_files(*inputs)):
         raise SettingsError(f"{path} is an input of this command. Write to another path.")
+    if Address.of(path) is not None:
+        raise SettingsError(f"{path} is a database, which this would destroy. Write to another path.")
     check_writable(path)
 
 

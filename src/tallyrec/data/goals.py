@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
-from tallyrec.data.actions import UNTYPED
+from tallyrec.data.actions import UNTYPED, Action, Meaning, known_meaning
 from tallyrec.data.dataset import Dataset, DatasetT
 from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.event_weights import type_key
@@ -24,16 +24,21 @@ GoalLike: TypeAlias = str | int | Iterable[str | int]
 
 ANY = "any"
 _PURCHASE = re.compile(
-    "(product|item)?(purchased?|purchases|buy|bought|order(ed|s)?|sales?|sold|transaction)|"
+    "(product|item|re|pre)?(purchased?|purchases|buy|bought|order(ed|s)?|sales?|sold|transaction)|"
     "(order|checkout|purchase)(completed?|placed)|(placed?|completed?)(order|purchase)|orderedproduct"
 )
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Some event types. An event without a type counts as one of them."""
+    """Some event types. An event without a type counts as one of them, unless the fit's log had any."""
 
     types: tuple[str, ...]
+    takes_untyped: bool = True
+
+    def has(self, event_type: str) -> bool:
+        """Whether an event of a type is a goal event."""
+        return event_type in self.types or (event_type == UNTYPED and self.takes_untyped)
 
     def __str__(self) -> str:
         return " or ".join(map(shown, self.types))
@@ -44,7 +49,7 @@ class Goal:
         if column is None:
             return np.ones(len(events), bool)
         names = column.vocabulary.texts().tolist()
-        return np.array([name == UNTYPED or name in self.types for name in names], bool)[column.indices]
+        return np.array(list(map(self.has, names)), bool)[column.indices]
 
     def pairs_of(self, events: Events, shape: tuple[int, int]) -> Pairs:
         """The pairs that have an event of these types."""
@@ -75,12 +80,19 @@ def goal_of(data: Dataset, setting: GoalLike | None) -> Goal | None:
     Without a setting it is any plain purchase type, and a notice says so.
     """
     present = type_counts(data)
-    purchases = [name for name in present if _PURCHASE.fullmatch(re.sub(r"[\W_]", "", name))]
+    purchases = _purchase_types(present)
     types = purchases if setting is None else _named_types(setting, list(present), purchases)
     others = [name for name in present if name not in types and name != UNTYPED]
+    if setting is None and others and (not types or _are_kinds_of_order(others, present)):
+        if len(present) > 1:
+            logger.info(
+                "Events of every type are predicted. To predict one type, name it with %s.", option("goal")
+            )
+        return None
     if not (types and others):
         return None
-    goal = Goal(tuple(sorted(types)))
+    goal = Goal(tuple(sorted(types)), UNTYPED not in present)
+    others += [UNTYPED] * (UNTYPED in present)
     if setting is None:
         logger.info(
             "The goal is %s, and %s only as evidence. To predict every event, add %s.",
@@ -89,6 +101,15 @@ def goal_of(data: Dataset, setting: GoalLike | None) -> Goal | None:
             option("goal", ANY),
         )
     return goal
+
+
+def refuse_untyped(batch: Dataset, goal: Goal | None) -> None:
+    """Refuse new events that do not say which of them are the goal."""
+    if goal is not None and batch.events and EVENT_TYPE not in batch.events.columns:
+        raise DataError(
+            f"The model predicts {goal}, and the new data has no column of event types.",
+            f"Add one, or name it with {option('event')}.",
+        )
 
 
 def type_counts(data: Dataset) -> dict[str, int]:
@@ -110,6 +131,39 @@ def undoings(log: Dataset, data: Dataset | None = None) -> Events | None:
         return None
     rows = log.returned.among(log.users, (data or log).items)
     return rows.where(rows.values < 0) or None
+
+
+def synonym(event_type: str, known: Sequence[str]) -> str | None:
+    """The first of the ``known`` types that plainly means the same, as purchase does for buy."""
+    if _letters(event_type) in (letters := list(map(_letters, known))):
+        return known[letters.index(_letters(event_type))]
+    if _PURCHASE.fullmatch(_letters(event_type)):
+        return next(iter(_purchase_types(known)), None)
+    meaning = known_meaning(event_type)
+    if meaning is None or meaning in (Meaning(Action.OTHER), Meaning(Action.PURCHASE)):
+        return None
+    return next((name for name in known if known_meaning(name) == meaning), None)
+
+
+def _letters(event_type: str) -> str:
+    return re.sub(r"[\W_]", "", event_type)
+
+
+def _purchase_types(present: Collection[str]) -> list[str]:
+    """The types that are plain purchases. Failing those, any that speak of one, such as order_paid."""
+    plain = [name for name in present if _PURCHASE.fullmatch(_letters(name))]
+    return plain or [name for name in present if _is_like_purchase(name)]
+
+
+def _is_like_purchase(event_type: str) -> bool:
+    is_named = known_meaning(event_type) == Meaning(Action.PURCHASE) or event_type == "conversion"
+    return is_named and not re.search("start|begin|init|fail|abandon|declin|ship|deliver|updat", event_type)
+
+
+def _are_kinds_of_order(others: list[str], counts: dict[str, int]) -> bool:
+    """Whether the types beside the purchases are few and of no known meaning, as gift is beside sale."""
+    is_few = sum(counts[name] for name in others) < 0.6 * sum(counts.values())
+    return is_few and not any(map(known_meaning, others))
 
 
 def _named_types(setting: GoalLike, present: list[str], purchases: list[str]) -> list[str]:

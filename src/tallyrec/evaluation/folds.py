@@ -54,7 +54,7 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int, goal: Goal | None 
             n_folds,
         )
 
-    n_judged = 0
+    n_judged, of_goal = 0, f" of the type {goal}" if goal else ""
     for number in range(n_fitting):
         end = last - number * length
         cut = end - length
@@ -70,9 +70,9 @@ def rolling_folds(log: Dataset, horizon: float, n_folds: int, goal: Goal | None 
             logger.info("%s. %s", name, " ".join(judged))
             yield Fold(number, cut, end, past, hold_outs, visits)
         else:
-            logger.warning("%s, is left out: it has no event of a user who was seen before.", name)
+            logger.warning("%s, is left out: it has no event%s of a user who was seen before.", name, of_goal)
     if n_judged == 0:
         raise DataError(
-            f"No user who was seen before returns in any window up to {time_text(last)}, so nobody can be "
-            f"judged. Give a longer {option('horizon')}."
+            f"No user who was seen before returns{f' for {goal}' if goal else ''} in any window up to "
+            f"{time_text(last)}, so nobody can be judged. Give a longer {option('horizon')}."
         )

@@ -62,13 +62,13 @@ class Outsider:
         """Its lists for one fold, by target."""
         if Target.ALL not in fold.hold_outs:
             return {}
-        entries = (
-            self._asked(fold.hold_outs[Target.ALL], k)
-            if self._by_fold is None
-            else self._by_fold[fold.number]
-        )
         hold_outs = {target: each for target, each in fold.hold_outs.items() if target is not Target.REPEATS}
         try:
+            entries = (
+                self._asked(fold.hold_outs[Target.ALL], k)
+                if self._by_fold is None
+                else self._by_fold[fold.number]
+            )
             return {
                 target: GivenLists(_unseen(entries, each) if target is Target.NEW else entries, each, k)
                 for target, each in hold_outs.items()
@@ -78,7 +78,7 @@ class Outsider:
 
     def _asked(self, hold_out: HoldOut, k: int) -> RankedEntries:
         """Fit a copy, and ask for lists that are long enough to lose every item that their user had."""
-        model, past, users = deepcopy(cast(Recommender, self._given)), hold_out.train, hold_out.users
+        model, past, users = self._copy(), hold_out.train, hold_out.users
         n = min(k + int(hold_out.seen_pairs.user_degrees()[users].max()), past.n_items)
         ids = past.users.ids[users].tolist()
         parameters = inspect.signature(model.recommend).parameters
@@ -91,6 +91,15 @@ class Outsider:
             model.fit(as_interactions(past))
             answer = model.recommend(ids, n, **({"keep_seen": True} if "keep_seen" in parameters else {}))
         return read_ranked_lists(self._as_table(answer, ids))
+
+    def _copy(self) -> Recommender:
+        try:
+            return deepcopy(cast(Recommender, self._given))
+        except TypeError as error:
+            raise SettingsError(
+                f"{shown(self._label)} is copied for each fold, which failed: {error}.",
+                "Open connections and files in its fit().",
+            ) from None
 
     def _as_table(self, answer: object, users: list[object]) -> TableLike:
         if hasattr(answer, "columns"):

@@ -1,5 +1,6 @@
 """What the pairs of a backtest's window were worth, by a column of the item table or of the log."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,11 +16,13 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.splits import timed_events
 from tallyrec.data.values import ValueKind
-from tallyrec.errors import SettingsError
+from tallyrec.errors import DataError, SettingsError
 from tallyrec.evaluation.folds import Fold
 from tallyrec.evaluation.holdout import HoldOut
 from tallyrec.io.inputs import DataLike, read_again
-from tallyrec.messages import listed, option, shown
+from tallyrec.messages import counted, listed, option, shown
+
+logger = logging.getLogger(__name__)
 
 _UNIT_PRICE = re.compile(
     r"^(?!.*(total|line ?price|extended|sum)).*(price|preis|prix|precio|prezzo|unit|each)", re.I
@@ -44,12 +47,18 @@ class Revenue:
         in_table = next((name for name in features if name.casefold() == column.casefold()), None)
         own_columns = [*log.reading.ignored, *log.reading.columns.values()]
         in_log = next((name for name in own_columns if name.casefold() == column.casefold()), None)
-        if in_log is not None and (priced := read_again(source, log, in_log)) is not None:
+        if in_log is not None and (priced := _priced(source, log, in_log)) is not None:
             changes = (
                 Renumbering.between(priced.users, log.users),
                 Renumbering.between(priced.items, log.items),
             )
             money = _of_goal(timed_events(priced).moved(*changes), goal)
+            if n_lacking := max(len(_of_goal(timed_events(log), goal)) - len(money), 0):
+                logger.warning(
+                    "%s no amount above 0 in %s.",
+                    counted(n_lacking, "event") + (" has" if n_lacking == 1 else " have"),
+                    shown(in_log),
+                )
             if not _UNIT_PRICE.match(in_log):
                 return cls(f"the sum of the log's {shown(in_log)}", log, money)
             n_rows = np.bincount(money.items, minlength=log.n_items)
@@ -97,6 +106,13 @@ class Revenue:
         worths = np.zeros(relevant.n_pairs)
         worths[relevant.are_in(spent)] = spent.values[spent.are_in(relevant)]
         return worths
+
+
+def _priced(source: DataLike, log: Dataset, column: str) -> Dataset | None:
+    try:
+        return read_again(source, log, column)
+    except DataError as error:
+        raise DataError(f"{option('price')} needs plain numbers in {shown(column)}. {error}") from None
 
 
 def _of_goal(events: Events, goal: Goal | None) -> Events:

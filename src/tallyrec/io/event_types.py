@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyrec.data.actions import UNTYPED, known_meaning, meaning_of
+from tallyrec.data.actions import UNTYPED, Action, known_meaning, meaning_of
 from tallyrec.data.event_weights import EventWeights, type_key
 from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import OptionNeededError, SettingsError
@@ -16,16 +16,14 @@ from tallyrec.messages import listed, option
 
 
 def checked_weights(event: ColumnChoice, weights: WeightsLike | None) -> EventWeights | None:
-    """The weights to read with. A column alone gets empty ones, so that an error lists its types."""
+    """The weights to read with, if any."""
     if says_none(event):
         if weights is not None and not isinstance(weights, EventWeights):
             raise SettingsError(
                 f"{option('weights')} needs event types, and {option('event', 'none')} reads none."
             )
         return None
-    if weights is None:
-        return None if event is None else EventWeights({})
-    return weights if isinstance(weights, EventWeights) else EventWeights(weights)
+    return weights if weights is None or isinstance(weights, EventWeights) else EventWeights(weights)
 
 
 def add_types(rows: Rows, types: Categorical, weights: EventWeights | None) -> None:
@@ -35,6 +33,13 @@ def add_types(rows: Rows, types: Categorical, weights: EventWeights | None) -> N
         [*(type_key(cell) or blank for cell in types.categories), blank]
     )
     rows.arrays["event"] = indices[types.codes]
+
+
+def count_looks(rows: Rows) -> None:
+    """Let a view, a cart and the like count 1 where their quantity is 0, since nothing was bought yet."""
+    is_look = np.array([meaning_of(name).action is not Action.PURCHASE for name in rows.ids["event"].texts()])
+    values = rows.arrays["value"]
+    rows.arrays["value"] = np.where((values == 0) & is_look[rows.arrays["event"]], np.float32(1), values)
 
 
 def type_weights(types: Vocabulary, weights: EventWeights | None) -> np.ndarray:

@@ -39,24 +39,26 @@ def as_more_of(
 
 
 def read_again(data: DataLike, log: Dataset, value: str) -> Interactions | None:
-    """The ``data`` that gave a ``log``, with another column as its values. None if it has no columns left."""
+    """The ``data`` that gave a ``log``, with a column of money as its values. None without columns."""
     if isinstance(data, Dataset | SparseMatrix) or (isinstance(data, str) and data == "-"):
         return None
     options = data.options if isinstance(data, Scan) else ReadOptions()
     weights = log.event_weights and {name: float(weight > 0) for name, weight in log.event_weights.items()}
     columns = {role: name for role, name in log.reading.columns.items() if role in ("user", "item", "time")}
     changes = {"value": value, "value_kind": "count", "weights": weights, "drop_invalid": True}
-    return _read(data, ReadOptions.among(vars(options) | columns | changes), None)
+    return _read(data, ReadOptions.among(vars(options) | columns | changes), None, of_money=True)
 
 
-def _read(data: DataLike, options: ReadOptions, known: Dataset | None) -> Interactions:
+def _read(
+    data: DataLike, options: ReadOptions, known: Dataset | None, of_money: bool = False
+) -> Interactions:
     if isinstance(data, Interactions):
         return data
     if isinstance(data, Dataset):
         return Interactions(**vars(data))
     if isinstance(data, SparseMatrix):
         return Interactions.from_matrix(data)
-    reader = LogReader(options, known)
+    reader = LogReader(options, known, of_money)
     if isinstance(data, Scan):
         return data._read_with(reader)
     if isinstance(data, str | os.PathLike):

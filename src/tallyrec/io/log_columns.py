@@ -15,7 +15,7 @@ from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import Categorical, as_categorical
 from tallyrec.io.cells import Kind, check_kind, count_text
-from tallyrec.io.event_types import add_types, weigh, weightless_rows
+from tallyrec.io.event_types import add_types, count_looks, weigh, weightless_rows
 from tallyrec.io.later_logs import evident_format
 from tallyrec.io.missing_ids import MISSING_MARKS
 from tallyrec.io.number_texts import NumberTexts
@@ -46,6 +46,7 @@ class LogColumns(NamedTuple):
     literal_ids: bool  # whether no id stands for a guest or for an empty cell
     is_graph: bool
     is_of_loans: bool  # where bringing an item back cancels nothing
+    is_of_money: bool  # whether the values are prices, of which a blank one is unknown
     known_items: Vocabulary | None  # those of the model that the log is for
 
     def copy(self) -> "LogColumns":
@@ -85,7 +86,9 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
     """A table's checked rows, given the numbers for its `number_texts`. ``log`` gives up its columns."""
     are_ratings = log.source.value_kind is ValueKind.RATING and "value" in log.columns
     is_unrated = _blank_rows(log.columns["value"]) if are_ratings else None
-    has_blank_ones = "event" in log.columns and "value" in log.columns  # as a view has no quantity
+    has_blank_ones = (
+        "event" in log.columns and "value" in log.columns and not log.is_of_money
+    )  # as views have
     is_one = _blank_rows(log.columns["value"]) if has_blank_ones else None
     rows = _parsed_rows(log, parsed)
     skipped = _extra_rows(log, rows)
@@ -104,6 +107,8 @@ def checked_rows(log: LogColumns, parsed: Mapping[str, np.ndarray], drop_invalid
     if "event" in log.columns:
         types = as_categorical(log.columns.pop("event"))
         add_types(rows, types, log.weights)
+        if log.source.value_kind is ValueKind.QUANTITY:
+            count_looks(rows)
         if log.weights is not None:
             skipped["zero weight"] = weightless_rows(rows, types, log.weights, log.locate, skipped)
         del types

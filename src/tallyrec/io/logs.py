@@ -57,11 +57,13 @@ class _Match(NamedTuple):
 class LogReader:
     """Reads any number of tables with one set of options, which it checks first.
 
-    For more of some ``known`` data, its columns and options serve where none are given.
+    For more of some ``known`` data, its columns and options serve where none are given. A reader
+    ``of_money`` takes no blank value for 1.
     """
 
-    def __init__(self, options: ReadOptions, known: Dataset | None = None) -> None:
+    def __init__(self, options: ReadOptions, known: Dataset | None = None, of_money: bool = False) -> None:
         self._known = known
+        self._of_money = of_money
         self._earlier = Reading() if known is None else known.reading
         if known is not None and known.users.has("0"):
             self._earlier = replace(known.reading, zero_is_guest=False)
@@ -158,6 +160,8 @@ class LogReader:
             column = heading.names[positions.pop(role)]
             if role in ID_ROLES:
                 raise later_logs.other_column_error(table.subject, role, column, self._earlier)
+        if self._weights is None:
+            matcher.notes += matcher.advice_on_types(type_column(heading, positions.values()))
         return _Match(positions, folders, tuple(matcher.notes))
 
     def _fetch_history(self, table: RawTable) -> LogColumns:
@@ -182,7 +186,8 @@ class LogReader:
         positions = dict(match.positions)
         if not says_none(self._chosen["event"]):
             heading = heading or table
-            if self._weights is None and (types := type_column(heading, positions.values())) is not None:
+            is_unnamed = self._weights is None and "event" not in positions
+            if is_unnamed and (types := type_column(heading, positions.values())) is not None:
                 positions["event"] = types
             positions |= {f"mark{at}": at for at in marking_columns(heading, positions.values())}
         users_are_baskets = "basket" in positions and positions["basket"] == positions.get("user")
@@ -195,7 +200,7 @@ class LogReader:
         columns |= {role: each.repeated(n_rows, table.is_typed) for role, each in match.constants.items()}
         return LogColumns(
             table,
-            self._source(table, match),
+            self._source(table, match, positions.get("event")),
             positions,
             match.constants,
             columns,
@@ -203,14 +208,15 @@ class LogReader:
             literal_ids=self._literal_ids or match.is_history,
             is_graph=self._layout.edges,
             is_of_loans=is_of_loans(heading or table),
+            is_of_money=self._of_money,
             known_items=None if self._known is None else self._known.items,
         )
 
-    def _source(self, table: RawTable, match: _Match) -> Source:
-        """What is known of a table before its rows are read."""
+    def _source(self, table: RawTable, match: _Match, types: int | None) -> Source:
+        """What is known of a table before its rows are read. ``types`` is the place of its event types."""
         names = {role: table.names[position] for role, position in match.positions.items()}
         names |= {role: constant.name for role, constant in match.constants.items() if constant.name}
-        used = match.positions.values()
+        used = {*match.positions.values(), types}
         return Source(
             table.origin,
             table.form,
@@ -232,7 +238,8 @@ class LogReader:
         if kind is ValueKind.RATING and is_other_column and named is not ValueKind.UNSTATED:
             kind = named
         kind = self._kind or kind
-        return ValueKind.COUNT if kind is ValueKind.RATING and "event" in names else kind
+        is_weighted = "event" in names and self._weights is not None
+        return ValueKind.COUNT if kind is ValueKind.RATING and is_weighted else kind
 
     def _checked(self, logs: Sequence[LogColumns]) -> list[Rows]:
         parsed = later_logs.parse_as_earlier(list(map(number_texts, logs)), self.cell_format, self._earlier)

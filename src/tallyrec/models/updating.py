@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.goals import refuse_untyped
 from tallyrec.data.liking import liked_log
 from tallyrec.data.merging import merged
 from tallyrec.data.splits import without_removed_features
@@ -73,6 +74,7 @@ class UpdatingMethods(Family[SettingsT, ScorerT]):
             if data is not None:
                 batch = as_more_of(state.data, data, with_columns=True)
                 batch = state.liked.liking.for_events_of(state.data).with_values(batch, state.data.items)
+                refuse_untyped(batch, state.goal)
                 joined = merged(state.data, batch, state.settings.half_life, allow_replay)
             has_new_guests = self._learns_from_guests and joined.guests is not state.data.guests
             has_same_events = joined.pairs is state.data.pairs and not has_new_guests

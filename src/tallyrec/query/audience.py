@@ -61,7 +61,7 @@ def group_audience(request: GroupAudience, whole_fit: Fitted) -> Result:
     data = fit.data
     notes = Notes()
     is_member = _members(request.group, data, notes)
-    owners = text_array([" and ".join(f"{name}={value}" for name, value in request.group.items())])
+    owners = text_array([" and ".join(f"{name}={_in_words(value)}" for name, value in request.group.items())])
     rules = rules_of(request, data, owners, np.array([-1]), notes)
     if rules.differ_by_list:
         raise SettingsError(
@@ -88,6 +88,18 @@ def group_audience(request: GroupAudience, whole_fit: Fitted) -> Result:
     lists = rules.best_of_pairs(scored, scored.values, list_length(request, 1, data.n_users))
     table = _table(request, fit, owners, lists)
     return notes.result(table[[name for name in table.columns if name != "name"]])
+
+
+def _in_words(condition: object) -> str:
+    """A condition on a column, such as "tea or coffee" or "5..20"."""
+    if isinstance(condition, Mapping):
+        if condition.keys() <= {"min", "max"}:
+            return "..".join(
+                "" if condition.get(end) is None else str(condition[end]) for end in ("min", "max")
+            )
+        return ", ".join(f"{key} {_in_words(value)}".removeprefix("any ") for key, value in condition.items())
+    is_several = isinstance(condition, list | tuple | set | np.ndarray)
+    return " or ".join(map(_in_words, cast(list[object], condition))) if is_several else str(condition)
 
 
 def _members(group: Where, data: Dataset, notes: Notes) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from tallyrec.data.actions import UNTYPED
+from tallyrec.data.actions import UNTYPED, meaning_of
 from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
 from tallyrec.data.event_weights import type_key
 from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
-from tallyrec.data.goals import undoings
+from tallyrec.data.goals import synonym, undoings
 from tallyrec.data.liking import AS_COUNTS, Liking
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.returns import settled
@@ -66,6 +66,33 @@ def histories_of(
     Times are kept only if the data has events. With ``as_visits``, a list without times keeps its order, and
     each basket of a table without users is a history of its own.
     """
+    histories = _read(given, data, notes, liking, as_visits)
+    return histories._replace(events=_with_known_types(histories.events, data, notes))
+
+
+def _with_known_types(events: Events | None, data: Dataset, notes: Notes) -> Events | None:
+    """Events in which a type that the model's log lacks has the name of its synonym there, if it has one."""
+    if (
+        events is None
+        or data.events is None
+        or not all(EVENT_TYPE in each.columns for each in (events, data.events))
+    ):
+        return events
+    column, known = events.columns[EVENT_TYPE], data.events.columns[EVENT_TYPE].vocabulary.texts().tolist()
+    names = {
+        name: name if name in (*known, UNTYPED) else synonym(name, known)
+        for name in column.vocabulary.texts().tolist()
+    }
+    if unknown := [name for name, found in names.items() if found is None and not meaning_of(name).undoes]:
+        notes.notices.append(
+            f"The model's log has no event of the type {listed(unknown, 5)}. It has {listed(known)}."
+        )
+    vocabulary, places = Vocabulary.encode([found or name for name, found in names.items()])
+    renamed = EventColumn(vocabulary, places[column.indices], column.source)
+    return replace(events, columns={**events.columns, EVENT_TYPE: renamed})
+
+
+def _read(given: HistoryLike, data: Dataset, notes: Notes, liking: Liking, as_visits: bool) -> Histories:
     with_times = data.events is not None or liking.scale is not None  # the later of two ratings counts
     is_database = is_database_text(given) and not data.items.has(str(given))
     if isinstance(given, str) and not is_database:

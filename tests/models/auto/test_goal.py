@@ -9,6 +9,7 @@ from support.funnel import HORIZON, cut, fitted_to_past, funnel, quick
 from support.samples import same_table
 
 import tallyrec
+from tallyrec.data.goals import goal_of
 from tallyrec.errors import DataError, SettingsError
 
 PAST, BOUGHT_LATER = cut(funnel())
@@ -172,3 +173,56 @@ def test_the_features_of_types_are_their_decayed_counts():
         expected = np.log1p(counts[event] / 0.3)
         assert features[f"types: {group}, half-life 2"] == pytest.approx(expected, abs=0.01)
     assert np.array_equal(features["goal: ever"], counts["purchase"] > 0)
+
+
+@pytest.mark.parametrize(
+    ("types", "expected"),
+    [
+        (["view", "view", "cart", "order_paid"], ("order_paid",)),
+        (["view", "checkout", "purchase"], ("purchase",)),
+        (["view", "checkout_started", "checkout"], ("checkout",)),
+        (["sale", "gift"], None),
+        (["purchase", "reorder"], None),
+        (["pdp", "pdp", "pdp", "purchase"], ("purchase",)),
+    ],
+)
+def test_the_default_goal_goes_by_what_the_types_mean(types, expected):
+    goal = goal_of(tallyrec.read(PAST[:600].assign(event=np.resize(types, 600))), None)
+    assert (goal and goal.types) == expected
+
+
+def test_rows_without_a_type_are_no_purchases(tmp_path):
+    log = PAST.assign(event=PAST["event"].mask((PAST["event"] == "view") & (PAST["user"] % 2 == 0)))
+    quick().fit(log).save(tmp_path / "m.tally")
+    assert pairs(tallyrec.load(tmp_path / "m.tally").recommend(n=1000, only_seen=True)) <= of_type("purchase")
+
+
+def test_an_update_must_say_which_events_are_the_goal():
+    with pytest.raises(DataError, match="no column of event types"):
+        fitted_to_past().updated(BOUGHT_LATER.drop(columns="event"))
+
+
+def test_a_history_may_spell_a_type_otherwise(caplog):
+    def after(event):
+        return chance(fitted_to_past(), [{"item": 50, "event": event}], 50)
+
+    assert (after("buy"), after("Add to cart")) == (after("purchase"), after("cart"))
+    assert not caplog.text
+    assert after("sniff") == after("view")
+    assert "no event of the type 'sniff'" in caplog.text
+
+
+def test_the_log_cannot_turn_weights_round():
+    model = quick().fit(tallyrec.read(PAST, weights={"view": 10, "cart": 1, "purchase": 10}))
+    viewed, carted = (chance(model, [{"item": 50, "event": event}], 50) for event in ("view", "cart"))
+    assert viewed > carted
+
+
+def test_a_missing_price_is_not_taken_for_one():
+    def revenue(prices):
+        log = funnel().assign(price=prices)
+        return tallyrec.backtest(log, ["trend"], horizon=HORIZON, folds=1, price="price")["revenue"].tolist()
+
+    assert revenue(np.resize([100, np.nan], len(funnel()))) == pytest.approx(
+        revenue(100), rel=0.05, nan_ok=True
+    )

@@ -199,23 +199,22 @@ class LogMatcher(SiftingMatcher, HeaderlessMatcher):
             self._assign("event", candidates[0])
 
     def _check_event(self, weights: EventWeights | None) -> None:
-        """Speak up if there are event types and no weights, or the reverse."""
-        if "event" in self._decided:
+        """Speak up if there are weights and no event types."""
+        if "event" in self._decided or weights is None:
             return
-        if weights is None:
-            self.notes += self._advice_on_weights()
-        elif weights.column is None:
+        if weights.column is None:
             self._require("event")
         else:  # the weights of an earlier log, such as a model's
             self.notes.append("It has no column of event types, so its rows are not weighted.")
 
-    def _advice_on_weights(self) -> list[str]:
-        """A sentence on the column that looks like event types, if one does."""
-        for position in self._event_candidates(None)[:1]:
+    def advice_on_types(self, read: int | None) -> list[str]:
+        """A sentence on any column that looks like event types and has no role. One is ``read`` anyway."""
+        for position in [] if "event" in self._decided else self._event_candidates(None)[:1]:
             types = list(dict.fromkeys(filter(None, self._cells(position))))
             examples = f" ({listed(types, 4)})" if types else ""
+            use = "AutoPF learns what each says" if position == read else f"{option('event')} reads them"
             return [
-                f"Column {shown(self._names[position])} looks like event types{examples}; "
+                f"Column {shown(self._names[position])} looks like event types{examples}; {use}, or "
                 f"{option('weights')} gives each a weight."
             ]
         return []

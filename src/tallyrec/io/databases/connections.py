@@ -82,12 +82,15 @@ class DuckCatalog:
             "SELECT table_schema, table_name, table_comment FROM information_schema.tables "
             "WHERE table_catalog = current_database()"
         ).fetchall()
+        self._schemas: list[tuple[str]] = connection.execute(
+            "SELECT schema_name FROM information_schema.schemata WHERE catalog_name = current_database()"
+        ).fetchall()
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
     def schemas(self) -> list[str]:
-        return [schema for schema, _, _ in self._rows]
+        return [schema for (schema,) in self._schemas]
 
     def names(self, schema: str | None = None) -> list[str]:
         return sorted(name for own, name, _ in self._rows if own == (schema or "main"))
@@ -124,8 +127,8 @@ def selection(
         if len(names) != 1:
             raise DataError(
                 f"{address.shown} has {f'the tables {listed(names, 30)}' if names else 'no table'}.",
-                f"Choose a log's rows with {option('table')} or {option('query')}, or end any address in "
-                "?table=NAME.",
+                f"End the address in ?table=NAME. For the log itself, {option('table')} or "
+                f"{option('query')} will do too.",
             )
         (table,) = names
     found, exists = existing(catalog, table)

@@ -83,6 +83,8 @@ def check_table(database: str | os.PathLike[str], to_table: str, replace: bool) 
 
 
 def _address(database: str | os.PathLike[str], name: str) -> Address:
+    if not isinstance(database, str | os.PathLike):
+        raise SettingsError(f"Give the database as text or a path, not as {type(database).__name__}.")
     address = Address.to_write(database)
     if address is None:
         raise SettingsError(

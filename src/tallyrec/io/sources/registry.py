@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tallyrec.errors import DataError, SettingsError
+from tallyrec.io.databases.address import is_database_text
 from tallyrec.io.options import Layout
 from tallyrec.io.sources.arrays import ArrayTable
 from tallyrec.io.sources.databases import ColumnarTable, SqlTable
@@ -40,6 +41,10 @@ def files_of(paths: Paths) -> list[Path]:
     """The files that paths, folders and patterns stand for. There are none for a frame or a URL."""
     if not isinstance(paths, os.PathLike) and _source_of(Input(paths, Layout())):
         return []
+    if isinstance(paths, list | tuple) and (
+        hasattr(paths, "drivername") or any(map(is_database_text, paths))
+    ):
+        raise SettingsError("Give one database, with its address as text. A query can join several tables.")
     return expand_paths(paths, [suffix for source in reversed(SOURCES) for suffix in source.suffixes])
 
 

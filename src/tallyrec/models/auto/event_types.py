@@ -55,11 +55,12 @@ class EventTypes:
         is_valid = bool(names) == bool(goal or weights) and len(weights) in (0, len(names))
         if not (is_valid and len(names) <= MAX_TYPES and all(0 <= weight < 1e30 for weight in weights)):
             raise ValueError("the event types are not valid")
-        return cls(Goal(goal) if goal else None, names, weights)
+        return cls(Goal(goal, state.entry("takes_untyped", bool)) if goal else None, names, weights)
 
     def state(self) -> State:
         goal = list(self.goal.types) if self.goal else []
-        return State({"goal": goal, "names": list(self.names), "weights": list(self.weights)}, {})
+        entries = {"goal": goal, "takes_untyped": self.goal is None or self.goal.takes_untyped}
+        return State({**entries, "names": list(self.names), "weights": list(self.weights)}, {})
 
     def serve_as(self, other: "EventTypes") -> bool:
         """Whether coefficients that were learned with the ``other`` types will do for these."""
@@ -77,9 +78,9 @@ class EventTypes:
     @cached_property
     def groups(self) -> np.ndarray:
         """Each type's place in `GROUPS`."""
-        goal = self.goal.types if self.goal else ()
+        is_goal = self.goal.has if self.goal else UNTYPED.__eq__
         fixed = {name: CART for name in self.names if meaning_of(name).action is Action.CART}
-        fixed |= dict.fromkeys([*goal, UNTYPED], GOAL)
+        fixed |= dict.fromkeys(filter(is_goal, self.names), GOAL)
         own = sorted([name for name in self.names if name not in fixed][: N_OWN_GROUPS - 1])
         places = fixed | {name: CART + 1 + number for number, name in enumerate(own)}
         return np.array([places.get(name, len(GROUPS) - 1) for name in self.names], np.int64)

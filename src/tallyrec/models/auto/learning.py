@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from tallyrec.models.auto.coefficients import (
 from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
 from tallyrec.models.auto.predictor import Predictor, share_segments
 from tallyrec.models.auto.regression import Prior, fit_adjustment, fit_logistic, fit_softmax
+from tallyrec.models.auto.signals.weights import Weights
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
 from tallyrec.numerics.threads import Threads, spans
@@ -37,7 +39,8 @@ _RANKING_PRECISION = 50.0
 _LOGISTIC_PRECISION = 10.0
 _POOLED_PRECISION = 200.0
 _ADJUSTMENT_PRECISION = 1.0
-_MIN_SLOPE = 0.2  # the calibration must keep the order
+_MIN_SLOPE = 0.2  # the calibration must keep the order, and weights their direction
+_WEIGHTS = {f"{Weights.name}: {each.name}" for each in (*Weights.ITEM_FEATURES, *Weights.PAIR_FEATURES)}
 _FIXED = 1e12  # a precision that holds a coefficient at its prior's centre
 _KNOT_RANKS = (100, 10)  # the calibration bends where the average list has these lengths
 
@@ -125,8 +128,8 @@ class _Learner:
         (cells,) = self._sampled(sample, stream=1)
         n_taken = np.bincount(cells.users, cells.taken)[cells.users]
         chosen = cells.taken / np.sqrt(np.maximum(n_taken, 1))
-        prior = _prior(coefficients.ranking, self._names.ranking, _RANKING_PRECISION)
-        learned = fit_softmax(cells.features, cells.users, chosen, cells.sample_weights, prior)
+        fit = partial(fit_softmax, cells.features, cells.users, chosen, cells.sample_weights)
+        learned = _with_floors(fit, coefficients.ranking, self._names.ranking, _RANKING_PRECISION)
         return replace(coefficients, ranking=named(self._names.ranking, learned))
 
     def with_activity(self, coefficients: Coefficients) -> Coefficients:
@@ -275,12 +278,21 @@ def _prior(means: ByName, names: list[str], precision: float) -> Prior:
 
 
 def _logistic(cells: _Cells, means: ByName, names: list[str], precision: float) -> np.ndarray:
-    """A logistic regression in which the slope of any segment of the share is at least `_MIN_SLOPE`."""
     slopes = names[:-1]  # `fit_logistic` sets the prior of the intercept
-    prior = _prior(means, slopes, precision)
+    return _with_floors(
+        partial(fit_logistic, cells.features, cells.taken, cells.sample_weights), means, slopes, precision
+    )
+
+
+def _with_floors(
+    fit: Callable[[Prior], np.ndarray], means: ByName, names: list[str], precision: float
+) -> np.ndarray:
+    """A regression in which the share's segments and the caller's weights keep at least `_MIN_SLOPE`."""
+    prior = _prior(means, names, precision)
+    has_floor = np.array([name in SHARE_SEGMENTS or name in _WEIGHTS for name in names], bool)
     while True:
-        learned = fit_logistic(cells.features, cells.taken, cells.sample_weights, prior)
-        too_flat = np.isin(slopes, SHARE_SEGMENTS) & (learned[:-1] < _MIN_SLOPE) & (prior.precisions < _FIXED)
+        learned = fit(prior)
+        too_flat = has_floor & (learned[: len(names)] < _MIN_SLOPE) & (prior.precisions < _FIXED)
         if not too_flat.any():
             return learned
         prior.means[too_flat] = _MIN_SLOPE
