@@ -4,10 +4,13 @@ LOWEST := .venv-lowest
 KERNEL_TESTS := tests/numerics tests/query/test_top.py tests/models/test_conformance.py \
 	$(filter-out %/test_model.py,$(wildcard tests/models/*/test_*.py))
 
-.PHONY: demo test test-bounds test-lowest lint docs
+.PHONY: demo live test test-bounds test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/tallyrec demo
+
+live: .venv/installed-serve
+	$(BIN)/tallyrec demo --live
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
@@ -39,6 +42,10 @@ $(BIN)/pip:
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
+
+.venv/installed-serve: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[serve]'
+	touch $@ .venv/installed
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'

@@ -15,6 +15,7 @@ nav:
       - evaluation.md
       - updating.md
       - serving.md
+      - live.md
       - scale.md
   - Models:
       - auto.md

@@ -59,13 +59,18 @@ def check_databases(model):
 
 
 def check_server(model):
-    command = [*COMMAND, "serve", "shop.tally", "--port", "0", "--workers", "2"]
+    command = [*COMMAND, "serve", "shop.tally", "--port", "0", "--workers", "2", "--live"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             connection = HTTPConnection("127.0.0.1", announced_port(server.stderr), timeout=300)
 
             def ask(method, path, body=None, status=200):
-                connection.request(method, path, body, {"Connection": "Upgrade", "Upgrade": "h2c"})
+                connection.request(
+                    method,
+                    path,
+                    body,
+                    {"Connection": "Upgrade", "Upgrade": "h2c", "Content-Type": "application/json"},
+                )
                 answer = connection.getresponse()
                 text = answer.read().decode()
                 assert answer.status == status, text
@@ -77,6 +82,9 @@ def check_server(model):
             assert "history" in ask("POST", "/recommend", '{"history": {"tea": "a"}}', status=422)
             assert "/recommend" in json.loads(ask("GET", "/openapi.json"))["paths"]
             assert "tallyrec_requests_total" in ask("GET", "/metrics")
+            assert json.loads(ask("POST", "/events", '{"user": "gil", "item": "tea"}'))["added"] == 1
+            assert json.loads(ask("POST", "/next", '{"user": "gil"}'))["list_id"]
+            assert "Healthy" in ask("GET", "/")
         finally:
             server.terminate()
 

@@ -63,7 +63,9 @@ class Server:
     def ask(self, path, body=None, connection=None):
         """The status and the bytes of an answer."""
         connection = connection or self.connection()
-        connection.request("GET" if body is None else "POST", path, body)
+        connection.request(
+            "GET" if body is None else "POST", path, body, {"Content-Type": "application/json"}
+        )
         answer = connection.getresponse()
         return answer.status, answer.read()
 
@@ -92,9 +94,9 @@ def _listens_with_a_model(process):
 
 
 @contextmanager
-def serving(path, workers=1, source=None):
+def serving(path, workers=1, source=None, flags=()):
     """A server of this checkout, or of the version that the PYTHONPATH ``source`` leads to."""
-    command = [sys.executable, "-m", "tallyrec", "serve", path, "--port", "0"]
+    command = [sys.executable, "-m", "tallyrec", "serve", path, "--port", "0", *flags]
     command += ["--workers", str(workers)] if workers > 1 else []
     environment = os.environ | {"TALLYREC_TOKEN": ""} | ({"PYTHONPATH": source} if source else {})
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:  # the names of _MODULES again, for type checkers and the refe
     from tallyrec.io.reading import read as read
     from tallyrec.io.scan import Scan as Scan
     from tallyrec.io.scan import scan as scan
+    from tallyrec.live.api import Live as Live
+    from tallyrec.live.monitoring import monitor as monitor
     from tallyrec.models.auto.model import AutoPF as AutoPF
     from tallyrec.models.base import Model as Model
     from tallyrec.models.ensemble.model import EnsemblePF as EnsemblePF
@@ -61,6 +63,8 @@ _MODULES = {
     "HNBF": "models.hnbf.model",
     "HPF": "models.hnbf.model",
     "Interactions": "io.interactions",
+    "Live": "live.api",
+    "monitor": "live.monitoring",
     "Model": "models.base",
     "NBF": "models.hnbf.model",
     "PowerLawGraph": "models.powerlaw.graph.model",

@@ -46,7 +46,7 @@ class Reader:
         elif program != "tallyrec":
             subprocess.run(line, shell=True, check=True)
         elif arguments[0] == "serve":
-            self.client = self.stack.enter_context(serving(arguments[1]))
+            self.client = self.stack.enter_context(serving(arguments[1], flags=arguments[2:]))
         else:
             outcome = self.run(*arguments)
             assert outcome.code == 0, f"{line}\n{outcome.err}"

@@ -1,11 +1,9 @@
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from support.browser import dom_of, needs_browser
 from support.funnel import fitted_to_past
 from support.models import make
 from support.samples import labelled, tastes
@@ -16,7 +14,6 @@ from tallyrec.models.sections import FamilyReport, Heading, Section
 from tallyrec.query.fitted import fitted
 from tallyrec.report.checks import replicated_degrees, thresholded_degrees
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 NAMES = ["<script>", "<script>document.title='broken'</script>", "$x^{$ {{ 7 * 7 }} &amp;"]
 
 
@@ -105,21 +102,10 @@ def test_one_huge_order_leads_no_factor(kind, tmp_path):
     np.testing.assert_allclose(reach.sum(axis=1), np.count_nonzero(counts, axis=0), rtol=1e-4)
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+@needs_browser
 def test_a_browser_shows_names_as_text(tmp_path):
     report_of("fasthnbf", tmp_path / "r.html")
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    command = [
-        CHROMIUM,
-        *flags,
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-        (tmp_path / "r.html").as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    dom = dom_of((tmp_path / "r.html").as_uri(), tmp_path)
     assert "<title>FastHNBF report</title>" in dom
     assert "<script" not in dom
     assert "<bdi>&lt;script&gt;</bdi>" in dom

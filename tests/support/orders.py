@@ -1,5 +1,7 @@
 """A shop whose orders hold items of one kit, and often the staples."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -32,3 +34,16 @@ def quick_auto(**settings):
     return tallyrec.AutoPF(
         **{"horizon": 7, "taste": tallyrec.HPF(4, max_epochs=5), "n_threads": 1} | settings
     )
+
+
+@cache
+def kit_model():
+    return quick_auto().fit(kit_orders())
+
+
+def later(user, items, minute=0, **fields):
+    """One user's events of one moment, after `kit_orders` end."""
+    return [
+        {"user": user, "item": item, "time": START + pd.Timedelta(days=90, minutes=minute)} | fields
+        for item in items
+    ]

@@ -14,6 +14,7 @@ from tallyrec.cli.explain import explain
 from tallyrec.cli.fit import fit
 from tallyrec.cli.forecast import forecast
 from tallyrec.cli.inspect import inspect
+from tallyrec.cli.live import monitor
 from tallyrec.cli.options import with_option_groups
 from tallyrec.cli.publish import export, report, serve
 from tallyrec.cli.queries import query_command
@@ -23,7 +24,7 @@ from tallyrec.messages import without_passwords
 from tallyrec.query.methods import requests_by
 
 _BEFORE_QUERIES = (demo, inspect, fit)
-_AFTER_QUERIES = (explain, update, backtest, evaluate, compare, forecast, report, export, serve)
+_AFTER_QUERIES = (explain, update, backtest, evaluate, compare, forecast, report, export, serve, monitor)
 
 
 class _Commands(TyperGroup):

@@ -1,12 +1,15 @@
 """``tallyrec demo``"""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 import tallyrec
 from tallyrec.cli.console import draw_table, standard_output
 from tallyrec.cli.evaluate import side_by_side
 from tallyrec.cli.fit import fit_and_report
+from tallyrec.cli.live import live_demo
 from tallyrec.models.registry import model_class
 
 if TYPE_CHECKING:
@@ -26,10 +29,18 @@ _NEXT_STEPS = """Next, try a log of your own, with a user, an item and a time in
 If it has no times, start with: tallyrec evaluate plays.csv"""
 
 
-def demo() -> None:
+def demo(
+    live: Annotated[
+        bool, typer.Option("--live", help="Serve a simulated shop and its console instead.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port for --live.")] = 8000,
+) -> None:
     """See tallyrec at work on a simulated listening log. Needs no network."""
     from tallyrec.evaluation.simulation import timed_listening_log
 
+    if live:
+        live_demo(port)
+        return
     log = timed_listening_log()
     _show(_introduce(log))
     listener = _typical_listener(log)

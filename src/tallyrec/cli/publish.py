@@ -65,8 +65,35 @@ def serve(
         Path | None,
         typer.Option(metavar="FILE", help="Add a line of JSON for each request. - is standard output."),
     ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Take events, refit with them, and show a console.")
+    ] = False,
+    store: Annotated[
+        str | None, typer.Option(metavar="FILE|URL", help="SQLite or PostgreSQL.  [default: MODEL.live.db]")
+    ] = None,
+    refit_every: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 30m, 1d or never.  [default: 6h]")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL|popular", help="Give half of the users its lists, and compare."),
+    ] = None,
+    item_features: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A catalogue for a new store. MODEL need not exist then."),
+    ] = None,
 ) -> None:
     """Answer HTTP requests from a model, and follow its file."""
     tallyrec.serve(
-        model_file, host=host, port=port, n_threads=threads, workers=workers, access_log=access_log
+        model_file,
+        host=host,
+        port=port,
+        n_threads=threads,
+        workers=workers,
+        access_log=access_log,
+        live=live,
+        store=store,
+        refit_every=refit_every,
+        against=against,
+        item_features=item_features,
     )

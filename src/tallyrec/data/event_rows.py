@@ -36,6 +36,8 @@ class EventColumn:
 
     def followed_by(self, other: "EventColumn") -> "EventColumn":
         """These rows and then the ``other``, with the ids of both."""
+        if self.vocabulary == other.vocabulary:
+            return EventColumn(self.vocabulary, np.concatenate([self.indices, other.indices]), self.source)
         vocabulary = self.vocabulary.joined(other.vocabulary)
         indices = [
             Renumbering.between(each.vocabulary, vocabulary).of(each.indices) for each in (self, other)

@@ -91,8 +91,8 @@ def goal_of(data: Dataset, setting: GoalLike | None) -> Goal | None:
         return None
     if not (types and others):
         return None
-    goal = Goal(tuple(sorted(types)), UNTYPED not in present)
-    others += [UNTYPED] * (UNTYPED in present)
+    goal = Goal(tuple(sorted(types)), UNTYPED not in present or _began_untyped(data))
+    others += [] if goal.takes_untyped else [UNTYPED]
     if setting is None:
         logger.info(
             "The goal is %s, and %s only as evidence. To predict every event, add %s.",
@@ -143,6 +143,13 @@ def synonym(event_type: str, known: Sequence[str]) -> str | None:
     if meaning is None or meaning in (Meaning(Action.OTHER), Meaning(Action.PURCHASE)):
         return None
     return next((name for name in known if known_meaning(name) == meaning), None)
+
+
+def _began_untyped(data: Dataset) -> bool:
+    """Whether the events without a type all came first, as when a log of orders gains views."""
+    assert data.events is not None
+    is_untyped = Goal(()).marks(data.events)
+    return bool(data.events.times[is_untyped].max() < data.events.times[~is_untyped].min())
 
 
 def _letters(event_type: str) -> str:

@@ -103,6 +103,10 @@ class Pairs:
 
     def take_or_empty(self, users: np.ndarray) -> "Pairs":
         """The same, where -1 stands for an empty row."""
+        if users.min(initial=0) >= 0:
+            return self.take(users)
+        if len(users) == 1:
+            return Pairs.empty(1, self.n_items)
         with_empty_row = Pairs(np.append(self.indptr, self.n_pairs), self.indices, self.values, self.n_items)
         return with_empty_row.take(np.where(users < 0, self.n_users, users))
 
@@ -125,6 +129,12 @@ class Pairs:
     def with_values(self, values: np.ndarray) -> "Pairs":
         """The same pairs with other values."""
         return Pairs(self.indptr, self.indices, values.astype(np.float32, copy=False), self.n_items)
+
+    def with_width(self, n_items: int) -> "Pairs":
+        """The same rows among more items, or without those from ``n_items`` on."""
+        is_cut = n_items < self.n_items and self.indices.max(initial=-1) >= n_items
+        kept = self.where(self.indices < n_items) if is_cut else self
+        return kept if n_items == self.n_items else Pairs(kept.indptr, kept.indices, kept.values, n_items)
 
     def binary(self) -> "Pairs":
         """The same pairs with values of 1."""

@@ -154,6 +154,17 @@ def _visits(data: Dataset, rows: EventRows) -> Visits:
     if not is_timed:
         times = _hashes(users, baskets) / 2.0**64
 
+    now = (latest_time(data) or 0.0) if is_timed else 1.0
+    if is_timed and users.max() >= data.n_users and times.max() > now:  # guests may have come since
+        now = max(now, present(users, times))
+    return replace(visits_among(users, items, times, baskets, data.n_items), now=now, is_timed=is_timed)
+
+
+def visits_among(
+    users: np.ndarray, items: np.ndarray, times: np.ndarray, baskets: np.ndarray, n_items: int
+) -> Visits:
+    """The visits of some timed rows, of which there must be one. A row without a basket has -1."""
+    times = np.ascontiguousarray(times)
     order = lexsort((_hashes(items, _hashes(users, times.view(np.uint64))), times, baskets, users))
     users, items, times, baskets = users[order], items[order], times[order], baskets[order]
     is_first = run_starts(users, baskets)
@@ -161,17 +172,14 @@ def _visits(data: Dataset, rows: EventRows) -> Visits:
     numbers = np.cumsum(is_first) - 1
     first_times = times[is_first][numbers]
 
-    cells = numbers * data.n_items + items
+    cells = numbers * n_items + items
     by_cell = np.argsort(cells, kind="stable")
     lines = np.sort(by_cell[run_starts(cells[by_cell])])  # each item's first in its visit
     if baskets.max() >= 0:
         lines = lines[lexsort((first_times[lines], users[lines]))]
     firsts = np.flatnonzero(run_starts(numbers[lines]))
-    now = (latest_time(data) or 0.0) if is_timed else 1.0
-    if is_timed and users[-1] >= data.n_users and times.max() > now:  # guests may have come since
-        now = max(now, present(users, times))
     starts = np.append(firsts, len(lines))
-    return Visits(items[lines], times[lines], starts, users[lines[firsts]], data.n_items, now, is_timed)
+    return Visits(items[lines], times[lines], starts, users[lines[firsts]], n_items, float(times.max()), True)
 
 
 def _baskets(rows: EventRows) -> np.ndarray:

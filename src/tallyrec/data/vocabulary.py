@@ -60,7 +60,7 @@ class Vocabulary:
 
         Whole numbers give integer ids. If any id is something else, all become text.
         """
-        raw = _as_array(ids)
+        raw = as_id_array(ids)
         if raw.dtype.kind in "iu":
             return cls._encode_integers(raw)
         values = raw.tolist()
@@ -72,7 +72,7 @@ class Vocabulary:
         _refuse_merged_bytes(values, texts)
         integers = None
         if all(_is_number(value) for value, text in zip(values, texts, strict=True) if text):
-            integers = _integer_array(distinct)
+            integers = integer_array(distinct)
         ordered = text_array(sorted(distinct)) if integers is None else np.sort(integers)
         index_of = {str(id_): index for index, id_ in enumerate(ordered.tolist())}
         return cls(ordered), np.fromiter(map(index_of.get, texts, repeat(-1)), np.int32, len(texts))
@@ -134,7 +134,7 @@ class Vocabulary:
 
         An id that is not here finds its twin, as 7 finds "007" or "7.0", unless either side has both.
         """
-        raw = _as_array(ids)
+        raw = as_id_array(ids)
         indices = self._indices(raw)
         if (not self.is_text and raw.dtype.kind in "iu") or -1 not in indices:
             return indices
@@ -143,7 +143,7 @@ class Vocabulary:
         if any(map(plain_spelling, texts)):
             given = Spellings.among(set(map(id_text, raw.tolist())))
             indices[unknown] = self._indices(
-                _as_array([self._spellings.twin_of(text, given) for text in texts])
+                as_id_array([self._spellings.twin_of(text, given) for text in texts])
             )
         return indices
 
@@ -206,7 +206,7 @@ class Vocabulary:
         if not (indices < 0).any():
             return self.ids[indices]
         texts = text_array(id_text(id_) for id_ in ids)
-        numbers = None if self.is_text else _integer_array(texts.tolist())
+        numbers = None if self.is_text else integer_array(texts.tolist())
         return texts if numbers is None else numbers
 
     def union(self, *others: "Vocabulary") -> "Vocabulary":
@@ -235,7 +235,7 @@ class Vocabulary:
         """These ids and ``new`` ones. Integers stay integers when the new ones are numbers read as text."""
         unknown = new.ids[self.indices(new.ids) < 0]
         if new.is_text and not self.is_text and not new._spellings.has_decimals:
-            numbers = _integer_array(list(map(without_fraction, unknown.tolist())))
+            numbers = integer_array(list(map(without_fraction, unknown.tolist())))
             unknown = unknown if numbers is None else numbers
         return _of_arrays([ids for ids in (self.ids, unknown) if len(ids)] or [self.ids])
 
@@ -336,7 +336,7 @@ def _of_arrays(arrays: list[np.ndarray]) -> Vocabulary:
     return Vocabulary.of(np.concatenate(arrays))
 
 
-def _as_array(ids: RawIds) -> np.ndarray:
+def as_id_array(ids: RawIds) -> np.ndarray:
     """One id or many as a vector, without NumPy's rounding of big integers or merging of mixed types."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         ids = [ids]
@@ -374,7 +374,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | np.number | Decimal) and not isinstance(value, bool)
 
 
-def _integer_array(texts: list[str]) -> np.ndarray | None:
+def integer_array(texts: list[str]) -> np.ndarray | None:
     """The texts as 64-bit integers, if all are."""
     if not all(map(_INTEGER.fullmatch, texts)):
         return None

@@ -104,10 +104,13 @@ class _Cells(NamedTuple):
     assume_point: bool  # 1.234 is a fraction unless its column shows otherwise
 
 
-def read_features(given: FeaturesLike, data: Dataset, side: str = "item") -> Features:
+def read_features(
+    given: FeaturesLike, data: Dataset, side: str = "item", must_match: bool = True
+) -> Features:
     """Read features that are meant for the items or the users of ``data``, and log how each column was taken.
 
-    A column that its features already have is taken as it was before.
+    A column that its features already have is taken as it was before. Without ``must_match`` they are a
+    passing change, which may be all about new ids and gets no notice.
     """
     table = given if isinstance(given, FeatureTable) else FeatureTable(given)
     ids, earlier = (
@@ -117,13 +120,14 @@ def read_features(given: FeaturesLike, data: Dataset, side: str = "item") -> Fea
     try:
         raw = _read_cells(table, known)
         features = _features(raw, CellFormat(table.decimal, table.date_order), known)
-        _check_match(raw, features, known)
+        if must_match:
+            _check_match(raw, features, known)
     except OptionNeededError as error:
         if current_option_style() is not as_keyword or not error.options & _OPTIONS:
             raise
         remedy = f"{error.remedy} That is a keyword of tallyrec.FeatureTable, which takes the table's place."
         raise OptionNeededError(error.finding, remedy, error.options) from None
-    logger.info("%s", _notice(raw, features, ids))
+    logger.log(logging.INFO if must_match else logging.DEBUG, "%s", _notice(raw, features, ids))
     return features
 
 

@@ -51,7 +51,7 @@ def audience(request: Audience, whole_fit: Fitted) -> Result:
     items = known_or_all(data.items, request.items, "item")
     owners = data.items.ids[items]
     n = list_length(request, len(items), data.n_users)
-    rules = rules_of(request, data, owners, items, notes)
+    rules = rules_of(request, data, owners, items, notes).within(fit.listable_users)
     return notes.result(_table(request, fit, owners, best_users(fit, items, n, rules)))
 
 
@@ -62,7 +62,7 @@ def group_audience(request: GroupAudience, whole_fit: Fitted) -> Result:
     notes = Notes()
     is_member = _members(request.group, data, notes)
     owners = text_array([" and ".join(f"{name}={_in_words(value)}" for name, value in request.group.items())])
-    rules = rules_of(request, data, owners, np.array([-1]), notes)
+    rules = rules_of(request, data, owners, np.array([-1]), notes).within(fit.listable_users)
     if rules.differ_by_list:
         raise SettingsError(
             f"A group has one list, so give {option('allow')} and {option('deny')} plain lists of users."

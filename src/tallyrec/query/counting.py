@@ -5,15 +5,13 @@ from typing import cast
 
 import numpy as np
 
+from tallyrec.data.baskets import Baskets
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.pairs import Pairs, pairs_at
-from tallyrec.data.questions import ranges
 from tallyrec.data.recent import LONG_AGO
-from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.data.splits import time_text
 from tallyrec.data.table import Table
 from tallyrec.data.traffic import DAY, HOUR
-from tallyrec.data.visits import Visits
 from tallyrec.data.vocabulary import Ids, Vocabulary, text_array
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.roles import NEWCOMER
@@ -42,7 +40,7 @@ _N_EARLIER_WINDOWS = 4
 
 def together(request: Together, fit: Fitted) -> Result:
     """The items that share baskets with a cart, or with each of some items."""
-    data, visits, notes = fit.data, fit.visits, Notes()
+    data, visits, notes = fit.data, fit.baskets, Notes()
     if visits is None:
         raise DataError(
             "The model has no baskets, since its log had neither orders nor times.",
@@ -50,7 +48,7 @@ def together(request: Together, fit: Fitted) -> Result:
         )
     if data.recent is not None and data.recent.since > LONG_AGO:
         notes.notices.append(f"The model keeps only the baskets after {time_text(data.recent.since)} UTC.")
-    if len(visits.items) == len(visits):
+    if visits.n_lines == visits.n_visits:
         notes.notices.append(
             f"No visit holds two items. If that is wrong, fit with another {option('basket')}."
         )
@@ -83,7 +81,7 @@ def together(request: Together, fit: Fitted) -> Result:
     confidence = shared / visits.counts[queries]
     table = ranking(data, "query", owners, lists, offset=request.offset)
     columns = {name: table[name] for name in table.columns} | {"query": data.items.ids[queries]}
-    lift = confidence * len(visits) / visits.counts[lists.items[is_listed]]
+    lift = confidence * visits.n_visits / visits.counts[lists.items[is_listed]]
     return notes.result(Table(columns | {"baskets": shared, "confidence": confidence, "lift": lift}))
 
 
@@ -93,13 +91,13 @@ def _cart(known: Vocabulary, given: Ids | None, notes: Notes) -> np.ndarray:
     return np.unique(items[items >= 0]) if items.max() >= 0 else known_or_all(known, given, "item")
 
 
-def _of_items(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
+def _of_items(visits: Baskets, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
     """A row of scores for each of the ``items``, with each entry's source and its number of shared baskets.
 
     With c shared baskets of p people, where e would be chance, the score is (c - e) sqrt(p / c) p / (p + 2)
     over the geometric mean of the two items' baskets. Chance allows for the size of the source's baskets.
     """
-    shared, counts, people = _shared(visits, items)
+    shared, counts, people = visits.shared(items)
     rows = shared.pair_users()
     own, others = visits.weighted_counts[items[rows]], visits.weighted_counts[shared.indices]
     chance = np.bincount(rows, counts)[rows] * others / np.maximum(visits.weighted_counts.sum() - own, 1)
@@ -109,26 +107,7 @@ def _of_items(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.
     return shared.with_values(np.maximum(scores, _LEAST_SCORE)), items[rows], shared.values.round()
 
 
-def _shared(visits: Visits, items: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
-    """The baskets that each of the ``items`` shares with every other, their weight, and their people."""
-    rows, places = ranges(visits.by_item.indptr[items], visits.counts[items])
-    own = visits.by_item.indices[places]
-    row_starts = np.append(0, np.cumsum(visits.counts[items]))
-    baskets = (
-        SparseScores(row_starts, own, np.ones(len(own), np.float32), 0).times(visits.by_visit).to_pairs()
-    )
-    baskets = baskets.where(baskets.indices != items[baskets.pair_users()])
-
-    firsts = np.flatnonzero(run_starts(rows, visits.users[own]))
-    by_person = SparseScores(np.append(firsts, len(own)), own, visits.weights[own], 0).times(visits.by_visit)
-    persons = np.arange(len(firsts), dtype=np.int32)
-    summing = SparseScores(np.searchsorted(firsts, row_starts), persons, np.ones(len(firsts), np.float32), 0)
-    once_each = by_person._replace(values=np.minimum(by_person.values, 1))
-    weights, people = (summing.times(each).at(baskets).astype(float) for each in (by_person, once_each))
-    return baskets, weights, people
-
-
-def _of_cart(visits: Visits, cart: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
+def _of_cart(visits: Baskets, cart: np.ndarray) -> tuple[Pairs, np.ndarray, np.ndarray]:
     """The same in one row, with the mean of the cart's scores. An entry's source is that of its largest."""
     totals, best, sources, counts = np.zeros((4, visits.n_items))
     for span in spans(len(cart), _BLOCK_ITEMS):
@@ -150,19 +129,19 @@ def _of_cart(visits: Visits, cart: np.ndarray) -> tuple[Pairs, np.ndarray, np.nd
 
 def trending(request: Trending, fit: Fitted) -> Result:
     """The items that most people took lately, or whose number of people has risen most."""
-    data, visits, notes = fit.data, fit.visits, Notes()
+    data, visits, notes = fit.data, fit.baskets, Notes()
     if request.days is not None and request.hours is not None:
         raise SettingsError(f"Give either {option('days')} or {option('hours')}, not both.")
     if request.hours is None:
         length = DAY * between(1e-5, 1e5)("days", _USUAL_DAYS if request.days is None else request.days)
     else:
         length = HOUR * between(1e-4, 1e6)("hours", request.hours)
-    if visits is None or not visits.is_timed:
+    if visits is None or not any(part.is_timed for part in visits.parts):
         raise DataError(
             "The model has kept no events with times, so it cannot tell what is trending.",
             f"Fit it again, to a log with times. {option('time')} names their column.",
         )
-    if length < DAY and visits.have_only_dates:
+    if length < DAY and all(part.have_only_dates for part in visits.parts):
         raise DataError("The log has dates without times of day, so ask for a window of a day or more.")
     is_rising = flag("rising", request.rising)
     since = LONG_AGO if data.recent is None else data.recent.since
@@ -171,10 +150,10 @@ def trending(request: Trending, fit: Fitted) -> Result:
             f"The model keeps only the events after {time_text(since)} UTC.",
             "Ask for a shorter window, or fit AutoPF.",
         )
-    scores = _people(visits, visits.now - length, visits.now)
+    scores = visits.people(visits.now - length, visits.now)
     if is_rising:
         ends = [visits.now - length * number for number in range(1, _N_EARLIER_WINDOWS + 1)]
-        earlier = sum(_people(visits, end - length, end) for end in ends if end - length >= since)
+        earlier = sum(visits.people(end - length, end) for end in ends if end - length >= since)
         if not np.any(earlier):
             raise DataError(
                 f"The {_N_EARLIER_WINDOWS} windows before that one hold no events, so nothing can rise. "
@@ -190,10 +169,3 @@ def trending(request: Trending, fit: Fitted) -> Result:
     lists = rules.best_of_pairs(wanted, wanted.values, list_length(request, 1, data.n_items))
     table = ranking(data, "user", owners, lists, offset=request.offset)
     return notes.result(Table({name: table[name] for name in table.columns[1:]}))
-
-
-def _people(visits: Visits, start: float, end: float) -> np.ndarray:
-    """(items,): how many people took each after ``start`` and up to ``end``. A guest's basket is one."""
-    times, cells = visits.timeline
-    cells = np.sort(cells[slice(*np.searchsorted(times, [start, end], side="right"))])
-    return np.bincount(cells[run_starts(cells)] % visits.n_items, minlength=visits.n_items).astype(float)

@@ -3,11 +3,13 @@
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, left_out
+from tallyrec.data.baskets import Baskets
+from tallyrec.data.dataset import Dataset, latest_time, left_out
+from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.events import Events
 from tallyrec.data.goals import Goal, undoings
 from tallyrec.data.liking import LikedLog, joined, liked_log
@@ -34,6 +36,15 @@ _BLOCK_USERS = 2**14
 _SEEN_BLOCK_USERS = 2**11  # a thread's task when only histories are ranked
 _MIN_TASKS = 128  # to share among a cluster's threads
 _OVERLAP_USERS = 1000
+
+
+class History(NamedTuple):
+    """All that is known of some people, with a row for each."""
+
+    pairs: Pairs  # the liked ones
+    events: Events | None  # behind them, if the model keeps events
+    disliked: Pairs | None
+    undone: Events | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +117,50 @@ class Fitted:
         """Training users, by index, with their liked histories."""
         return UserBatch(self.liked.data.pairs.take(users), users)
 
+    def history(self, users: np.ndarray) -> History:
+        """The stored histories of some users. User -1 has none."""
+        data, disliked = self.liked.data, self.liked.disliked
+        beyond = np.where(users < 0, data.n_users, users)
+        events = data.events and self._typed_events.take(beyond)
+        undone = self.undone and self.undone.take(beyond)
+        return History(
+            data.pairs.take_or_empty(users), events, disliked and disliked.take_or_empty(users), undone
+        )
+
+    @cached_property
+    def _typed_events(self) -> Events:
+        """The liked events without their baskets, whose ids would be slow to join with others."""
+        assert self.liked.data.events is not None
+        return self.liked.data.events.with_only([EVENT_TYPE])
+
+    @property
+    def weighted_at(self) -> float | None:
+        """The time as of which a half-life has weighted the pairs."""
+        return latest_time(self.liked.data)
+
+    @property
+    def listable_users(self) -> np.ndarray | None:
+        """Marks the users who may get or be in a list. None for all."""
+        return None
+
+    def all_users(self) -> np.ndarray:
+        """The indices of those users."""
+        return (
+            np.arange(self.data.n_users)
+            if self.listable_users is None
+            else np.flatnonzero(self.listable_users)
+        )
+
+    def most_items(self, users: np.ndarray) -> int:
+        """A bound on the length of these users' histories."""
+        indptr = self.data.pairs.indptr
+        return int((indptr[users + 1] - indptr[users]).max(initial=1))
+
+    @cached_property
+    def baskets(self) -> Baskets | None:
+        """The visits, to count what is together in them."""
+        return None if self.visits is None else Baskets([self.visits], self.data.n_items)
+
     def disliked(self, users: np.ndarray) -> Pairs | None:
         """The pairs that these users rated low, which no list holds. None if nobody has any."""
         disliked = self.liked.disliked
@@ -154,10 +209,11 @@ class Fitted:
     def rerank(self, ids: np.ndarray, users: np.ndarray, candidates: Pairs, n: int, rules: Rules) -> Lists:
         """The best of each user's own row of ``candidates``. User -1 gets the cold-start scores."""
         candidates = rules.narrowed(candidates)
-        if (disliked := self.liked.disliked) is not None:
-            candidates = candidates.where(~candidates.are_in(disliked.take_or_empty(users)))
+        places = np.where(users < 0, -1, np.cumsum(users >= 0) - 1)  # among the known users
+        if (disliked := self.disliked(users[users >= 0])) is not None:
+            candidates = candidates.where(~candidates.are_in(disliked.take_or_empty(places)))
         if rules.seen is not Seen.KEEP:
-            are_seen = candidates.are_in(self.had.take_or_empty(users))
+            are_seen = candidates.are_in(self.had_by(self.batch(users[users >= 0])).take_or_empty(places))
             candidates = candidates.where(are_seen if rules.seen is Seen.ONLY else ~are_seen)
         rows = candidates.pair_users()
         items = candidates.indices

@@ -30,6 +30,7 @@ from tallyrec.query.notes import Notes
 from tallyrec.query.rankings import list_length, ranking
 from tallyrec.query.request import Result
 from tallyrec.query.rule_arguments import rules_of
+from tallyrec.query.rules import Rules
 from tallyrec.query.scorer import UserBatch
 from tallyrec.settings import between, flag
 
@@ -50,8 +51,10 @@ def similar_items(request: SimilarItems, fit: Fitted) -> Result:
 def similar_users(request: SimilarUsers, fit: Fitted) -> Result:
     """Each user's neighbours."""
     data = fit.data
-    users = known_or_all(data.users, request.users, "user")
-    lists = fit.user_profiles.nearest(users, list_length(request, len(users), data.n_users), fit.n_threads)
+    users = fit.all_users() if request.users is None else known_indices(data.users, request.users, "user")
+    lists = fit.user_profiles.nearest(
+        users, list_length(request, len(users), data.n_users), fit.n_threads, Rules(fit.listable_users)
+    )
     return Result(ranking(data, "query", data.users.ids[users], lists, "user"))
 
 

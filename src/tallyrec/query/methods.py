@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, TypeVar, cast
 
 from tallyrec.query import declarations
-from tallyrec.query.request import AnyRequest, Kind, Request, parameters_of
+from tallyrec.query.request import AnyRequest, Kind, Request, Result, parameters_of
 
 if TYPE_CHECKING:
     from tallyrec.query.fitted import Fitted
@@ -50,10 +50,8 @@ def as_method(
     """The method that takes a request's parameters, logs the result's notices, and returns its table."""
 
     def method(model: object, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
-        from tallyrec.query.fitted import fitted
-
         request = make_request(*arguments, **keywords)
-        result = request.answer(fitted(cast(QueryMethods, model)))
+        result = cast(QueryMethods, model)._answer(request)
         for notice in result.notices:
             logger.warning("%s", notice)
         return request.returned(result)
@@ -89,6 +87,11 @@ class QueryMethods:
     """One line here gives a query its method, and the command and routes that its request names."""
 
     _fitted: "Fitted | None" = None
+
+    def _answer(self, request: AnyRequest) -> Result:
+        from tallyrec.query.fitted import fitted
+
+        return request.answer(fitted(self))
 
     recommend = as_method(declarations.Recommend)
     recommend_for = as_method(declarations.RecommendFor)

@@ -9,7 +9,6 @@ from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import Questions, given_items
 from tallyrec.data.sparse_scores import union
 from tallyrec.data.table import Table
-from tallyrec.data.visits import visits_of
 from tallyrec.data.vocabulary import Ids, text_array
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.roles import NEWCOMER
@@ -60,7 +59,7 @@ class Visitors(NamedTuple):
                 )
             visit = visit._replace(users=text_array([NEWCOMER]))
         refuse_file(data.users, users)
-        ids = data.users.ids if users is None else id_list(users)
+        ids = data.users.ids[fit.all_users()] if users is None else id_list(users)
         indices = find(data.users, ids)
         ids = data.users.spelled(ids, indices)
         return cls(
@@ -100,7 +99,7 @@ def predictor_of(fit: Fitted) -> NextPredictor | None:
 
 def _learns_at_update(fit: Fitted) -> bool:
     """Whether a fit that has no model of visits would gain one."""
-    return bool(PredictsNext.of(fit.scorer) and visits_of(fit.liked.data))
+    return bool(PredictsNext.of(fit.scorer) and fit.visits)
 
 
 def next_lists(fit: Fitted, visitors: Visitors, n: int, rules: Rules, notes: Notes) -> Lists:
@@ -120,7 +119,7 @@ def next_lists(fit: Fitted, visitors: Visitors, n: int, rules: Rules, notes: Not
             joined, joined.rank(indices[~is_cold], n, rules.among(~is_cold)), visitors.ids, is_cold, rules
         )
 
-    questions = _questions(fit, visitors)
+    questions = _questions(fit, predictor, visitors)
 
     def of_block(span: tuple[int, int]) -> Lists:
         block = questions if span == (0, len(questions)) else questions.take(np.arange(*span))
@@ -145,7 +144,7 @@ def explain_next(fit: Fitted, user: Ids | None, given: HistoryLike, item: int, n
     visitors = Visitors.of(fit, user, given, notes)
     if len(visitors.ids) != 1:
         raise SettingsError("An explanation is for one user and one item.")
-    items, by_signal, terms = predictor.explanation(_questions(fit, visitors), item)
+    items, by_signal, terms = predictor.explanation(_questions(fit, predictor, visitors), item)
     if not by_signal and not any(terms.values()):
         notes.notices.append(
             "That item is never listed here: it is in the visit, or was rated low, or the user has had it "
@@ -165,9 +164,8 @@ def explain_next(fit: Fitted, user: Ids | None, given: HistoryLike, item: int, n
     return Table(columns)
 
 
-def _questions(fit: Fitted, visitors: Visitors) -> Questions:
-    histories = visits_of(fit.liked.data)
-    assert histories is not None
+def _questions(fit: Fitted, predictor: NextPredictor, visitors: Visitors) -> Questions:
+    histories = predictor.visits
     visit, rows = visitors.visit, visitors.rows
     events = visit.events
     if events is None:
@@ -182,12 +180,14 @@ def _questions(fit: Fitted, visitors: Visitors) -> Questions:
     n_unknown = np.bincount(visit.unknown.users if visit.unknown else np.empty(0, int), minlength=len(times))
     is_as_given = len(rows) == given.n_users and (rows == np.arange(len(rows))).all()
     given = given if is_as_given else given.take_or_empty(rows)
-    disliked = [(visit.disliked, rows), (fit.liked.disliked, visitors.indices)]
+    is_known = visitors.indices >= 0
+    places = np.where(is_known, np.cumsum(is_known) - 1, -1)
+    disliked = [(visit.disliked, rows), (fit.disliked(visitors.indices[is_known]), places)]
     others = [pairs.take_or_empty(own) for pairs, own in disliked if pairs is not None]
     barred = union([given, *others]) if others else given
-    return Questions(
-        histories, *histories.lines_of(visitors.indices), given, n_unknown[rows], times[rows], barred
-    )
+    nowhere = np.zeros(len(rows), np.int64)
+    asked = Questions(histories, nowhere, nowhere, given, n_unknown[rows], times[rows], barred)
+    return predictor.questions(visitors.indices, asked)
 
 
 def _lists(predictor: NextPredictor, questions: Questions, n: int, rules: Rules) -> Lists:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.questions import Questions
+from tallyrec.data.visits import Visits
 from tallyrec.query.capabilities import Capability
 
 
@@ -21,6 +23,14 @@ class NextExplanation(NamedTuple):
 
 class NextPredictor(ABC):
     """The chance that an item is among a visit's next ten, given that the visit goes on."""
+
+    visits: Visits  # that it learned from
+    takes_again: bool  # whether people do. If not, it never gives them an item that they have had
+
+    def questions(self, users: np.ndarray, visit: Questions) -> Questions:
+        """The questions of a ``visit``, with the histories of these users. User -1 has none."""
+        first_lines, stop_lines = self.visits.lines_of(users)
+        return replace(visit, first_lines=first_lines, stop_lines=stop_lines)
 
     @abstractmethod
     def probabilities(self, questions: Questions, extra: Pairs | None = None) -> tuple[Pairs, np.ndarray]:

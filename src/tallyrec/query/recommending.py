@@ -41,7 +41,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
     elif candidates is not None:
         users = candidates.users
     else:
-        users = data.users.ids if visit is None else named_users(visit)
+        users = data.users.ids[fit.all_users()] if visit is None else named_users(visit)
     if request.cold_start:
         refuse_file(data.users, users)
     ids = id_list(users)
@@ -54,10 +54,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
 
     if candidates is None:
         known = indices[~is_cold]
-        longest = data.n_items
-        if rules.seen is Seen.ONLY:
-            indptr = fit.data.pairs.indptr
-            longest = int((indptr[known + 1] - indptr[known]).max(initial=1))
+        longest = fit.most_items(known) if rules.seen is Seen.ONLY else data.n_items
         n = list_length(request, len(indices), longest)
         rank = fit.rank if request.client is None else partial(fit.rank_on, request.client)
         lists = with_cold_starts(fit, rank(known, n, rules.among(~is_cold)), ids, is_cold, rules)

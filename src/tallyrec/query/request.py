@@ -6,11 +6,12 @@ line reads those to print its help, so this module loads no numerical library.
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from pkgutil import resolve_name
+from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from tallyrec.errors import SettingsError
@@ -87,6 +88,7 @@ class Result(NamedTuple):
     notices: Sequence[str] = ()  # warnings about the request
     unknown_ids: Sequence[str] = ()  # of its histories and rules, which changed nothing
     cold_starts: int = 0  # how many of the lists are merely the most popular items
+    list_ids: Mapping[str, str] = MappingProxyType({})  # of recorded lists, by their owner's id as text
 
 
 @dataclass(frozen=True, eq=False)

@@ -138,6 +138,12 @@ class Rules(NamedTuple):
         """The rules of a run of the lists."""
         return self.take(np.arange(first, stop)) if self.differ_by_list else self
 
+    def within(self, marks: np.ndarray | None) -> "Rules":
+        """The rules, with lists also kept to any marked items."""
+        if marks is None:
+            return self
+        return self._replace(passes=marks if self.passes is None else self.passes & marks)
+
     def without_own_items(self, data: Dataset, users: np.ndarray) -> "Rules":
         """The rules, with the list of each of these users also denied the item that they are, if any."""
         if own_items(data, users) is None:

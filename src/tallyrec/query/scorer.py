@@ -101,6 +101,10 @@ class Scorer(ABC):
             scores[first:stop] = scores_of(slice(first, stop)).take(items, axis=1)
         return scores
 
+    def activities(self, batch: UserBatch) -> np.ndarray:
+        """(users,): the chance of any event at all, which is a factor of each of a user's probabilities."""
+        return np.ones(batch.histories.n_users)
+
     def score_of_any(self, batch: UserBatch, scores: np.ndarray) -> np.ndarray:
         """(users,): the score of a group of items, from their `item_scores`."""
         return np.asarray(scores.sum(axis=1, dtype=np.float64))

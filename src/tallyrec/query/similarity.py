@@ -1,6 +1,7 @@
 """Which items, or which users, are alike."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,6 +37,16 @@ class Profiles:
             ItemIndex(rows) if isinstance(rows, np.ndarray) else rows.T.tocsr()
         )
 
+    def with_blank_rows(self, n_rows: int) -> "Profiles":
+        """These and more, up to ``n_rows``, that have nothing in common with any."""
+        longer = copy(self)
+        if isinstance(self.rows, np.ndarray):
+            longer.rows = np.pad(self.rows, [(0, n_rows - len(self.rows)), (0, 0)])
+        else:
+            longer.rows = self.rows.copy()
+            longer.rows.resize(n_rows, self.rows.shape[1])
+        return longer
+
     def nearest(
         self,
         queries: np.ndarray,
@@ -70,9 +81,12 @@ class Profiles:
 
     def _products(self, rows: Loadings) -> np.ndarray:
         if isinstance(self._index, ItemIndex):
-            return self._index.products(rows)
-        products: Loadings = rows @ self._index
-        return products if isinstance(products, np.ndarray) else products.toarray()
+            products: Loadings = self._index.products(rows)
+        else:
+            products = rows @ self._index
+        dense = products if isinstance(products, np.ndarray) else products.toarray()
+        n_blank = self.rows.shape[0] - dense.shape[1]
+        return np.pad(dense, [(0, 0), (0, n_blank)]) if n_blank else dense
 
     def nearest_to(
         self, rows: Loadings, excluded: Pairs, n: int, n_threads: int, allowed: np.ndarray | None = None

@@ -1,7 +1,7 @@
 """Known users' stored histories, joined with the events of their present visit."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tallyrec.data.vocabulary import Vocabulary, id_text
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, listed, option
 from tallyrec.query.capabilities import HasClock
-from tallyrec.query.fitted import Fitted
+from tallyrec.query.fitted import Fitted, History
 from tallyrec.query.histories import Histories
 from tallyrec.query.ids import find
 from tallyrec.query.newcomers import Segments
@@ -76,19 +76,40 @@ def with_visit(
     visit_rows = _visit_rows(visit, users, notes)
     if not (visit.n_seen()[visit_rows >= 0].any() or visit.undone):
         return fit, indices
-    new = _visit_events(fit, visit, visit_rows)
-    stored_rows, firsts = np.unique(rows[indices >= 0], return_index=True)
-    stored_users = indices[indices >= 0][firsts]
-    stored = data.pairs.take(stored_users)
-    old_rows = stored_rows[stored.pair_users()]
+    original_users = np.full(len(users), -1)
+    original_users[rows[indices >= 0]] = indices[indices >= 0]
+    pairs, events, disliked, undone = followed_by(
+        fit,
+        fit.history(original_users),
+        _visit_events(fit, visit, visit_rows),
+        _in_rows(visit.disliked, visit_rows, len(users)),
+        visit.undone and _moved(visit.undone, visit_rows),
+        has_times=visit.events is not None,
+    )
+    check_sums(pairs, users.ids, data.items.ids, "With the visit")
+    visited = _Visited(
+        Dataset(users, data.items, pairs, events=events, item_table=data.item_table),
+        fit.scorer,
+        fit.settings,
+        fit.trace,
+        original=fit,
+        original_users=original_users,
+        disliked_pairs=disliked,
+        undone_rows=undone,
+        drops_low_ratings=fit.drops_low_ratings,
+    )
+    has_history = np.append(Histories(users.ids, pairs, events, disliked).n_seen() > 0, False)
+    return visited, np.where(has_history[rows], rows, -1).astype(np.int64)  # a blank id has row -1
 
-    old_values = stored.values
-    new_values = new.values
-    half_life = fit.settings.half_life
-    if half_life is not None and visit.events is not None:
-        fit_time = latest_time(data)
-        assert fit_time is not None
-        clocks = np.full(len(users), fit_time)  # a user's own latest event, where that is later
+
+def followed_by(
+    fit: Fitted, stored: History, new: Events, disliked: Pairs | None, undone: Events | None, has_times: bool
+) -> History:
+    """A fit's ``stored`` histories with more liked events, low ratings and undoings, in the same rows."""
+    old_rows, old_values, new_values = stored.pairs.pair_users(), stored.pairs.values, new.values
+    half_life, fit_time = fit.settings.half_life, fit.weighted_at
+    if half_life is not None and fit_time is not None and has_times:
+        clocks = np.full(stored.pairs.n_users, fit_time)  # a user's own latest event, where that is later
         np.maximum.at(clocks, new.users, new.times)
         longest_wait = _MAX_HALVINGS * half_life * DAY
         old_values = decayed(old_values, np.minimum(clocks - fit_time, longest_wait)[old_rows], half_life)
@@ -96,40 +117,15 @@ def with_visit(
         new_values = decayed(new_values, np.maximum(fit_time - new.times, 0) + waits, half_life)
     pairs = sum_pairs(
         np.concatenate([old_rows, new.users]),
-        np.concatenate([stored.indices, new.items]),
+        np.concatenate([stored.pairs.indices, new.items]),
         np.concatenate([old_values, new_values]),
-        (len(users), data.n_items),
+        stored.pairs.shape,
     )
-    check_sums(pairs, users.ids, data.items.ids, "With the visit")
-
-    events = None
-    if data.events is not None:
-        old = data.events.take(stored_users).with_only([EVENT_TYPE])  # joining baskets' ids would be slow
-        events = replace(old, users=stored_rows[old.users]).followed_by(new)
-    stored_disliked = _in_rows(fit.disliked(stored_users), stored_rows, len(users))
-    new_disliked = _in_rows(visit.disliked, visit_rows, len(users))
-    pairs, events, disliked = rated_again(LikedRows(pairs, events, stored_disliked), new_disliked)
-    stored_undone = fit.undone and fit.undone.take(stored_users)
-    undone = [
-        _moved(own, to) for own, to in ((stored_undone, stored_rows), (visit.undone, visit_rows)) if own
-    ]
-    joined = Dataset(users, data.items, pairs, events=events, item_table=data.item_table)
-    n_seen = Histories(users.ids, pairs, events, disliked).n_seen()
-    has_history = np.append(n_seen > 0, False)  # a blank id has row -1
-    original_users = np.full(len(users), -1)
-    original_users[stored_rows] = stored_users
-    visited = _Visited(
-        joined,
-        fit.scorer,
-        fit.settings,
-        fit.trace,
-        original=fit,
-        original_users=original_users,
-        disliked_pairs=disliked,
-        undone_rows=reduce(Events.followed_by, undone) if undone else None,
-        drops_low_ratings=fit.drops_low_ratings,
+    events = None if stored.events is None else stored.events.followed_by(new)
+    undone = (
+        stored.undone.followed_by(undone) if stored.undone and undone else stored.undone or undone or None
     )
-    return visited, np.where(has_history[rows], rows, -1).astype(np.int64)
+    return History(*rated_again(LikedRows(pairs, events, stored.disliked), disliked), undone)
 
 
 def _in_rows(pairs: Pairs | None, rows: np.ndarray, n_rows: int) -> Pairs | None:

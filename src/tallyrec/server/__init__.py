@@ -1,15 +1,19 @@
 """A model behind an HTTP API. ``docs/serving.md`` lists the routes."""
 
-import ipaddress
 import logging
 import os
 import socket
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tallyrec.errors import SettingsError, TallyrecError, needing_extra
 from tallyrec.messages import option
+from tallyrec.server.origins import is_loopback
 from tallyrec.settings import whole
+
+if TYPE_CHECKING:
+    from tallyrec.io.features import FeaturesLike
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +29,11 @@ def serve(
     n_threads: int | None = None,
     workers: int = 1,
     access_log: str | os.PathLike[str] | None = None,
+    live: bool = False,
+    store: str | os.PathLike[str] | None = None,
+    refit_every: str | None = None,
+    against: str | os.PathLike[str] | None = None,
+    item_features: "FeaturesLike | None" = None,
 ) -> None:
     """Answer requests from the model file at ``path`` until interrupted, following it when it is replaced.
 
@@ -45,6 +54,17 @@ def serve(
         is replaced.
     access_log
         A file that gets a line of JSON for each request, without ids or tokens. "-" is standard output.
+    live
+        Also take events, which count at once, refit the file with them, and show a console. The options below
+        need this. ``TALLYREC_EVENT_KEY`` may hold a key with which browsers can send events.
+    store
+        A SQLite file or a PostgreSQL URL. By default it is the model's path with ``.live.db`` added.
+    refit_every
+        Such as ``"30m"`` or ``"1d"``, or ``"never"``. By default 6 hours.
+    against
+        Another model file, or ``"popular"``. Half of the users get its lists.
+    item_features
+        A catalogue for a new store. With one, the model file need not exist yet.
 
     Examples
     --------
@@ -54,7 +74,7 @@ def serve(
     port = whole(0, 65535)("port", port)
     workers = whole(1, MAX_WORKERS)("workers", workers)
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not (token or _is_loopback(host)):
+    if not (token or is_loopback(host)):
         raise SettingsError(
             f"Serving on {host!r} would show users' histories to the network. Set {TOKEN_VARIABLE} to a long "
             "secret, which clients then send as a bearer token."
@@ -67,13 +87,25 @@ def serve(
         from tallyrec.server import logs, processes
     from tallyrec.models.loading import load
 
-    service = processes.Service(Path(path), n_threads, _checked_log(access_log, Path(path)), token)
+    options = None
+    if live:
+        with needing_extra("serve", "Serving"):
+            from tallyrec.server import console, live_options  # noqa: F401 (the console needs more of the extra)
+        options = live_options.LiveOptions.of(Path(path), store, refit_every, against, token)
+        options.prepare(Path(path), item_features)
+    given = {"store": store, "refit_every": refit_every, "against": against, "item_features": item_features}
+    for name in [name for name, value in given.items() if value is not None and not live]:
+        raise SettingsError(f"{option(name)} goes with {option('live', True)}.")
+    service = processes.Service(
+        Path(path), n_threads, _checked_log(access_log, Path(path)), token, live=options
+    )
     if workers == 1:
         with service.app() as app, _listener(host, port) as listener:
             _announce(path, host, listener)
             processes.run_here(app, listener)
     else:
-        load(path, n_threads=n_threads)  # so that a bad file is one plain error
+        if Path(path).exists() or not live:
+            load(path, n_threads=n_threads)  # so that a bad file is one plain error
         with logs.error_log(), _listener(host, port) as listener:
             _announce(path, host, listener)
             processes.run_workers(service, listener, workers)
@@ -98,14 +130,6 @@ def _checked_log(access_log: str | os.PathLike[str] | None, model_file: Path) ->
         with refusing_unwritable(path):
             path.open("a").close()
     return path
-
-
-def _is_loopback(host: str) -> bool:
-    """Whether only this machine can reach ``host``."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _listener(host: str, port: int) -> socket.socket:

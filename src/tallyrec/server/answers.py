@@ -50,6 +50,7 @@ class Items(Answer):
     """A list of items, best first."""
 
     items: list[RankedItem]
+    list_id: str | None = Field(None, description="From a live server: what an event may name as its source.")
     unknown_items: list[str] = Field(description="Items of the history, visit or rules that the model lacks.")
 
 
@@ -72,6 +73,7 @@ class UserList(BaseModel):
     user: Id
     items: list[RankedItem]
     cold_start: bool
+    list_id: str | None = None
 
 
 class Batch(Answer):
@@ -118,6 +120,7 @@ class Health(FromModel):
     model: str
     loads: int = Field(description="How many model files this worker has loaded since its start.")
     stale: bool = Field(description="Whether the file has been replaced by one that could not be loaded.")
+    store: str | None = Field(None, description="From a live server: ok, or away.")
 
 
 class Fault(BaseModel):

@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
 from tallyrec.messages import option_style
-from tallyrec.query.fitted import fitted
 from tallyrec.query.request import Cost, Kind
 from tallyrec.server.encoding import json_pieces
 from tallyrec.server.guard import BODY
@@ -70,13 +70,18 @@ class Work:
     @property
     def is_quick(self) -> bool:
         """Whether this asks a quick model for one short list, from few ids."""
-        if self._route.cost is not Cost.ONE_LIST or not fitted(self._served.model).scorer.ranks_quickly:
+        if self._route.cost is not Cost.ONE_LIST or not self._served.fit.scorer.ranks_quickly:
             return False
         fields = vars(self._parsed())
         length: int = fields.get("n", 0) + fields.get("offset", 0)
         if self._route.method == "GET":
             return length <= _MAX_INLINE_LENGTH
         return length + sum(map(_n_entries, fields.values())) <= _MAX_INLINE_IDS
+
+    @property
+    def user(self) -> str:
+        """The id of the one user whom a small request is about, or blank."""
+        return "" if len(self._body) > SMALL_BODY_BYTES else id_text(vars(self._parsed()).get("user"))
 
     def next_chunk(self) -> bytes:
         """The next part of the answer. The first raises any error about the request."""
@@ -110,7 +115,7 @@ class Work:
         given = {
             name: value for name in asked.model_fields_set if (value := getattr(asked, name)) is not None
         }
-        content = self._route.handler(fitted(self._served.model), given)
+        content = self._route.handler(self._served, given)
         n_cold_starts = content.get("cold_starts", content.get("cold_start", 0))
         assert isinstance(n_cold_starts, int)
         self._outcome.n_cold_starts = int(n_cold_starts)

@@ -18,7 +18,8 @@ MAX_CONTAINERS = 60_000  # lists and objects
 MAX_KEYS = 200_000
 MAX_VALUES = 600_000
 
-MAX_LIST_LENGTH = 10_000  # n, the users of a batch, and the pairs to predict
+MAX_LIST_LENGTH = 10_000  # n, the users of a batch, the pairs to predict, and the entries of a write
+MAX_BROWSER_EVENTS = 100  # in a request that has only the event key
 MAX_BATCH_ROWS = 1_000_000
 MAX_HISTORY_LENGTH = 50_000
 MAX_CART_LENGTH = 1000

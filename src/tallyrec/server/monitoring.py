@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -87,7 +87,7 @@ class _ModelGauges(Collector):
             "tallyrec_model_stale", "1 if the file cannot be loaded.", self._watched.stale
         )
         info = GaugeMetricFamily("tallyrec_model_info", "The model in use.", labels=["model", "fingerprint"])
-        info.add_metric([type(served.model).__name__, served.fingerprint], 1)
+        info.add_metric([served.name, served.fingerprint], 1)
         yield info
 
 
@@ -95,8 +95,15 @@ class Monitor:
     """ASGI middleware that records each request. Any path but the ``routes`` is recorded as "other"."""
 
     def __init__(
-        self, app: ASGIApp, routes: Collection[str], metrics: Metrics, error_log: Log, access_log: Log | None
+        self,
+        app: ASGIApp,
+        routes: Collection[str],
+        metrics: Metrics,
+        error_log: Log,
+        access_log: Log | None,
+        at_end: Callable[[], None] | None = None,
     ) -> None:
+        self._at_end = at_end
         self.app = app
         self._routes = routes
         self._metrics = metrics
@@ -130,13 +137,15 @@ class Monitor:
         await receive()
         await send({"type": "lifespan.startup.complete"})
         await receive()
+        if self._at_end is not None:
+            self._at_end()
         for log in filter(None, (self._access_log, self._error_log)):
             log.drain()
         await send({"type": "lifespan.shutdown.complete"})
 
     def _record(self, scope: Scope, outcome: Outcome, seconds: float) -> None:
         path = scope["path"].rstrip("/")
-        route = path if path in self._routes else _OTHER
+        route = (path or "/") if path in self._routes else _OTHER
         method = scope["method"] if scope["method"] in _METHODS else _OTHER
         self._metrics.record(route, method, outcome, seconds)
         if self._access_log is not None:

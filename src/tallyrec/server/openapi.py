@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaValue, models_json_schema
@@ -10,17 +11,33 @@ from tallyrec.server.answers import Health, Refusal
 from tallyrec.server.queries import QueryRoute
 from tallyrec.server.schemas import JSON_KINDS
 
+if TYPE_CHECKING:
+    from tallyrec.server.live_routes import LiveRoute
+
 _REFERENCE = "#/components/schemas/{model}"
 
 
-def openapi_document(routes: Sequence[QueryRoute], has_token: bool, has_metrics: bool) -> JsonSchemaValue:
+def openapi_document(
+    routes: Sequence[QueryRoute], has_token: bool, has_metrics: bool, live_routes: "Sequence[LiveRoute]" = ()
+) -> JsonSchemaValue:
     """The routes of the queries, and those of the server's own state."""
-    shapes = {Health, Refusal, *(shape for route in routes for shape in (route.shape, route.answer))}
+    shapes: set[type[BaseModel]] = {
+        Health,
+        Refusal,
+        *(shape for route in routes for shape in (route.shape, route.answer)),
+    }
+    shapes |= {route.shape for route in live_routes if route.shape}
     _, found = models_json_schema([(shape, "validation") for shape in shapes], ref_template=_REFERENCE)
     paths: dict[str, JsonSchemaValue] = {}
     for route in routes:
         operation = _query_operation(route, found["$defs"][route.shape.__name__])
         paths.setdefault(route.path, {})[route.method.lower()] = operation
+    for live in live_routes:
+        name = live.method.lower() + live.path.replace("/", "_")
+        operation = _operation(name, (live.shape or live.handler).__doc__ or "", {"application/json": {}})
+        if live.shape is not None:
+            operation["requestBody"] = {"required": True, "content": _json_content(live.shape)}
+        paths[live.path] = {live.method.lower(): operation}
     health = _operation("get_health", "The one route that needs no token.", _json_content(Health))
     paths["/health"] = {"get": health | {"security": []}}
     if has_metrics:

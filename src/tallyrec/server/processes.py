@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType, ModuleType
+from typing import TYPE_CHECKING
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -30,6 +31,9 @@ from tallyrec.server.monitoring import Metrics, Monitor
 from tallyrec.server.protocol import Protocol
 from tallyrec.server.routes import App
 from tallyrec.server.watch import WatchedModel
+
+if TYPE_CHECKING:
+    from tallyrec.server.live_options import LiveOptions
 
 logger = logging.getLogger(__name__)
 
@@ -54,22 +58,33 @@ class Service:
     access_log: Path | None
     token: str = field(repr=False)
     hung_seconds: float = _HUNG_SECONDS
+    live: "LiveOptions | None" = None
 
     @contextmanager
     def app(self, is_worker: bool = False) -> Iterator[ASGIApp]:
         """The whole app, which follows the model's file for the length of the block."""
         with ExitStack() as stack:
             error_log = stack.enter_context(logs.error_log())
-            watched = stack.enter_context(WatchedModel(self.path, self.n_threads))
+            watched = stack.enter_context(WatchedModel(self.path, self.n_threads, self.live is not None))
+            worker = None
+            if self.live is not None:
+                from tallyrec.server.live import LiveWorker
+
+                others = [
+                    stack.enter_context(WatchedModel(path, self.n_threads))
+                    for path in filter(None, [self.live.other_file])
+                ]
+                worker = stack.enter_context(LiveWorker([watched, *others], self.live))
             metrics = Metrics(watched, is_shared=is_worker)
             access_log = None
             if self.access_log is not None:
                 access_log = stack.enter_context(logs.access_log(self.access_log, metrics.lost_lines.inc))
-            app = App(watched, has_token=bool(self.token), metrics=metrics)
+            app = App(watched, has_token=bool(self.token), metrics=metrics, live=worker)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(_SWITCH_SECONDS)
             gc.freeze()  # a full collection over the imported libraries would stall every waiting request
-            yield Monitor(Guard(app, self.token), app.paths, metrics, error_log, access_log)
+            guard = Guard(app, self.token, self.live.event_key if self.live else "")
+            yield Monitor(guard, app.paths, metrics, error_log, access_log, worker.close if worker else None)
 
 
 def run_here(app: ASGIApp, listener: socket.socket) -> None:

@@ -13,16 +13,16 @@ from tallyrec.errors import SettingsError
 from tallyrec.numerics.threads import spans
 from tallyrec.query.declarations import Explain, Predict, PredictInterval, Recommend
 from tallyrec.query.explanations import PRIOR, part_totals, row_parts
-from tallyrec.query.fitted import Fitted
 from tallyrec.query.methods import requests_by
 from tallyrec.query.notes import MAX_UNKNOWN_IDS
 from tallyrec.query.rankings import page_of
 from tallyrec.query.recommending import known_users
 from tallyrec.query.request import AnyRequest, Cost, Kind, first_parameter, parameters_of, refuse_others
 from tallyrec.server import answers, schemas
+from tallyrec.server.watch import Served
 
 JsonObject = dict[str, object]
-Handler = Callable[[Fitted, JsonObject], JsonObject]
+Handler = Callable[[Served, JsonObject], JsonObject]
 """Takes the fields that a client gave, and returns the content of the answer."""
 
 _ROWS_AT_A_TIME = 50_000  # of a batch
@@ -88,7 +88,7 @@ def _has_cold_starts(request_type: type[AnyRequest]) -> bool:
     return request_type.takes_strangers or "cold_start" in parameters_of(request_type)
 
 
-def _one_list(request_types: Sequence[type[AnyRequest]], fit: Fitted, fields: JsonObject) -> JsonObject:
+def _one_list(request_types: Sequence[type[AnyRequest]], served: Served, fields: JsonObject) -> JsonObject:
     """The content of `_list_answer`."""
     usual = chosen = request_types[0]
     if len(request_types) > 1:
@@ -96,17 +96,20 @@ def _one_list(request_types: Sequence[type[AnyRequest]], fit: Fitted, fields: Js
         _require_one_of(names, fields)
         chosen = next(each for each, name in zip(request_types, names, strict=True) if name in fields)
         refuse_others(chosen, fields.keys() - names)
-    result = _request(chosen, fields).answer(fit)
+    result = served.answer(_request(chosen, fields))
     entries = f"{chosen.entry}s"
     content: JsonObject = {entries: _entries(result.table, chosen), f"unknown_{entries}": result.unknown_ids}
     if _has_cold_starts(usual):
         content["cold_start"] = result.cold_starts > 0
+    if served.live is not None:
+        content["list_id"] = next(iter(result.list_ids.values()), None)
     return content | {"notices": result.notices}
 
 
-def _batch(fit: Fitted, fields: JsonObject) -> JsonObject:
+def _batch(served: Served, fields: JsonObject) -> JsonObject:
     """The content of `answers.Batch`. Its lists are ranked as they are sent, so they are never all held."""
     users = cast(list[str | int], fields.pop("users"))
+    fit = served.fit
     if not fields.get("cold_start"):
         known_users(fit, users)  # an unknown one is refused before any list is sent
     is_cold = (fit.data.users.indices(users) < 0) & (not fields.get("only_seen"))
@@ -119,7 +122,7 @@ def _batch(fit: Fitted, fields: JsonObject) -> JsonObject:
         """A user may be asked for twice, and a list may be empty."""
         for first, stop in spans(len(users), _ROWS_AT_A_TIME // (offset + n)):
             texts = list(map(id_text, users[first:stop]))
-            result = make_request(list(dict.fromkeys(texts)), **fields).answer(fit)
+            result = served.answer(make_request(list(dict.fromkeys(texts)), **fields))
             unknown[:] = list(dict.fromkeys([*unknown, *result.unknown_ids]))[:MAX_UNKNOWN_IDS]
             notices[:] = dict.fromkeys([*notices, *result.notices])
             table = result.table
@@ -127,30 +130,31 @@ def _batch(fit: Fitted, fields: JsonObject) -> JsonObject:
             rows_of = {id_text(table["user"][start]): slice(start, end) for start, end in pairwise(edges)}
             for place, text in enumerate(texts, first):
                 items = _entries(table, Recommend, rows_of.get(text, slice(0)))
-                yield {"user": users[place], "items": items, "cold_start": bool(is_cold[place])}
+                recorded = {} if served.live is None else {"list_id": result.list_ids.get(text)}
+                yield {"user": users[place], "items": items, "cold_start": bool(is_cold[place]), **recorded}
 
     return {"lists": lists(), "cold_starts": int(is_cold.sum()), "unknown_items": unknown, "notices": notices}
 
 
-def _predict(fit: Fitted, fields: JsonObject) -> JsonObject:
+def _predict(served: Served, fields: JsonObject) -> JsonObject:
     """The content of `answers.Predictions`."""
-    result = _request(Predict, fields).answer(fit)
+    result = served.answer(_request(Predict, fields))
     content: JsonObject = {"scores": result.table["score"].tolist()}
     if "probability" in result.table:
         content["probabilities"] = result.table["probability"].tolist()
     if "interval" in fields:
-        bounds = _request(PredictInterval, fields).answer(fit).table
+        bounds = served.answer(_request(PredictInterval, fields)).table
         content |= {end: bounds[end].tolist() for end in ("low", "high")}
     return content | {"notices": result.notices}
 
 
-def _explain(fit: Fitted, fields: JsonObject) -> JsonObject:
+def _explain(served: Served, fields: JsonObject) -> JsonObject:
     """The content of `answers.Explanation`."""
     if "visit" not in fields or "history" in fields:
         _require_one_of(["user", "history"], fields)
     user = [fields["user"]] if "user" in fields else _history(fields.get("history"))
     visit = _history(fields.get("visit"))
-    result = Explain(cast(Ids, user), [cast(str, fields["item"])], visit=cast(Ids, visit)).answer(fit)
+    result = served.answer(Explain(cast(Ids, user), [cast(str, fields["item"])], visit=cast(Ids, visit)))
     table = result.table
     parts = part_totals(table)
     is_item = table["item"] != [f"({part})" for part in row_parts(table)]

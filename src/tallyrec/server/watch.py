@@ -7,16 +7,20 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from tallyrec.data.features import FeatureKind
 from tallyrec.models.base import AnyModel
 from tallyrec.models.loading import restored
 from tallyrec.query import declarations
 from tallyrec.query.fitted import Fitted, fitted
+from tallyrec.query.request import AnyRequest, Result
 from tallyrec.storage import model_file
 from tallyrec.storage.archive import file_bytes
 from tallyrec.storage.locking import file_version
+
+if TYPE_CHECKING:
+    from tallyrec.live.service import LiveService
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +31,29 @@ _FINGERPRINT_DIGITS = 16
 class Served(NamedTuple):
     """A model, and what tells it from the others that have been in its file."""
 
-    model: AnyModel
+    model: AnyModel | None  # None while a live server has had no model
     fingerprint: str  # the start of the file's SHA-256
     fitted_at: str | None  # ISO 8601, if the file records it
     age_from: float  # the same in seconds since 1970, or else the time of the file's last change
+    live: "LiveService | None" = None
+
+    @property
+    def name(self) -> str:
+        return "Popularity" if self.model is None else type(self.model).__name__
+
+    @property
+    def fit(self) -> Fitted:
+        """The model's fit, with the events since if it is live."""
+        if self.live is not None:
+            return self.live.views[0]
+        if self.model is None:
+            from tallyrec.live.follower import without_a_model
+
+            return without_a_model()
+        return fitted(self.model)
+
+    def answer(self, request: AnyRequest) -> Result:
+        return request.answer(self.fit) if self.live is None else self.live.answer(request)
 
     @classmethod
     def read(cls, path: Path, n_threads: int | None = None) -> "Served":
@@ -52,14 +75,21 @@ class WatchedModel:
     A request reads ``served`` once and keeps it, so a swap never touches one in progress.
     """
 
-    def __init__(self, path: Path, n_threads: int | None = None) -> None:
+    def __init__(self, path: Path, n_threads: int | None = None, may_be_missing: bool = False) -> None:
         self.path = path
         self._n_threads = n_threads
         self._version = file_version(path)
-        self.served = self._load()
-        self.n_loads = 1
+        is_missing = may_be_missing and self._version is None
+        self.served = Served(None, "", None, time.time()) if is_missing else self._load()
+        self.n_loads = int(not is_missing)
+        self._settled_version = self._version
         self.stale = False  # whether the file has been replaced by one that could not be loaded
         self._stopped = threading.Event()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the file as it is now has been loaded, or found to be bad."""
+        return file_version(self.path) == self._settled_version
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._watch, daemon=True).start()
@@ -77,6 +107,8 @@ class WatchedModel:
             if is_new or has_failed_once:
                 self._version = version
                 has_failed_once = not self._reload(is_last_try=not is_new) and is_new
+            else:
+                self._settled_version = version
 
     def _reload(self, is_last_try: bool) -> bool:
         """Whether the file could be loaded."""
@@ -94,7 +126,7 @@ class WatchedModel:
 
     def _load(self) -> Served:
         served = Served.read(self.path, self._n_threads)
-        _warm_up(fitted(served.model))
+        _warm_up(served.fit)
         return served
 
 

@@ -14,10 +14,10 @@ from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.kernels.shares import user_terms
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.popularity import Popularity
-from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.models.auto.signals.activity import Activity
 from tallyrec.models.auto.signals.habit import Habit
 from tallyrec.models.auto.snapshot import People
+from tallyrec.numerics.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.query.top import ItemIndex
 
 HORIZON = 8  # so that a day is a whole number of ticks

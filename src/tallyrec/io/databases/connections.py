@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
     from sqlalchemy import Connection, Engine
 
-_CONNECT_SECONDS = 10
+# So that a server which has vanished gives an error within half a minute.
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+}
 _BUSY_SECONDS = 60  # that SQLite waits for another connection's lock
 
 
@@ -152,19 +158,23 @@ def reporting(address: Address, verb: str, *kinds: type[Exception]) -> Iterator[
         raise DatabaseError(f"Cannot {verb} {address.shown}: {reason.rstrip('.')}.") from None
 
 
-def new_engine(address: Address, is_read_only: bool) -> "Engine":
-    """An engine that keeps no connection open. SQLite's begins no transaction by itself."""
-    from sqlalchemy import NullPool, create_engine, make_url
+def new_engine(address: Address, is_read_only: bool, is_pooled: bool = False) -> "Engine":
+    """An engine that keeps connections only if it ``is_pooled``. SQLite's begins no transaction itself."""
+    from sqlalchemy import NullPool, QueuePool, create_engine, make_url
     from sqlalchemy.exc import ArgumentError
+
+    pool = QueuePool if is_pooled else NullPool
 
     if address.kind == SQLITE:
         assert address.path is not None
         uri = f"{address.path.absolute().as_uri()}?mode={'ro' if is_read_only else 'rwc'}"
 
         def connect() -> sqlite3.Connection:
-            return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)
+            return sqlite3.connect(
+                uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
 
-        return create_engine("sqlite://", creator=connect, poolclass=NullPool)
+        return create_engine("sqlite://", creator=connect, poolclass=pool)
     try:
         url = make_url(address.url)
     except (ArgumentError, ValueError):
@@ -174,10 +184,10 @@ def new_engine(address: Address, is_read_only: bool) -> "Engine":
         ) from None
     if address.kind == POSTGRESQL:
         with needing_extra("postgres", "PostgreSQL"):
-            url = url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS)} | dict(url.query))
-            return create_engine(url, poolclass=NullPool)
+            url = url.update_query_dict(_POSTGRESQL_DEFAULTS | dict(url.query))
+            return create_engine(url, poolclass=pool, pool_pre_ping=is_pooled)
     try:
-        return create_engine(url, poolclass=NullPool)
+        return create_engine(url, poolclass=pool)
     except (ArgumentError, ImportError) as error:
         raise DatabaseError(
             f"{address.shown} needs a driver for SQLAlchemy that is not installed: {error}."

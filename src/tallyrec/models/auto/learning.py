@@ -19,10 +19,10 @@ from tallyrec.models.auto.coefficients import (
 )
 from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
 from tallyrec.models.auto.predictor import Predictor, share_segments
-from tallyrec.models.auto.regression import Prior, fit_adjustment, fit_logistic, fit_softmax
 from tallyrec.models.auto.signals.weights import Weights
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
+from tallyrec.numerics.regression import Prior, fit_adjustment, fit_logistic, fit_softmax
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.scorer import Scorer
 

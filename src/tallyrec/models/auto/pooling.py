@@ -11,9 +11,9 @@ import numpy as np
 
 from tallyrec.models.auto.coefficients import Coefficients, named, vector
 from tallyrec.models.auto.features import SHARE, FeatureNames, Features
-from tallyrec.models.auto.regression import Prior, fit_logistic
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
+from tallyrec.numerics.regression import Prior, fit_logistic
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 

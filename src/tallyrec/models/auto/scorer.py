@@ -132,10 +132,13 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, Predict
             self.features.evidence(people_of(block)), with_repeats
         )
 
+    def activities(self, batch: UserBatch) -> np.ndarray:
+        user_features = self.features.of_users(self._people(batch)(slice(0, batch.histories.n_users)))
+        return np.asarray(np.maximum(self.predictor.user_terms(user_features)[-1].astype(float), 1e-30))
+
     def score_of_any(self, batch: UserBatch, scores: np.ndarray) -> np.ndarray:
         """A user is active or not for all the items alike. An active one takes them independently."""
-        user_features = self.features.of_users(self._people(batch)(slice(0, len(scores))))
-        activities = np.maximum(self.predictor.user_terms(user_features)[-1].astype(float), 1e-30)
+        activities = self.activities(batch)
         misses = np.log1p(-np.minimum(scores / activities[:, None], 1 - 1e-12)).sum(axis=1)
         return np.asarray(activities * -np.expm1(misses))
 

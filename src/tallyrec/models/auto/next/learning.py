@@ -13,7 +13,7 @@ from tallyrec.models.auto.next.network import train_network
 from tallyrec.models.auto.next.past import Past
 from tallyrec.models.auto.next.ranker import Ranker, log_shares
 from tallyrec.models.auto.next.signal import Signal
-from tallyrec.models.auto.regression import Prior, fit_logistic, fit_softmax
+from tallyrec.numerics.regression import Prior, fit_logistic, fit_softmax
 from tallyrec.numerics.threads import Threads, spans
 
 # A window has a horizon's visits, or more if those are few. Several windows keep one week's quirks out of

@@ -10,7 +10,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import Questions
 from tallyrec.data.sparse_scores import SparseScores
-from tallyrec.data.visits import visits_of
+from tallyrec.data.visits import Visits, visits_of
 from tallyrec.models.auto.next import signals
 from tallyrec.models.auto.next.evidence import Evidence
 from tallyrec.models.auto.next.learning import learn_ranker
@@ -35,7 +35,7 @@ class VisitPredictor(NextPredictor):
         self._horizon = horizon  # seconds
         self._learned = learned  # by signal
         self._types = [kind for kind in signals.SIGNALS if kind.name in learned]
-        self._takes_again = takes_again
+        self.takes_again = takes_again
         self.ranker = ranker
 
     @classmethod
@@ -70,20 +70,24 @@ class VisitPredictor(NextPredictor):
         saved = State({}, {})
         for name, learned in self._learned.items():
             saved = saved.with_child(name, learned.state())
-        state = State({"horizon": self._horizon, "takes_again": self._takes_again}, {})
+        state = State({"horizon": self._horizon, "takes_again": self.takes_again}, {})
         return state.with_child("signals", saved).with_child("ranker", self.ranker.state())
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         """The same fit in a larger catalogue."""
         learned = {name: own.with_items(item_rows) for name, own in self._learned.items()}
-        return type(self)(data, self._horizon, learned, self._takes_again, self.ranker)
+        return type(self)(data, self._horizon, learned, self.takes_again, self.ranker)
+
+    @cached_property
+    def visits(self) -> Visits:  # type: ignore[override]
+        visits = visits_of(self._data)
+        assert visits is not None
+        return visits
 
     @cached_property
     def evidence(self) -> Evidence:
-        visits = visits_of(self._data)
-        assert visits is not None
-        past = Past(visits, self._horizon)
-        return Evidence([kind(past, self._learned[kind.name]) for kind in self._types], self._takes_again)
+        past = Past(self.visits, self._horizon)
+        return Evidence([kind(past, self._learned[kind.name]) for kind in self._types], self.takes_again)
 
     def probabilities(self, questions: Questions, extra: Pairs | None = None) -> tuple[Pairs, np.ndarray]:
         cells, is_candidate, inputs = self.evidence.describe(questions, extra)
