@@ -30,7 +30,7 @@ from tallyrec.query.fitted import fitted
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import postgres
 
-LISTS_A_SECOND = 300
+LISTS_A_SECOND = {"recommend": 300, "next": 100}
 N_KILLS = 20
 
 
@@ -92,7 +92,7 @@ def rates(path, sender, seconds):
             paced(server, 20, 1, 1, lambda *given: add(*given) and ask(*given))
             with ThreadPoolExecutor(2) as pool:
                 events = pool.submit(paced, server, rate, seconds, 16, add)
-                lists, slow = paced(server, LISTS_A_SECOND, seconds, 8, ask)
+                lists, slow = paced(server, LISTS_A_SECOND[route], seconds, 8, ask)
             yield [size, f"{size * events.result()[0]:,.0f}", f"/{route}", f"{lists:,.0f}", f"{slow:.0f}"]
 
 

@@ -9,6 +9,7 @@ from support.samples import same_table
 
 import tallyrec
 from tallyrec import DataError, Live
+from tallyrec.data.splits import holds
 from tallyrec.live import refit
 from tallyrec.query.fitted import fitted
 
@@ -100,6 +101,9 @@ def test_events_that_the_models_log_has_count_once(live):
         ({"user": 1, "item": 2, "colour": 1}, "'colour'"),
         ({"user": "a\0b", "item": 2}, "NUL"),
         ({"user": 1, "item": "x" * 501}, "limit"),
+        ({"user": 1, "item": "undefined"}, "no item"),
+        ({"user": 1, "item": 2, "rating": 1}, "fitted to ratings"),
+        ({"user": 1, "item": 2, "time": "03/02/24"}, "time"),
         ("tea", "no record"),
     ],
 )
@@ -120,6 +124,64 @@ def test_a_return_takes_its_purchase_back(live):
     live.add(later(1, [item]) + later(1, [item], 5, count=-1))
     assert item not in items(live.recommend(1, n=100, only_seen=True))
     assert n_events(live.refit()) == n_events(kit_model())
+
+
+@pytest.mark.parametrize("make", [quick_auto, lambda: tallyrec.HPF(2, max_epochs=2)])
+def test_a_return_reaches_into_the_models_log(make):
+    live = Live(make().fit(pd.concat([kit_orders(200), pd.DataFrame(later(777, [8, 9, 9], -60))])))
+    live.add(later(777, [8, 9], count=-1))
+    assert (
+        items(live.recommend(777, only_seen=True))
+        == items(live.refit().recommend(777, only_seen=True))
+        == [9]
+    )
+
+
+@pytest.mark.parametrize("exported", ["2024-03-31 14:31:07", "2024-03-31"])
+def test_a_later_export_may_time_an_event_less_exactly(tmp_path, exported):
+    with Live(kit_model(), tmp_path / "s.db") as live:
+        live.add({"user": 777, "item": 8, "time": "2024-03-31T14:30"})
+        live.update_items({8: {"stock": 0}, 9: {"stock": 1}})
+    own = quick_auto().fit(
+        pd.concat([kit_orders(200), pd.DataFrame([{"user": 777, "item": 8, "time": pd.Timestamp(exported)}])])
+    )
+    with Live(own, tmp_path / "s.db") as live:
+        assert items(live.recommend(777, where={"stock": {"min": 1}}, keep_seen=True)) == [9]
+        assert n_events(live.refit()) == n_events(own)
+
+
+def test_a_file_keeps_its_ids_and_an_order_its_lines(live, tmp_path):
+    (tmp_path / "e.csv").write_text("User,Item,ID\n1,8,o1\n1,9,o1\n")
+    assert [live.add(tmp_path / "e.csv"), live.add(pd.read_csv(tmp_path / "e.csv"))] == [2, 0]
+    with pytest.raises(DataError, match="unlike 'qty'"):
+        live.add(pd.DataFrame({"user": [1], "item": [8], "id": ["e"], "qty": [-1]}))
+
+
+def test_ids_are_read_as_a_fit_reads_them(live):
+    assert live.add([{"user": user, "item": 8} for user in ("guest", "null", -1, "0777", "777")]) == 2
+    assert live.remove_users(777) == 1
+    live.add({"user": "001", "item": "08"})
+    assert live.refit().user_ids.tolist() == kit_model().user_ids.tolist()
+
+
+@pytest.mark.parametrize(
+    ("order", "time"), [(None, 20240403), (None, "3 April 2024"), ("dmy", "03/04/24"), ("mdy", "4/3/2024")]
+)
+def test_a_date_is_read_in_the_logs_own_order(order, time):
+    log = pd.DataFrame({"user": [1, 2], "item": [8, 9], "time": "01/01/2024" if order else "2024-01-01"})
+    live = Live(quick_auto().fit(tallyrec.read(log, date_order=order)))
+    live.add({"user": 1, "item": 9, "time": time})
+    assert fitted(live.refit()).data.events.times.max() == pd.Timestamp("2024-04-03").timestamp()
+
+
+def test_a_removal_finds_every_trace_and_a_retry_brings_none_back(tmp_path):
+    live = Live(kit_model().updated(user_features={1: {"region": "a"}, 888: {"region": "b"}}))
+    retried = {"user": 999, "item": 8, "id": "o1"}
+    live.add([*later(777, [8]), *later(777, [8], 5, count=-1), retried])
+    live.refit()
+    live.remove_users([777, 888, 999])
+    assert live.add(retried) == 0
+    assert not holds(fitted(live.refit()).data, "user", [777, 888, 999]).any()
 
 
 def test_a_goal_needs_types_and_takes_their_synonyms():
@@ -210,6 +272,7 @@ def test_the_store_does_not_bring_back_whom_the_model_has_removed(tmp_path):
 
 def test_it_grows_from_a_catalogue_into_a_model(caplog):
     live = Live()
+    assert len(live.trending()) == 0
     live.update_items({8: {"name": "Tea"}, 9: {"name": "Pot"}})
     assert set(live.recommend_next("ana")["name"]) == {"Tea", "Pot"}
     live.add(later(1, [9]))

@@ -104,6 +104,7 @@ def test_a_store_of_version_1_opens_whole(tmp_path):
             live.add([{"user": "ana", "item": "pot", "id": "2"}, {"user": "bo", "item": "tea", "time": 9}])
             == 0
         )
+        assert live.add({"user": "bo", "item": "pot", "id": "3"}) == 0
         assert live.add({"user": "ana", "item": "mill", "time": "2025-01-03", "basket": "b", "count": 2}) == 0
         assert live.recommend_next(visit=[], where={"stock": 3})["item"].tolist() == ["cups"]
         assert sum(arm.users for arm in live.monitor().experiment.arms) == 1

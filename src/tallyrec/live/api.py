@@ -11,7 +11,7 @@ from tallyrec.data.table import Table
 from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import DatabaseError, SettingsError
 from tallyrec.io.features import FeaturesLike
-from tallyrec.live.events import EventsLike
+from tallyrec.live.batches import EventsLike
 from tallyrec.live.follower import without_a_model
 from tallyrec.live.monitoring import Monitoring, monitored
 from tallyrec.live.refit import refitted, tidy

@@ -10,8 +10,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.vocabulary import Vocabulary, text_array
 from tallyrec.io.features import FeaturesLike, read_features
-from tallyrec.live.store import Change, Mark
-from tallyrec.query.fitted import Fitted
+from tallyrec.live.store import Change
 
 ItemRows = dict[str, dict[str, object]]
 """Some cells of each item, by its id."""
@@ -32,14 +31,13 @@ def checked_rows(given: FeaturesLike, data: Dataset) -> list[dict[str, object]]:
     return rows
 
 
-def merged_rows(changes: Iterable[Change], fit: Fitted, mark: Mark) -> ItemRows:
-    """The latest cells of each item. A model from outside the store outdates the changes before its fit."""
+def merged_rows(changes: Iterable[Change]) -> ItemRows:
+    """The latest cells of each item."""
     rows: ItemRows = {}
     for change in changes:
-        if mark.position > 0 or change.received > (fit.fit_time or 0):
-            for row in change.content:
-                assert isinstance(row, Mapping)
-                rows.setdefault(row["item"], {}).update(row["cells"])
+        for row in change.content:
+            assert isinstance(row, Mapping)
+            rows.setdefault(row["item"], {}).update(row["cells"])
     return rows
 
 

@@ -21,6 +21,7 @@ from tallyrec.data.visits import Visits, visits_among
 from tallyrec.data.vocabulary import Vocabulary, text_array
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.live.catalogue import merged_rows, with_rows
+from tallyrec.live.events import EventChecker
 from tallyrec.live.ids import Growing, LiveIds
 from tallyrec.live.learning import Learner
 from tallyrec.live.next_items import LiveNext
@@ -60,6 +61,7 @@ class Follower:
         self.mark = mark
         self.position = mark.position
         self.horizon = _horizon(fit)  # days
+        self.checker = EventChecker(data, fit.goal)
         self.learner = Learner()
         self.tail = Tail(data)
         self.removals = Removals(store, fit, mark)
@@ -119,7 +121,7 @@ class Follower:
             self._traffic.forget(users)
 
     def _change_items(self, changes: Sequence[Change]) -> None:
-        rows = merged_rows(changes, self.fit, self.mark)
+        rows = merged_rows(changes)
         if not rows:
             return
         self.tail.items.numbered(list(rows))

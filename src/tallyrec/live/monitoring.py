@@ -25,6 +25,7 @@ from tallyrec.live import schema
 from tallyrec.live.experiment import Experiment, measured, settle
 from tallyrec.live.recording import NEXT, RECOMMEND
 from tallyrec.live.store import IN_LENGTH, KEPT_DAYS, Head, Listed, Store, default_store
+from tallyrec.messages import counted
 from tallyrec.numerics.threads import spans
 from tallyrec.settings import whole
 
@@ -78,7 +79,7 @@ class Monitoring:
 
     def findings(self) -> list[str]:
         """All but the table, in words."""
-        lines = [f"{self.n_events:,} events have come."]
+        lines = [f"The store has had {counted(self.n_events, 'event')}."]
         if self.last_event_age is not None:
             lines[0] += f" The last came {self.last_event_age:,.0f} s ago."
         if self.coverage is not None:

@@ -67,10 +67,10 @@ def refitted(model: AnyModel | None, store: Store) -> Refit:
     rows, changes = _gathered(store, old, mark, until, removals)
     smaller = None
     if model is not None and removals.fitted_users:
-        users = Vocabulary.of(old.data.users.ids[sorted(removals.fitted_users)])
+        users = Vocabulary.of(sorted(removals.fitted_users))
         model = smaller = _marked(model._without(users, Vocabulary.of([])), store, mark)
     try:
-        newer = _with_entries(model, rows, merged_rows(changes, old, mark))
+        newer = _with_entries(model, rows, merged_rows(changes))
         if model is not None and rows is not None:
             _check(fitted(model), fitted(newer))
     except TallyrecError as error:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.live.store import Change, Mark, Store, Stored
 from tallyrec.live.tail import Tail
 from tallyrec.query.fitted import Fitted
@@ -19,7 +20,7 @@ class Removals:
         self._mark = mark
         self._position = 0  # of the last that was taken
         self._times: dict[object, float] = {}  # by digest
-        self.fitted_users: set[int] = set()  # whom the model still holds
+        self.fitted_users: set[str] = set()  # whom the model still holds
 
     def take(self, changes: Iterable[Change], tail: Tail | None = None) -> list[int]:
         """Note some removals. Returns the indices of the users, in the model or in the ``tail``, to hide."""
@@ -34,7 +35,9 @@ class Removals:
         fitted = [user for digest in digests if (user := self._fitted_user(digest)) is not None]
         self.fitted_users.update(fitted)
         added = tail.users.added.items() if tail else ()
-        return fitted + [user for text, user in added if self._store.digest(text) in digests]
+        indices = self._fit.data.users.indices(fitted)
+        hidden: list[int] = indices[indices >= 0].tolist()
+        return hidden + [user for text, user in added if self._store.digest(text) in digests]
 
     def surviving(self, events: Sequence[Stored]) -> Sequence[Stored]:
         """The events but those of a removed user from before the removal, as a late retry brings them."""
@@ -49,16 +52,23 @@ class Removals:
 
     @cached_property
     def _fitted_digests(self) -> tuple[np.ndarray, np.ndarray]:
-        digests = np.array(list(map(self._store.digest, self._fit.data.users.texts().tolist())), "S24")
+        """The sorted digests of the ids that the model has anywhere, and those ids."""
+        data = self._fit.data
+        others = [
+            data.user_table.features and data.user_table.features.vocabulary,
+            data.returned and data.returned.users,
+        ]
+        ids = np.concatenate([each.texts() for each in (data.users, *others) if isinstance(each, Vocabulary)])
+        digests = np.array(list(map(self._store.digest, ids.tolist())), "S24")
         order = np.argsort(digests)
-        return digests[order], order
+        return digests[order], ids[order]
 
-    def _fitted_user(self, digest: object) -> int | None:
+    def _fitted_user(self, digest: object) -> str | None:
         """None also for one whose events in the model all came after the removal."""
-        digests, users = self._fitted_digests
+        (digests, users), data = self._fitted_digests, self._fit.data
         place = int(np.searchsorted(digests, str(digest).encode()))
         if place == len(digests) or digests[place].decode() != digest:
             return None
-        events = self._fit.data.events
-        times = events.times[events.users == users[place]] if events else np.empty(0)
-        return None if len(times) and times.min() > self._times[digest] else int(users[place])
+        (index,) = data.users.indices([users[place]])
+        times = data.events.times[data.events.users == index] if data.events else np.empty(0)
+        return None if len(times) and times.min() > self._times[digest] else str(users[place])

@@ -1,6 +1,5 @@
 """Stored events in a model's terms: weighted by type, signed, and without those that it has already."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,18 +10,17 @@ from tallyrec.data.actions import UNTYPED
 from tallyrec.data.dataset import latest_time
 from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
 from tallyrec.data.events import Events
-from tallyrec.data.overlaps import shared_rows
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.recent import LONG_AGO
+from tallyrec.data.traffic import DAY
 from tallyrec.data.values import ValueKind
 from tallyrec.data.vocabulary import Vocabulary, integer_array
-from tallyrec.errors import DataError
 from tallyrec.io.event_types import type_weights
+from tallyrec.live.events import MAX_SKEW
 from tallyrec.live.store import Mark, Store, Stored
-from tallyrec.messages import counted
 from tallyrec.query.fitted import Fitted
 
-logger = logging.getLogger(__name__)
+_LONGER_THAN_ANY_LOG = 1e10  # seconds
 
 
 def model_key(fit: Fitted) -> str:
@@ -35,10 +33,13 @@ def mark_of(fit: Fitted, store: Store) -> Mark:
     if (mark := store.mark_of(model_key(fit))) is not None:
         return mark
     data = fit.data
-    kept = data.events or (data.recent and data.recent.events)
-    return Mark(
-        0, float(kept.times.max()) if isinstance(kept, Events) and kept else latest_time(data) or LONG_AGO
-    )
+    kept = data.events if data.recent is None else data.recent.events
+    times = [
+        each.times.max()
+        for each in (kept, kept and data.returned and data.returned.rows)
+        if isinstance(each, Events) and each
+    ]
+    return Mark(0, float(max(times, default=latest_time(data) or LONG_AGO)))
 
 
 class RowReader:
@@ -66,9 +67,12 @@ class RowReader:
                 values[
                     record.refuses(*Vocabulary.encode([getattr(event, ids) for event in events]), times)
                 ] = 0
-        old = np.flatnonzero((times <= self._exported_until) & (items >= 0))
-        if len(old) and self._kept is not None:
-            values[old[self._are_held([events[at] for at in old.tolist()], items[old], values[old])]] = 0
+        if self._exported_until % DAY == 0:  # the log has only dates
+            times -= times % DAY
+        old = np.flatnonzero((times <= self._exported_until + MAX_SKEW) & (items >= 0))
+        if len(old) and self._kept:
+            users = data.users.indices([events[at].user_id for at in old.tolist()])
+            values[old[self._are_held(Events(users, items[old], values[old], times[old]))]] = 0
         return values
 
     def rows(self, events: Sequence[Stored]) -> RawRows:
@@ -84,23 +88,24 @@ class RowReader:
 
     @cached_property
     def _kept(self) -> Events | None:
+        """The timed rows of the log that the model began with, returns included."""
         data = self._data
         kept = data.events if data.recent is None else data.recent.events
-        return kept and kept.with_only([EVENT_TYPE])
+        if kept and data.returned:
+            kept = kept.with_only(()).followed_by(data.returned.among(data.users, data.items).with_only(()))
+        return kept and kept.with_only(()).where(kept.times <= self._exported_until)
 
-    def _are_held(self, events: Sequence[Stored], items: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Mark the events that the model's own log has too. Only their users' rows are looked at."""
+    def _are_held(self, offered: Events) -> np.ndarray:
+        """Mark the events that the log has too: with their user, item and sign, at nearly their time."""
         assert self._kept is not None
-        indices = self._data.users.indices([event.user_id for event in events])
-        users, rows = np.unique(np.where(indices < 0, self._data.n_users, indices), return_inverse=True)
-        times = np.array([event.time for event in events])
-        offered = Events(rows.astype(np.int32), items.astype(np.int32), values, times)
-        offered = replace(offered, columns=_columns(events, [EVENT_TYPE]))
-        try:
-            return shared_rows(self._kept.take(users), offered)[1]
-        except DataError as error:  # they look like the model's own, in another time zone
-            logger.warning("Left out %s: %s", counted(len(events), "stored event"), error.finding)
-            return np.ones(len(events), bool)
+        users, rows = np.unique(
+            np.where(offered.users < 0, self._data.n_users, offered.users), return_inverse=True
+        )
+        both = self._kept.take(users).followed_by(replace(offered, users=rows.astype(np.int32)))
+        kinds = np.unique(2 * both.cells(self._data.n_items) + (both.values < 0), return_inverse=True)[1]
+        kept, wanted = np.split(kinds * _LONGER_THAN_ANY_LOG + both.times, [len(both) - len(offered)])
+        kept.sort()
+        return np.asarray(np.searchsorted(kept, wanted - MAX_SKEW) < np.searchsorted(kept, wanted + MAX_SKEW))
 
 
 def _encoded(texts: list[str]) -> tuple[Vocabulary, np.ndarray]:

@@ -43,6 +43,14 @@ Index(
     postgresql_where=events.c.list_id.is_not(None),
 )
 
+# The keys of removed users' events that had ids, so that a retry does not bring them back.
+spent = Table(
+    "tallyrec_spent",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("received", Double, nullable=False),
+)
+
 types = Table("tallyrec_types", metadata, Column("type", Text, primary_key=True))  # of any event so far
 
 changes = Table(

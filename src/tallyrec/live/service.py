@@ -10,12 +10,13 @@ import numpy as np
 
 from tallyrec.data.dataset import latest_time
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Ids, id_text
+from tallyrec.data.vocabulary import Ids, id_text, text_array
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.roles import NEWCOMER
+from tallyrec.live.batches import EventsLike
 from tallyrec.live.catalogue import checked_rows
-from tallyrec.live.events import Event, EventsLike, checked_events
+from tallyrec.live.events import Event, spellings
 from tallyrec.live.experiment import arm_of
 from tallyrec.live.follower import Follower, as_baseline
 from tallyrec.live.monitoring import Facts
@@ -23,7 +24,7 @@ from tallyrec.live.recording import Recorder
 from tallyrec.live.rows import mark_of
 from tallyrec.live.store import Store
 from tallyrec.live.view import View
-from tallyrec.query.declarations import Recommend, RecommendNext
+from tallyrec.query.declarations import Recommend, RecommendNext, Together, Trending
 from tallyrec.query.fitted import Fitted
 from tallyrec.query.ids import id_list
 from tallyrec.query.request import AnyRequest, Result
@@ -90,7 +91,7 @@ class LiveService:
     def checked(self, given: EventsLike) -> list[Event]:
         """The events to store. A removed user's old ones are left out."""
         follower, wall = self.followers[0], time.time()
-        events = checked_events(given, follower.fit.data, follower.fit.goal, self._present(wall), wall)
+        events = follower.checker.checked(given, self._present(wall), wall)
         return [event for event in events if not follower.removals.refuses(event.user_id, event.time)]
 
     def change_items(self, given: FeaturesLike) -> int:
@@ -109,9 +110,8 @@ class LiveService:
         self.catch_up()
         texts, is_known = list(map(id_text, ids.tolist())), np.zeros(len(ids), bool)
         for known in [view.data.users for view in self.views]:
-            indices = known.indices(ids)
-            texts += map(str, known.ids[indices[indices >= 0]].tolist())
-            is_known |= indices >= 0
+            texts += spellings(known, texts).values()
+            is_known |= known.indices(ids) >= 0
         self.store.remove_users(list(dict.fromkeys(texts)))
         self.catch_up()
         return int(is_known.sum())
@@ -119,6 +119,8 @@ class LiveService:
     def answer(self, request: AnyRequest) -> Result:
         """Answer from each user's arm, and record the lists."""
         views = self.views
+        if isinstance(request, Together | Trending) and not (views[0].base.data.n_pairs or views[0].baskets):
+            return Result(Table({"item": text_array([]), "rank": np.empty(0, int), "score": np.empty(0)}))
         if not (self.arms and isinstance(request, Recommend | RecommendNext)):
             return self._recorded(request, request.answer(views[0]), views[0], "")
         views = views if len(views) > 1 else [views[0], as_baseline(views[0])]

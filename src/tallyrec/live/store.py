@@ -20,7 +20,7 @@ from tallyrec.errors import DatabaseError, SettingsError
 from tallyrec.io.databases.address import POSTGRESQL, SQLITE, Address
 from tallyrec.io.databases.connections import new_engine, reporting
 from tallyrec.live import schema
-from tallyrec.live.events import Event, is_storable
+from tallyrec.live.events import BY_ID, Event, is_storable
 from tallyrec.messages import shown
 from tallyrec.numerics.threads import spans
 
@@ -234,8 +234,13 @@ class Store:
         with self.writing() as connection:
             _add_change(connection, REMOVAL, list(map(self.digest, users)))
             users = list(filter(is_storable, users))
-            for table in (schema.events, schema.lists, schema.exposures):
-                for first, stop in spans(len(users), IN_LENGTH):
+            events = schema.events.c
+            for first, stop in spans(len(users), IN_LENGTH):
+                keys = sql.select(events.key, events.received).where(events.user_id.in_(users[first:stop]))
+                rows = [row._asdict() for row in connection.execute(keys) if row.key.startswith(BY_ID)]
+                if rows:
+                    connection.execute(self.insert_new(schema.spent), rows)
+                for table in (schema.events, schema.lists, schema.exposures):
                     connection.execute(table.delete().where(table.c.user_id.in_(users[first:stop])))
         if self.address.kind == SQLITE:
             with (
@@ -306,6 +311,7 @@ class Store:
         with self.writing() as connection:
             is_held = (changes.c.kind == ITEMS) & (changes.c.position <= position)
             connection.execute(changes.delete().where(is_held, changes.c.received < arrived))
+            connection.execute(schema.spent.delete().where(schema.spent.c.received < arrived))
 
     def _is_made(self) -> bool:
         with self.reading() as connection:
@@ -346,8 +352,9 @@ _SELECT_HEAD = sql.select(*(schema.head.c[name] for name in Head._fields))
 _LOCK_HEAD = _SELECT_HEAD.with_for_update()
 _SELECT_REMOVALS = sql.select(schema.changes).where(schema.changes.c.kind == REMOVAL).order_by("position")
 _UPDATE_HEAD = schema.head.update()
-_SELECT_KEYS = sql.select(schema.events.c.key).where(
-    schema.events.c.key.in_(sql.bindparam("keys", expanding=True))
+_KEYS: sql.BindParameter[bytes] = sql.bindparam("keys", expanding=True)
+_SELECT_KEYS = sql.union_all(
+    *(sql.select(table.c.key).where(table.c.key.in_(_KEYS)) for table in (schema.events, schema.spent))
 )
 _SELECT_EVENTS, _SELECT_CHANGES = (
     sql.select(*(table.c[name] for name in fields))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tallyrec.data.baskets import Baskets
+from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.events import Events, sum_pairs
 from tallyrec.data.liking import LikedLog
 from tallyrec.data.pairs import Pairs
@@ -76,6 +77,8 @@ class View(Fitted):
             return stored
         rows = self.tail.events(users)
         undone = rows.where(rows.values < 0) if self.goal and rows.values.min() < 0 else None
+        if rows.values.min(initial=0) < 0 and self.liked.liking.scale is None:
+            stored, rows = self._open_to_returns(users, stored, rows)
         liked, disliked = self._liked(rows, len(users))
         return followed_by(self, stored, liked, disliked, undone, has_times=True)
 
@@ -134,6 +137,22 @@ class View(Fitted):
     @cached_property
     def segments(self) -> Segments | None:
         return self.base.segments
+
+    def _open_to_returns(self, users: np.ndarray, stored: History, rows: Events) -> tuple[History, Events]:
+        """Move the fitted pairs that the ``rows`` may undo from the ``stored`` histories to those rows."""
+        data, n_items = self.base.data, self.data.n_items
+        undone, fitted = rows.cells(n_items)[rows.values < 0], np.minimum(users, data.n_users)
+        if data.events is None:
+            pairs = (data.unweighted or data.pairs).take_or_empty(np.where(fitted < data.n_users, fitted, -1))
+            times = np.full(pairs.n_pairs, min(self.weighted_at or np.inf, rows.times.min()))
+            own = Events(pairs.pair_users(), pairs.indices, pairs.values, times)
+        else:
+            own = data.events.take(fitted).with_only([EVENT_TYPE])
+        events = stored.events and stored.events.where(~np.isin(stored.events.cells(n_items), undone))
+        stored = stored._replace(
+            pairs=stored.pairs.where(~np.isin(stored.pairs.cells(n_items), undone)), events=events
+        )
+        return stored, own.where(np.isin(own.cells(n_items), undone)).followed_by(rows)
 
     def _profiles(self, name: str, n_rows: int) -> Profiles:
         """Whatever the model never saw is like nothing else."""

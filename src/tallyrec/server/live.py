@@ -1,6 +1,7 @@
 """The threads that keep a worker live: they write events, read the store, record lists, and renew models."""
 
 import asyncio
+import gc
 import logging
 import queue
 import threading
@@ -150,6 +151,7 @@ class LiveWorker:
             if (served := watched.served) is not self._in_service[arm]:
                 self.service.swap(arm, served.fit)
                 self._in_service[arm] = served
+                gc.collect()  # the old model's cycles would otherwise wait long, and it is large
         if are_current:
             self.refits.step(self.service.followers)
         return True

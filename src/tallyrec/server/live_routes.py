@@ -76,9 +76,9 @@ async def _items(worker: LiveWorker, request: Request) -> JsonObject:
     def changed() -> int:
         rows: dict[str, dict[str, object]] = {}
         for number, record in enumerate(_entries(request, "items", MAX_LIST_LENGTH), 1):
-            if not isinstance(record, dict) or not _is_id(record.get("item")):
+            if not isinstance(record, dict) or not _is_id(record.get("item")) or len(record) < 2:
                 raise DataError(
-                    f"Item {number:,} is no record with an id under the key item. Nothing was changed."
+                    f"Item {number:,} needs the key item, and a cell such as name. Nothing was changed."
                 )
             rows.setdefault(id_text(record.pop("item")), {}).update(record)
         return worker.service.change_items(rows) if rows else 0
