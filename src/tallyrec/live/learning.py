@@ -20,6 +20,8 @@ _MAX_PACE = 2  # examples for each second of the log's time, which bounds the wo
 _MAX_AT_ONCE = 32
 _START_SHARE = 0.15  # of the first events of visits, which are asked about
 _PRECISION = 15.0
+_STRENGTHS = (0.0, 0.15, 0.3, 0.6, 1.0)  # by which the coefficients may be multiplied
+_DISCOUNTS = 1 / np.log2(np.arange(N_WANTED) + 2)
 _SCALE_STEPS = 8
 _POWERS = (0.0, 0.5, 1.0)
 _PRIOR_HITS = 5  # that the scale is taken to have had right
@@ -34,6 +36,7 @@ class _Example:
     came: np.ndarray
     last_time: float  # of the visit so far
     n_wanted: int
+    rankings: np.ndarray  # (strengths, N_WANTED): its best places, by coefficients that knew nothing of it
 
 
 class Learner:
@@ -43,6 +46,7 @@ class Learner:
         self.blend = USUAL_BLEND
         self._examples: deque[_Example] = deque(maxlen=_N_EXAMPLES)
         self._waiting: dict[int, list[_Example]] = {}  # by user, for the rest of their visit
+        self._coefficients = USUAL_BLEND.coefficients  # at full strength
         self._credit = 0.0
         self._now = -np.inf
         self._n_fresh = 0
@@ -52,6 +56,7 @@ class Learner:
         """Go on from what was learned with an earlier model, if that is more."""
         if len(other._examples) > len(self._examples):
             self._examples, self.blend = other._examples.copy(), other.blend
+            self._coefficients = other._coefficients
 
     def observe(self, rows: np.ndarray) -> np.ndarray:
         """Note the answers among new rows. Returns the rows of the users to ask about, by user and time."""
@@ -101,9 +106,10 @@ class Learner:
             own, wanted = slice(*cells.indptr[number : number + 2]), owns[row][cuts[row] :][:N_WANTED]
             items = cells.indices[own].copy()
             came = np.isin(items, wanted["item"])
-            example = _Example(
-                items, cells.values[own].copy(), features[own].copy(), came, wanted["time"][-1], len(wanted)
-            )
+            rates, own_features = cells.values[own].copy(), features[own].copy()
+            scores = np.log(rates) + np.outer(_STRENGTHS, own_features @ self._coefficients)
+            rankings = np.argsort(-scores, axis=1)[:, :N_WANTED].copy()
+            example = _Example(items, rates, own_features, came, wanted["time"][-1], len(wanted), rankings)
             self._examples.append(example)
             self._waiting.setdefault(int(users[row]), []).append(example)
         while len(self._waiting) > _N_EXAMPLES:
@@ -126,7 +132,8 @@ class Learner:
         coefficients = fit_softmax(
             features, groups, chosen, rates, Prior(usual, np.full(len(usual), _PRECISION))
         )
-        return self._calibrated(coefficients.astype(np.float32))
+        self._coefficients = coefficients.astype(np.float32)
+        return self._calibrated(self._coefficients * _proven_strength(answered))
 
     def _calibrated(self, coefficients: np.ndarray) -> Blend:
         """The likeliest blend in which the examples' best items expect the hits that they had."""
@@ -145,3 +152,11 @@ class Learner:
             likelihood = np.where(came, np.log(-np.expm1(-rates)), -rates).sum()
             blends[likelihood + _PRIOR_HITS * power] = Blend(coefficients, scale, power)
         return blends[max(blends)]
+
+
+def _proven_strength(examples: list[_Example]) -> float:
+    """The strength whose lists have gained most nDCG over the model's own, less one standard error."""
+    gains = np.array([each.came[each.rankings] @ _DISCOUNTS[: each.rankings.shape[1]] for each in examples])
+    gains /= _DISCOUNTS.cumsum()[[each.n_wanted - 1 for each in examples]][:, None]
+    gains -= gains[:, :1]
+    return _STRENGTHS[int((gains.mean(axis=0) - gains.std(axis=0) / np.sqrt(len(gains))).argmax())]
