@@ -11,7 +11,7 @@ from support.processes import serving
 BODY = b'{"history": [], "n": 3}'
 SIZED = b"content-length: %d\r\n\r\n%s" % (len(BODY), BODY)
 CHUNKED = b"transfer-encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(BODY), BODY)
-POST = b"POST /recommend HTTP/1.1\r\nHost: shop\r\n"
+POST = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\n"
 JAVA = b"Connection: Upgrade, HTTP2-Settings\r\nHTTP2-Settings: AAEAAEAA\r\nUpgrade: h2c\r\n"
 LAST = b"GET /health HTTP/1.1\r\nconnection: close\r\n\r\n"
 

@@ -21,7 +21,7 @@ from tallyrec.server.watch import Served, WatchedModel
 
 logger = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.1
 _LEAST_PAUSE = 0.01  # between two readings of the store, however many requests wait for one
 _FLUSH_SECONDS = 1
 _MAX_WAIT = 0.5  # of a query, for its user's own events

@@ -43,6 +43,7 @@ _INTERRUPT_SECONDS = 1  # the same after Ctrl-C
 _HUNG_SECONDS = 60  # without a sign of life, after which a worker is replaced
 _LOOP_CHECKS = 60  # in that time
 _LAST_WORDS_SECONDS = 0.2  # for the log's thread to write them
+_LIVE_THRESHOLDS = (5000, 5, 1000)  # of the garbage collector
 _LOAD_TRIES = 20
 _LOAD_PAUSE_SECONDS = 0.25
 # A short request gives up the GIL many times, and beside a long one it waits this long to get it back.
@@ -82,6 +83,9 @@ class Service:
             app = App(watched, has_token=bool(self.token), metrics=metrics, live=worker)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(_SWITCH_SECONDS)
+            if worker is not None:  # events leave many objects, which each full collection visits
+                stack.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(*_LIVE_THRESHOLDS)
             gc.freeze()  # a full collection over the imported libraries would stall every waiting request
             guard = Guard(app, self.token, self.live.event_key if self.live else "")
             yield Monitor(guard, app.paths, metrics, error_log, access_log, worker.close if worker else None)
