@@ -1,8 +1,10 @@
 """The threads that keep a worker live: they write events, read the store, record lists, and renew models."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import queue
 import threading
 import time
@@ -151,7 +153,14 @@ class LiveWorker:
             if (served := watched.served) is not self._in_service[arm]:
                 self.service.swap(arm, served.fit)
                 self._in_service[arm] = served
-                gc.collect()  # the old model's cycles would otherwise wait long, and it is large
+                _give_memory_back()
         if are_current:
             self.refits.step(self.service.followers)
         return True
+
+
+def _give_memory_back() -> None:
+    """Free an old model. glibc would keep its pages, in the arenas of the threads that made it."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
