@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv-lowest
 KERNEL_TESTS := tests/numerics tests/query/test_top.py tests/models/test_conformance.py \
-	$(filter-out %/test_model.py,$(wildcard tests/models/*/test_*.py))
+	$(filter-out %/test_model.py %/test_probabilities.py,$(wildcard tests/models/*/test_*.py))
 
 .PHONY: demo live test test-bounds test-lowest lint docs
 
