@@ -4,10 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from support.asking import asking, items_of
+from support.asking import asking_model, items_of
 from support.funnel import fitted_to_past
-
-from tallyrec.server.processes import Service
 
 ITEMS = {"item": np.arange(120), "brand": [f"b{item % 5}" for item in range(120)], "price": np.arange(120)}
 CUSTOMERS = {"user": np.arange(300), "region": ["north", "south"] * 150}
@@ -20,9 +18,8 @@ def model():
 
 @pytest.fixture(scope="module")
 def ask(model, tmp_path_factory):
-    model.save(path := tmp_path_factory.mktemp("served") / "m.tally")
-    with Service(path, None, None, "").app() as app:
-        yield asking(app)
+    with asking_model(model, tmp_path_factory.mktemp("served")) as ask:
+        yield ask
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 """The routes that fill a site's pages give the library's lists."""
 
 import pytest
-from support.asking import asking, items_of
+from support.asking import asking_model, items_of
 from support.orders import kit, kit_orders, quick_auto
-
-from tallyrec.server.processes import Service
 
 CART = kit(7)[:2]
 
@@ -16,9 +14,8 @@ def model():
 
 @pytest.fixture(scope="module")
 def ask(model, tmp_path_factory):
-    model.save(path := tmp_path_factory.mktemp("served") / "m.tally")
-    with Service(path, None, None, "").app() as app:
-        yield asking(app)
+    with asking_model(model, tmp_path_factory.mktemp("served")) as ask:
+        yield ask
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """Requests to an app in this process."""
 
 import asyncio
+from contextlib import contextmanager
 
 import httpx
+
+from tallyrec.server.processes import Service
 
 
 def client_of(app):
@@ -16,6 +19,13 @@ def asking(app):
         return asyncio.run(client_of(app).request(method, route, **options))
 
     return ask
+
+
+@contextmanager
+def asking_model(model, folder):
+    model.save(folder / "m.tally")
+    with Service(folder / "m.tally", None, None, "").app() as app:
+        yield asking(app)
 
 
 def items_of(answer):

@@ -12,7 +12,7 @@ from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import DatabaseError, SettingsError
 from tallyrec.io.features import FeaturesLike
 from tallyrec.live.batches import EventsLike
-from tallyrec.live.follower import without_a_model
+from tallyrec.live.follower import fit_of
 from tallyrec.live.monitoring import Monitoring, monitored
 from tallyrec.live.refit import refitted, tidy
 from tallyrec.live.service import BASELINE, LiveService
@@ -228,4 +228,4 @@ class Live(QueryMethods):
                 service.recorder.flush()
 
     def _fits(self) -> list[Fitted]:
-        return [without_a_model() if model is None else fitted(model) for model in self._models]
+        return list(map(fit_of, self._models))

@@ -25,7 +25,7 @@ def checked_rows(given: FeaturesLike, data: Dataset) -> list[dict[str, object]]:
         {"item": id_, "cells": {}} for id_ in features.vocabulary.texts().tolist()
     ]
     for name, column in features.columns.items():
-        for place, (row, cell) in enumerate(zip(rows, plain_cells(column), strict=True)):
+        for place, (row, cell) in enumerate(zip(rows, storable_cells(column), strict=True)):
             if column.is_given is None or column.is_given[place]:
                 row["cells"][name] = cell  # type: ignore[index]
     return rows
@@ -48,7 +48,7 @@ def with_rows(table: SideTable, items: Vocabulary, rows: ItemRows) -> SideTable:
     return table.with_features(items, read_features(rows, data, must_match=False))
 
 
-def plain_cells(column: FeatureColumn, rows: slice = slice(None)) -> list[object]:
+def storable_cells(column: FeatureColumn, rows: slice = slice(None)) -> list[object]:
     """Cells that are read back as they are."""
     cells = column.cells[rows].tolist()
     if column.kind is FeatureKind.LIST:

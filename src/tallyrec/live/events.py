@@ -176,14 +176,9 @@ def spellings(known: Vocabulary, texts: Collection[str]) -> dict[str, str]:
     are_integers = len(known) > 0 and not known.is_text
     if are_integers and all(text.isdecimal() and text[0] != "0" for text in given):
         return dict(zip(given, given, strict=True))
-    return {
-        text: str(known.ids[index])
-        if index >= 0
-        else str(int(text))
-        if are_integers and text.isdecimal()
-        else text
-        for text, index in zip(given, known.indices(given).tolist(), strict=True)
-    }
+    spelled = {text: str(int(text)) if are_integers and text.isdecimal() else text for text in given}
+    indices = known.indices(given).tolist()
+    return spelled | {text: str(known.ids[at]) for text, at in zip(given, indices, strict=True) if at >= 0}
 
 
 def is_storable(text: str) -> bool:

@@ -26,14 +26,14 @@ from tallyrec.live.ids import Growing, LiveIds
 from tallyrec.live.learning import Learner
 from tallyrec.live.next_items import LiveNext
 from tallyrec.live.removals import Removals
-from tallyrec.live.rows import RowReader
+from tallyrec.live.rows import RowReader, kept_events
 from tallyrec.live.scorer import LiveScorer
 from tallyrec.live.store import ITEMS, Change, Mark, Store, Stored
 from tallyrec.live.tail import Tail, TailView
 from tallyrec.live.traffic import Traffic
 from tallyrec.live.view import View
 from tallyrec.query.capabilities import HasClock
-from tallyrec.query.fitted import Fitted
+from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.query.next_items import predictor_of
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 from tallyrec.query.similarity import feature_vectors
@@ -42,6 +42,8 @@ from tallyrec.storage.arrays import State
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+    from tallyrec.models.base import AnyModel
 
 logger = logging.getLogger(__name__)
 
@@ -158,10 +160,10 @@ class Follower:
         self._vectors = cache(lambda: feature_vectors(table) if table.features else None)
 
     def _predictor(self, tail: TailView) -> LiveNext | None:
-        fitted = predictor_of(self.fit)
-        if fitted is None:
+        own = predictor_of(self.fit)
+        if own is None:
             return None
-        return LiveNext(fitted, self.fit.data.n_users, tail, self._traffic.counts(), self.learner.blend)
+        return LiveNext(own, self.fit.data.n_users, tail, self._traffic.counts(), self.learner.blend)
 
     def _new_view(self) -> View:
         fit, tail = self.fit, self.tail.view()
@@ -237,8 +239,10 @@ def as_baseline(view: View) -> View:
     return replace(view, scorer=view.scorer.impersonal())
 
 
-def without_a_model() -> Fitted:
-    """What stands for the fit of a service that has had none yet."""
+def fit_of(model: "AnyModel | None") -> Fitted:
+    """A model's fit, or an empty one for a service that has had no model yet."""
+    if model is not None:
+        return fitted(model)
     nobody = Vocabulary(text_array([]))
     return Fitted(Dataset(nobody, nobody, Pairs.empty(0, 0)), _NoScores(), Settings(), Table({}))
 
@@ -259,7 +263,7 @@ class _NoScores(Scorer):
 def _horizon(fit: Fitted) -> float:
     if (clock := HasClock.of(fit.scorer)) is not None:
         return clock.horizon
-    events = fit.data.events if fit.data.recent is None else fit.data.recent.events
+    events = kept_events(fit.data)
     return default_horizon(events) if events and np.ptp(events.times) > 0 else _USUAL_HORIZON
 
 

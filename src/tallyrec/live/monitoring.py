@@ -114,13 +114,14 @@ def monitor(store: str | os.PathLike[str], *, days: int = 14) -> Monitoring:
     >>> tallyrec.monitor("shop.db").days["lists"].tolist()
     [1]
     """
-    address = Address.of(store) or Address.of(default_store(store))
+    place = store if Address.of(store) else default_store(store)
+    address = Address.of(place)
     if address is None or (address.path is not None and not address.path.exists()):
         raise DataError(
             f"{Path(store)} is no live store, and has none beside it.",
             "If the service has another, give that.",
         )
-    opened = Store(store if Address.of(store) else default_store(store), may_make=False)
+    opened = Store(place, may_make=False)
     try:
         return monitored(opened, days)
     finally:

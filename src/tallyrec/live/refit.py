@@ -1,7 +1,6 @@
 """A new model from an old one's events and a store's. A server runs this module as a process of its own."""
 
 import json
-import logging
 import os
 import sys
 import time
@@ -16,6 +15,7 @@ import numpy as np
 from tallyrec.data.actions import UNTYPED
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.event_rows import EVENT_TYPE, EventColumn
+from tallyrec.data.events import Events
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.signed_rows import with_signed_rows
@@ -25,7 +25,7 @@ from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import TallyrecError
 from tallyrec.live.catalogue import ItemRows, merged_rows, with_rows
 from tallyrec.live.experiment import settle
-from tallyrec.live.follower import entries, without_a_model
+from tallyrec.live.follower import entries, fit_of
 from tallyrec.live.monitoring import Facts
 from tallyrec.live.removals import Removals
 from tallyrec.live.rows import RowReader, mark_of, model_key
@@ -37,8 +37,6 @@ from tallyrec.query.declarations import Recommend, RecommendFor
 from tallyrec.query.fitted import Fitted, fitted
 from tallyrec.storage.atomic import atomic_path
 from tallyrec.storage.locking import locked
-
-logger = logging.getLogger(__name__)
 
 MIN_EVENTS, MIN_USERS = 500, 20  # for a first model
 N_KEPT = 3  # earlier models
@@ -58,7 +56,7 @@ class Refit(NamedTuple):
 
 def refitted(model: AnyModel | None, store: Store) -> Refit:
     """A model that holds all the store. A removal is carried out even if the rest is refused."""
-    old = without_a_model() if model is None else fitted(model)
+    old = fit_of(model)
     mark, until = mark_of(old, store), store.head().position
     removals = Removals(store, old, mark)
     removals.take(change for change in store.removals() if change.position <= until)
@@ -86,11 +84,6 @@ def tidy(store: Store, fits: Sequence[Fitted]) -> None:
     store.prune(min(mark_of(fit, store).position for fit in fits), now)
 
 
-def kept_folder(path: Path) -> Path:
-    """Where a model file's earlier versions lie."""
-    return path.with_name(f"{path.name}.kept")
-
-
 def refit_file(path: Path, store: Store) -> Refit:
     """Replace a model file, which may not exist yet, and keep the old one."""
     with locked(path):
@@ -106,7 +99,8 @@ def refit_file(path: Path, store: Store) -> Refit:
 
 
 def _keep(path: Path) -> None:
-    folder = kept_folder(path)
+    """Copy a model file to the folder of its last few versions."""
+    folder = path.with_name(f"{path.name}.kept")
     folder.mkdir(exist_ok=True, mode=0o700)
     with atomic_path(
         folder / f"{np.datetime64(time.time_ns() // 10**6, 'ms')}.tally".replace(":", "")
@@ -134,9 +128,7 @@ def _gathered(
     users, items = (
         reduce(Vocabulary.joined, [getattr(part, side) for part in parts]) for side in ("users", "items")
     )
-    rows = reduce(
-        lambda first, second: first.followed_by(second), [part.among(users, items) for part in parts]
-    )
+    rows = reduce(Events.followed_by, [part.among(users, items) for part in parts])
     if fit.goal is not None and EVENT_TYPE not in rows.columns:
         blank = EventColumn(Vocabulary.of([UNTYPED]), np.zeros(len(rows), np.int32), EVENT_TYPE)
         rows = replace(rows, columns={**rows.columns, EVENT_TYPE: blank})
@@ -144,7 +136,7 @@ def _gathered(
 
 
 def _with_entries(model: AnyModel | None, rows: RawRows | None, item_rows: ItemRows) -> AnyModel:
-    known = (without_a_model() if model is None else fitted(model)).data
+    known = fit_of(model).data
     batch = None
     if rows is not None:
         empty = Dataset(

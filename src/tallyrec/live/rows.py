@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tallyrec.data.actions import UNTYPED
-from tallyrec.data.dataset import latest_time
+from tallyrec.data.dataset import Dataset, latest_time
 from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
 from tallyrec.data.events import Events
 from tallyrec.data.raw_rows import RawRows
@@ -23,6 +23,11 @@ from tallyrec.query.fitted import Fitted
 _LONGER_THAN_ANY_LOG = 1e10  # seconds
 
 
+def kept_events(data: Dataset) -> Events | None:
+    """The timed events that a model has: all of them, or its recent ones."""
+    return data.events if data.recent is None else data.recent.events
+
+
 def model_key(fit: Fitted) -> str:
     """What tells a fit from all others, in memory and in its file alike."""
     return f"{fit.fit_time!r} {fit.data.n_pairs}"
@@ -33,7 +38,7 @@ def mark_of(fit: Fitted, store: Store) -> Mark:
     if (mark := store.mark_of(model_key(fit))) is not None:
         return mark
     data = fit.data
-    kept = data.events if data.recent is None else data.recent.events
+    kept = kept_events(data)
     times = [
         each.times.max()
         for each in (kept, kept and data.returned and data.returned.rows)
@@ -90,7 +95,7 @@ class RowReader:
     def _kept(self) -> Events | None:
         """The timed rows of the log that the model began with, returns included."""
         data = self._data
-        kept = data.events if data.recent is None else data.recent.events
+        kept = kept_events(data)
         if kept and data.returned:
             kept = kept.with_only(()).followed_by(data.returned.among(data.users, data.items).with_only(()))
         return kept and kept.with_only(()).where(kept.times <= self._exported_until)

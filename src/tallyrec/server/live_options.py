@@ -10,12 +10,11 @@ from typing import Self
 
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.features import FeaturesLike
-from tallyrec.live.follower import without_a_model
+from tallyrec.live.follower import fit_of
 from tallyrec.live.service import BASELINE, LiveService
 from tallyrec.live.store import Store, default_store
 from tallyrec.messages import option, shown
 from tallyrec.models.loading import load
-from tallyrec.query.fitted import fitted
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ class LiveOptions:
                 f"There is no file {path}.",
                 f"To start without a model, give a catalogue with {option('item_features')}.",
             )
-        fit = fitted(load(path)) if item_features is not None and path.exists() else without_a_model()
+        fit = fit_of(load(path) if item_features is not None and path.exists() else None)
         store = Store(self.store)
         try:
             if item_features is not None and store.head().position == 0:

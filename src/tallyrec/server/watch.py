@@ -47,9 +47,9 @@ class Served(NamedTuple):
         if self.live is not None:
             return self.live.views[0]
         if self.model is None:
-            from tallyrec.live.follower import without_a_model
+            from tallyrec.live.follower import fit_of
 
-            return without_a_model()
+            return fit_of(None)
         return fitted(self.model)
 
     def answer(self, request: AnyRequest) -> Result:

@@ -14,7 +14,7 @@ from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.features import FeatureKind
 from tallyrec.data.splits import time_text
 from tallyrec.errors import DatabaseError, SettingsError, TallyrecError
-from tallyrec.live.catalogue import plain_cells
+from tallyrec.live.catalogue import storable_cells
 from tallyrec.live.follower import as_baseline
 from tallyrec.live.view import View
 from tallyrec.query import declarations as ask
@@ -88,7 +88,7 @@ def product(worker: LiveWorker, query: QueryParams) -> Mapping[str, object]:
     table, cells = view.data.item_table, {}
     if table.features is not None and (row := table.feature_rows[index]) >= 0:
         cells = {
-            name: plain_cells(column, slice(row, row + 1))[0]
+            name: storable_cells(column, slice(row, row + 1))[0]
             for name, column in table.features.columns.items()
         }
     panels = [
