@@ -37,7 +37,7 @@ def reading(folder):
         "pandas": "frame = pandas.read_csv(path); [pandas.factorize(frame[id_]) for id_ in ('user', 'item')]",
     }
     script = (
-        "import sys, time, duckdb, pandas, scipy.sparse, tallyrec.io.reading; path = sys.argv[1]; "
+        "import sys, time, numba, pandas, scipy.sparse, tallyrec.io.reading; path = sys.argv[1]; "
         "started = time.perf_counter(); {}; print(time.perf_counter() - started)"
     )
     runs = {name: [] for name in readers}

@@ -6,7 +6,6 @@ import lzma
 import threading
 from datetime import UTC, datetime
 
-import duckdb
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -17,7 +16,7 @@ from tallyrec import FastHNBF, Interactions, Table, read
 from tallyrec.data import events
 from tallyrec.errors import DataError, LimitError, SettingsError
 from tallyrec.io import engine
-from tallyrec.io.sources import delimited, quote_guard
+from tallyrec.io.sources import bulk, delimited, quote_guard
 from tallyrec.io.table import RawTable
 from tallyrec.numerics.thread_limit import limited_threads
 
@@ -259,13 +258,12 @@ def test_duckdb_has_memory_for_its_threads(asked, threads, gigabytes):
 
 
 def test_one_thread_reads_and_sums(write, monkeypatch):
-    limits, summers = [], set()
-    connect, from_triples = duckdb.connect, events.Pairs.from_triples
+    readers, summers = set(), set()
+    spans, from_triples = bulk._spans, events.Pairs.from_triples
+    monkeypatch.setattr(quote_guard, "_CHUNK_BYTES", 9)
     monkeypatch.setattr(delimited, "BULK_BYTES", 0)
     monkeypatch.setattr(events, "_BLOCK_ROWS", 10)
-    monkeypatch.setattr(
-        duckdb, "connect", lambda config: limits.append(config["threads"]) or connect(config=config)
-    )
+    monkeypatch.setattr(bulk, "_spans", lambda *given: readers.add(threading.get_ident()) or spans(*given))
     monkeypatch.setattr(
         events.Pairs,
         "from_triples",
@@ -273,7 +271,7 @@ def test_one_thread_reads_and_sums(write, monkeypatch):
     )
     path = write("user,item\n" + "".join(f"u{user},x\n" for user in range(500)))
     assert read(path, n_threads=1).n_pairs == 500
-    assert limits == [1] and len(summers) == 1
+    assert len(readers) == len(summers) == 1
     with pytest.raises(SettingsError, match="n_threads"):
         read(path, n_threads=0)
 

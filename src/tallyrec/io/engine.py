@@ -1,7 +1,7 @@
-"""DuckDB, which does the work on each row of Parquet files and of large delimited ones."""
+"""DuckDB, which does the work on each row of Parquet files."""
 
 import glob
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +21,6 @@ _MAX_THREADS = 16
 _MEGABYTES_A_THREAD = 250
 _MIN_MEGABYTES = 1000
 _BATCH_ROWS = 1 << 21  # rows fetched at a time
-_CONVERTED_ROWS = 1 << 15  # rows converted at a time, which fit the processor's cache
 
 
 def literal(text: str) -> str:
@@ -90,37 +89,22 @@ class Relation:
         self._first_row = first_row
         self.n_rows: int = connection.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0]
 
-    @classmethod
-    def create(
-        cls, connection: "DuckDBPyConnection", name: str, source: str, columns: Mapping[str, str]
-    ) -> "Relation":
-        """Parse the SQL ``source`` once, into a table. ``columns`` gives each name's SQL expression."""
-        selected = ", ".join(f"{expression} AS {column}" for column, expression in columns.items())
-        connection.execute(f"CREATE TABLE {name} AS SELECT {selected} FROM {source}")
-        return cls(connection, name, "rowid")
-
     def _batches(self, length: int) -> Iterator[tuple[int, str]]:
         """Each batch's offset from the first row, and the SQL condition that selects it."""
         for offset in range(0, self.n_rows, length):
             start = self._first_row + offset
             yield offset, f"{self._row_number} >= {start} AND {self._row_number} < {start + length}"
 
-    def array(
-        self, expression: str, dtype: type, convert: Callable[[np.ndarray], np.ndarray] = np.asarray
-    ) -> np.ndarray:
-        """An expression that is never null, for every row. Each batch goes through ``convert``."""
-        result: np.ndarray = np.empty(self.n_rows, dtype)
-        for offset, condition in self._batches(_BATCH_ROWS):
-            query = f"SELECT {expression} AS cell FROM {self._name} AS cells WHERE {condition}"
-            cells = self.connection.sql(query).fetchnumpy()["cell"]
-            for start in range(0, len(cells), _CONVERTED_ROWS):
-                part = cells[start : start + _CONVERTED_ROWS]
-                result[offset + start :][: len(part)] = convert(part)
-        return result
-
     def floats(self, expression: str, dtype: type) -> np.ndarray:
         """A numeric expression for every row, with NaN for null."""
-        return self.array(f"coalesce({expression}, 'nan')", dtype)
+        result: np.ndarray = np.empty(self.n_rows, dtype)
+        for offset, condition in self._batches(_BATCH_ROWS):
+            query = (
+                f"SELECT coalesce({expression}, 'nan') AS cell FROM {self._name} AS cells WHERE {condition}"
+            )
+            cells = self.connection.sql(query).fetchnumpy()["cell"]
+            result[offset:][: len(cells)] = cells
+        return result
 
     def categorical(self, expression: str) -> Categorical:
         """An expression for every row, of which only the distinct values become Python objects."""

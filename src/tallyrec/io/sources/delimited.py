@@ -23,7 +23,7 @@ _ALIASES = {"\\t": "\t", "tab": "\t", "space": " "}
 _NO_SEPARATOR = "\x1e"  # separates nothing, for files of one column
 _PLACEHOLDER = "\x1f"  # for a separator of several characters, which the csv module does not take
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.I)  # Excel's, on a line of its own
-BULK_BYTES = 1 << 21  # below this, starting DuckDB takes longer than it saves
+BULK_BYTES = 1 << 21  # below this, loading its kernels takes longer than it saves
 
 
 class DelimitedTable(TextTable):
@@ -61,7 +61,7 @@ class DelimitedTable(TextTable):
 
     def columns(self, positions: Mapping[str, int]) -> dict[str, Column]:
         if self.input.path.stat().st_size >= BULK_BYTES:
-            from tallyrec.io.sources.bulk import bulk_columns  # DuckDB is slow to import
+            from tallyrec.io.sources.bulk import bulk_columns  # Numba is slow to import
 
             if (columns := bulk_columns(self, self.sep, positions)) is not None:
                 return columns
