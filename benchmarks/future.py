@@ -1,17 +1,16 @@
-"""How well AutoPF predicts the next weeks of five real logs, beside peers tuned on those very weeks.
+"""How well AutoPF predicts the next weeks of nine real logs, beside peers tuned on those very weeks.
 
-Prints its accuracy, its calibration, its audiences and its cost. Fold 0 ends with the log, and each higher
+Prints its accuracy, its calibration and its audiences. Fold 0 ends with the log, and each higher
 number ends one horizon earlier.
 """
 
 import argparse
 import sys
 
-import future_scale
 import numpy as np
 import pandas as pd
 import tuning
-from common import print_table, timed
+from common import print_table
 from scipy.special import xlogy
 from scipy.stats import gmean
 from timed_logs import LIST_LENGTH, PAIR, cut, is_among
@@ -19,8 +18,6 @@ from timed_logs import LIST_LENGTH, PAIR, cut, is_among
 import tallyrec
 
 FOLDS = (0, 1, 2)
-# AutoPF's default taste model, which its times are set beside.
-TASTE = tallyrec.EnsemblePF
 AUDIENCE_SIZE = 100
 AUDIENCE_ITEMS = 100
 
@@ -31,6 +28,12 @@ REFERENCE_PEERS = {
     ("movietweetings", "new"): ("trend", 13.45),
     ("amazon-grocery", "new"): ("als", 2.84),
     ("movielens-100k", "new"): ("trend", 24.19),
+    ("amazon-beauty", "new"): ("unnamed", 2.99),
+    ("foursquare-nyc", "new"): ("unnamed", 5.46),
+    ("tmall", "new"): ("unnamed", 5.46),
+    ("globo", "new"): ("unnamed", 9.70),
+    ("foursquare-nyc", "repeats"): ("unnamed", 52.02),
+    ("tmall", "repeats"): ("unnamed", 16.52),
     ("online-retail", "repeats"): ("habit", 34.41),
     ("journey", "repeats"): ("ease", 32.83),
 }
@@ -43,8 +46,6 @@ def best_peer(fold, task):
     if fold.number == 0:
         return REFERENCE_PEERS[fold.log, task]
     figures = tuning.tuned_figures(fold.log, fold.number, task)
-    if not figures:
-        raise SystemExit(f"No peer is tuned on fold {fold.number} of {fold.log}. Run with --tune first.")
     return max(figures.items(), key=lambda named: named[1])
 
 
@@ -85,38 +86,15 @@ def judge_audiences(fold, model):
     }
 
 
-def warm_kernels(fold):
-    """Run everything that is timed on a part of a log, so that no time includes compiling."""
-    sample = fold.past[fold.past["user"] < 200]
-    for model in (TASTE(), tallyrec.AutoPF(horizon=fold.horizon)):
-        model.fit(sample)
-        model.recommend(n=LIST_LENGTH)
-        model.recommend(n=LIST_LENGTH, keep_seen=True)
-
-
 def measure(fold):
     """One record for each task of the fold."""
-    fit_seconds, model = timed(lambda: tallyrec.AutoPF(horizon=fold.horizon).fit(fold.past))
-    taste_fit_seconds, taste = timed(lambda: TASTE().fit(fold.past))
-    shared = {
-        "log": fold.log,
-        "fold": fold.number,
-        "fit_seconds": fit_seconds,
-        "taste_fit_seconds": taste_fit_seconds,
-        **judge_audiences(fold, model),
-    }
+    model = tallyrec.AutoPF(horizon=fold.horizon).fit(fold.past)
+    shared = {"log": fold.log, "fold": fold.number, **judge_audiences(fold, model)}
     for task in fold.tasks:
-        list_seconds, lists = timed_lists(model, task)
-        taste_list_seconds, _ = timed_lists(taste, task)
-        record = shared | judge_lists(fold, task, lists.to_pandas())
+        lists = model.recommend(n=LIST_LENGTH, keep_seen=task == "repeats")
+        record = shared | judge_lists(fold, task, lists.to_pandas()) | {"task": task}
         print(f"{fold.log}, fold {fold.number}, {TASK_TITLES[task]}: {record['ndcg']:.2f}", file=sys.stderr)
-        yield record | {"task": task, "list_seconds": list_seconds, "taste_list_seconds": taste_list_seconds}
-
-
-def timed_lists(model, task):
-    """Lists for everyone, with the best of two times: they are short, and so easily disturbed."""
-    runs = [timed(lambda: model.recommend(n=LIST_LENGTH, keep_seen=task == "repeats")) for _ in range(2)]
-    return min(runs, key=lambda run: run[0])
+        yield record
 
 
 def print_records(title, records, columns):
@@ -163,18 +141,6 @@ def print_audiences(records):
     )
 
 
-def print_cost(records):
-    records = records.assign(
-        lists=records["task"].map(TASK_TITLES),
-        fit_ratio=records["fit_seconds"] / records["taste_fit_seconds"],
-        list_ratio=records["list_seconds"] / records["taste_list_seconds"],
-    )
-    fits = {"AutoPF": "{fit_seconds:.1f}", "Taste": "{taste_fit_seconds:.1f}", "Ratio": "{fit_ratio:.2f}"}
-    lists = {"AutoPF": "{list_seconds:.3f}", "Taste": "{taste_list_seconds:.3f}", "Ratio": "{list_ratio:.2f}"}
-    print_records("Seconds to fit", records[records["task"] == "new"], fits)
-    print_records("Seconds for everyone's lists", records, {"Lists": "{lists}", **lists})
-
-
 def print_peers(folds):
     rows = []
     for fold in folds:
@@ -193,17 +159,16 @@ def parse_options():
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--peers", action="store_true", help="only print the tuned peers' figures")
     instead.add_argument("--tune", action="store_true", help="only tune the peers, and rewrite peers.json")
-    instead.add_argument("--scale", action="store_true", help="only fit 1.8 and 18 million simulated events")
     return parser.parse_args()
 
 
 def main():
     options = parse_options()
-    if options.scale:
-        future_scale.report()
-        return
-
     folds = [cut(log, number) for log in options.logs for number in sorted(options.folds)]
+    if not options.tune:
+        folds = [
+            fold for fold in folds if fold.number == 0 or tuning.tuned_figures(fold.log, fold.number, "new")
+        ]
     if options.tune:
         for fold in folds:
             tuning.tune(fold)
@@ -211,12 +176,10 @@ def main():
     if options.tune or options.peers:
         return
 
-    warm_kernels(folds[0])
     records = pd.DataFrame(record for fold in folds for record in measure(fold))
     print_accuracy(records)
     print_calibration(records)
     print_audiences(records)
-    print_cost(records)
 
 
 if __name__ == "__main__":

@@ -98,9 +98,9 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
     if sys.argv[1] == "--write-timed":
-        from future_scale import write_log
+        from simulated import write_timed_log
 
-        write_log(sys.argv[2], 1)
+        write_timed_log(sys.argv[2], 1)
         raise SystemExit
     prepare(Path(sys.argv[1]))
     with tempfile.TemporaryDirectory(dir=sys.argv[1]) as scratch:

@@ -1,18 +1,29 @@
 """A simulated log with the shape of Last.fm 360K, or of a multiple of it."""
 
+from pathlib import Path
+
 import numpy as np
 
 USERS, ITEMS, PAIRS = 359_000, 293_000, 18_000_000
 _TASTES = 40
+_START = np.datetime64("2024-01-01", "s")
+_SPAN_DAYS = 365
+_REPEAT_SHARE = 0.2
+_MEAN_GAP_DAYS = 30
+_MEAN_FASHION_DAYS = 60
 
 
-def blocks(scale, seed=0):
-    """Yield the users, items and counts of runs of users. The catalogue grows as the root of ``scale``.
+def catalogue(scale):
+    return int(ITEMS * scale**0.5)
+
+
+def blocks(scale, seed=0, n_items=None):
+    """Yield the users, items and counts of runs of users. By default the catalogue grows as √scale.
 
     Popularity follows a power law, and is unrelated to an item's number. Each user draws from three tastes,
     and counts are lognormal, far more dispersed than Poisson ones.
     """
-    rng, n_users, n_items = np.random.default_rng(seed), int(USERS * scale), int(ITEMS * scale**0.5)
+    rng, n_users, n_items = np.random.default_rng(seed), int(USERS * scale), n_items or catalogue(scale)
     weights = (np.arange(n_items // _TASTES) + 5.0) ** -1.15
     heights, numbers = np.cumsum(weights / weights.sum()), rng.permutation(n_items).astype(np.int32)
     for first in range(0, n_users, 100_000):
@@ -62,3 +73,26 @@ def write_csv(path, parquet_folder):
     duckdb.execute("SET enable_progress_bar = false")
     ids = "sha1(user::VARCHAR) AS user, md5(item::VARCHAR)::UUID AS item"
     duckdb.read_parquet(str(parquet_folder / "*.parquet")).project(f"{ids}, plays").write_csv(str(path))
+
+
+def timed_blocks(scale, n_items=None):
+    """Yield users, items and times. Each item sells most just after its launch, and some pairs recur."""
+    rng = np.random.default_rng(0)
+    launches = rng.uniform(0, _SPAN_DAYS, n_items or catalogue(scale))
+    for users, items, _ in blocks(scale, n_items=n_items):
+        days = launches[items] + rng.exponential(_MEAN_FASHION_DAYS, len(items))
+        # A repeat takes the place of the user's next pair, so the number of events stays.
+        repeats = 1 + np.flatnonzero((users[1:] == users[:-1]) & (rng.random(len(users) - 1) < _REPEAT_SHARE))
+        items[repeats] = items[repeats - 1]
+        days[repeats] = days[repeats - 1] + rng.exponential(_MEAN_GAP_DAYS, len(repeats))
+        yield users, items, _START + (days % _SPAN_DAYS * 86_400).astype("timedelta64[s]")
+
+
+def write_timed_log(folder, scale, n_items=None):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    Path(folder).mkdir()
+    for number, columns in enumerate(timed_blocks(scale, n_items)):
+        table = pa.table(columns, names=["user", "item", "time"])
+        parquet.write_table(table, Path(folder, f"{number:03}.parquet"))

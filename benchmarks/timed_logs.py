@@ -19,7 +19,7 @@ HORIZON_DAYS = {
     "tmall": 14,
     "globo": 1,
 }
-LOGS_WITH_REPEATS = ("online-retail", "journey")
+LOGS_WITH_REPEATS = ("online-retail", "journey", "foursquare-nyc", "tmall")
 LIST_LENGTH = 10
 PAIR = ["user", "item"]
 

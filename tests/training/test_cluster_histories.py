@@ -14,6 +14,7 @@ from support.samples import same_table, tastes
 
 import tallyrec
 from tallyrec.errors import ModelFileError, SettingsError
+from tallyrec.models.auto import jobs as auto_jobs
 from tallyrec.models.auto import trainer as auto_trainer
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.ensemble import blending, chain
@@ -95,7 +96,7 @@ def forbid_heavy_work(monkeypatch):
         (blending, "best_blend"),
         (ItemLinks, "fit"),
         (Occasions, "of"),
-        (auto_trainer, "learn"),
+        (auto_jobs, "learn"),
     ]:
         monkeypatch.setattr(owner, name, refuse)
 

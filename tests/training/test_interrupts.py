@@ -54,13 +54,9 @@ def test_an_interrupt_in_the_links_saves_the_finished_chains(within_auto, data, 
     if within_auto:
         model = tallyrec.AutoPF(taste=model)
     expected = model.fit(data).recommend()
-    fit_links = blending.fit_links
-
-    def interrupt_the_final_links(*arguments, thorough):
-        return interrupt_and_hang() if thorough else fit_links(*arguments, thorough=thorough)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(blending, "fit_links", interrupt_the_final_links)
+        patch.setattr(blending, "fit_links", lambda *_: interrupt_and_hang())
         model.fit(data, checkpoint=tmp_path / "c")
     assert (tmp_path / "c").exists()
     rest = []
@@ -98,9 +94,9 @@ def test_an_interrupt_while_a_cluster_starts_is_not_lost_and_leaves_no_worker(mo
 def test_a_chain_tallied_in_short_calls_has_the_same_shares(data, monkeypatch):
     tokens = chain.IndexedPairs(data.pairs)
     plan = fitted(tallyrec.EnsemblePF(3, n_chains=1, n_sweeps=4).fit(data)).scorer.plan
-    task = chain.ChainTask(plan, number=0, size=0)
-    samples = chain._draw_samples(tokens, task)
-    monkeypatch.setattr(chain, "_draw_samples", lambda *_: samples)
+    task = chain.ChainTask(plan, number=0, size=2)
+    samples = np.random.default_rng(0).integers(plan.chain_factors(2), size=(data.n_pairs, 10), dtype="u2")
+    monkeypatch.setattr(chain, "_samples", lambda *_: samples)
     whole = chain.run_chain(tokens, task)
     monkeypatch.setattr(chain, "_BLOCK_PAIRS", 50)
     blocked = chain.run_chain(tokens, task)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyrec.data.event_rows import run_starts
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.sparse_scores import SparseScores, scratch
 from tallyrec.data.visits import Visits
@@ -29,28 +30,31 @@ class Company(NamedTuple):
     is_directed: bool = False  # counts what follows, as shares of the item's lines. Otherwise gives cosines
     size_power: float = 0  # by which a line's weight falls with the size of its visit or history
 
-    def table(self, visits: Visits, horizon: float, threads: Threads) -> Pairs:
-        """Items by items, with each row's largest entries. ``horizon`` is in seconds."""
+    def table(
+        self, visits: Visits, horizon: float, threads: Threads, items: np.ndarray | None = None
+    ) -> Pairs:
+        """The largest entries in the rows of all items, or of ascending ``items``. ``horizon`` is seconds."""
         n_items = visits.n_items
         if self.within_visits:
             groups = visits.line_visits, visits.starts
         else:
-            _, firsts, user_of = np.unique(visits.users, return_index=True, return_inverse=True)
-            groups = (
-                user_of.astype(np.int32)[visits.line_visits],
-                visits.starts[np.append(firsts, len(visits))],
-            )
+            is_first = run_starts(visits.users)
+            user_of = np.cumsum(is_first, dtype=np.int32) - 1
+            groups = user_of[visits.line_visits], visits.starts[np.append(is_first, True)]
         sizes = np.minimum(np.diff(groups[1]), 2 * self.reach)
-        weights = fading(visits, self.half_life * horizon) * (sizes ** -float(self.size_power))[groups[0]]
-        totals = np.bincount(visits.items, weights, n_items) + _SHRINKAGE * weights.mean()
+        weights = fading(visits, self.half_life * horizon)
+        weights *= (sizes ** -float(self.size_power)).astype(np.float32)[groups[0]]
+        totals = visits.sums_by_item(weights) + _SHRINKAGE * weights.mean(dtype=float)
         row_scales, column_scales = (
             (1 / totals, np.ones(n_items)) if self.is_directed else (totals**-0.5,) * 2
         )
 
-        lines = visits.items, visits.times, visits.line_visits, weights.astype(np.float32)
+        lines = visits.items, visits.times, visits.line_visits, weights
         by_distance = (np.arange(1.0, self.reach + 1) ** -self.distance_power).astype(np.float32)
         shape = by_distance, float(self.across), self.is_directed
-        starts, occurrences = np.append(0, np.cumsum(visits.counts)), np.argsort(visits.items, kind="stable")
+        rows = slice(None) if items is None else items
+        starts = np.append(0, np.cumsum(visits.counts[rows]))
+        occurrences = visits.lines_by_item if items is None else visits.lines_of_items(items)
         n_kept = int(np.clip(_MAX_ENTRIES // np.count_nonzero(visits.counts), _MIN_ROW, _MAX_ROW))
         scales = column_scales.astype(np.float32)
 
@@ -58,16 +62,17 @@ class Company(NamedTuple):
             first, stop = span
             out = SparseScores.with_room(stop - first, n_kept * (stop - first), n_items)
             room = SparseScores.with_room(0, n_items + 1, n_items)
-            buffers = scratch(n_items), room.indices, room.values, np.empty(n_kept, np.float32)
+            buffers = scratch(n_items), room.indices, room.values
             own = starts[first : stop + 1], occurrences
-            kernels.count_company(own, lines, groups, shape, scales, buffers, out.compressed())
+            kernels.count_company(own, lines, groups, shape, scales, buffers, n_kept, out.compressed())
             return out.trimmed().to_pairs()
 
-        parts = threads.map(count_rows, balanced_spans(starts, 1 + len(visits.items) // _LINES_A_TASK))
+        parts = threads.map(count_rows, balanced_spans(starts, 1 + len(occurrences) // _LINES_A_TASK))
         lengths = np.concatenate([part.user_degrees() for part in parts])
-        values = np.concatenate([part.values for part in parts]) * np.repeat(row_scales, lengths)
+        values = np.concatenate([part.values for part in parts])
+        values *= np.repeat(row_scales[rows].astype(np.float32), lengths)
         indices = np.concatenate([part.indices for part in parts])
-        return Pairs(np.append(0, np.cumsum(lengths)), indices, values.astype(np.float32), n_items)
+        return Pairs(np.append(0, np.cumsum(lengths)), indices, values, n_items)
 
 
 FOLLOWERS = Company(10, within_visits=False, distance_power=1, across=0.5, is_directed=True)
@@ -75,5 +80,6 @@ TOGETHER = Company(50, within_visits=True, size_power=0.5)
 
 
 def fading(visits: Visits, half_life: float) -> np.ndarray:
-    """Each line's weight at the visits' now, for a half-life in seconds."""
-    return np.asarray(np.exp2(-np.clip((visits.now - visits.times) / half_life, 0, _MAX_HALVINGS)))
+    """Each line's float32 weight at the visits' now, for a half-life in seconds."""
+    halvings = np.clip(visits.ages / np.float32(half_life), 0, _MAX_HALVINGS)
+    return np.asarray(np.exp2(-halvings, out=halvings))

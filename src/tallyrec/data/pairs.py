@@ -52,6 +52,12 @@ class Pairs:
         """A matrix without any pair."""
         return cls(np.zeros(n_users + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_items)
 
+    @classmethod
+    def repeated(cls, items: np.ndarray, n_users: int, n_items: int) -> "Pairs":
+        """Rows that each have the same ascending items, with values of 1."""
+        indices = np.tile(items.astype(np.int32), n_users)
+        return cls(np.arange(n_users + 1) * len(items), indices, np.ones(len(indices), np.float32), n_items)
+
     @property
     def n_users(self) -> int:
         return len(self.indptr) - 1

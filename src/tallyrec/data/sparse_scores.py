@@ -9,6 +9,7 @@ import numpy as np
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.numerics import neighbours as kernels
+from tallyrec.numerics.sorting import stable_order
 
 _local = threading.local()
 
@@ -67,8 +68,8 @@ class SparseScores(NamedTuple):
             left_out = SparseScores.with_room(n_rows, 0, self.n_items)
         out = SparseScores.with_room(n_rows, min(n * n_rows, len(self.values)), self.n_items)
         kept = np.empty(min(len(self.values), self.n_items), np.float32)
-        buffers = scratch(self.n_items), kept, np.empty(n, np.float32)
-        kernels.keep_largest(self.compressed(), left_out.compressed(), buffers, out.compressed())
+        buffers = scratch(self.n_items), kept
+        kernels.keep_largest(self.compressed(), left_out.compressed(), buffers, n, out.compressed())
         return out.trimmed()
 
     def at(self, wanted: "Pairs | SparseScores") -> np.ndarray:
@@ -79,7 +80,7 @@ class SparseScores(NamedTuple):
 
     def to_pairs(self) -> Pairs:
         """The same entries in order."""
-        order = np.argsort(self.rows() * self.n_items + self.indices)
+        order = stable_order(self.rows() * self.n_items + self.indices)
         return Pairs(self.indptr, self.indices[order], self.values[order], self.n_items)
 
 

@@ -9,14 +9,16 @@ import numpy as np
 from tallyrec.data.actions import UNTYPED
 from tallyrec.data.dataset import Dataset, has_times, latest_time
 from tallyrec.data.event_rows import BASKET, EventRows, run_starts
-from tallyrec.data.events import Events
+from tallyrec.data.events import Events, occurring
 from tallyrec.data.present import present
 from tallyrec.data.returns import settled
 from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.data.traffic import DAY, MINUTE
-from tallyrec.numerics.sorting import lexsort
+from tallyrec.numerics.sorting import lexsort_in_groups, stable_order
+from tallyrec.numerics.threads import spans
 
 MAX_GAP = 30 * MINUTE  # within a visit that has no basket
+_BLOCK_LINES = 2**21
 _MIN_REPEAT_SHARE = 0.002  # of the lines
 _MAX_IDS = 0.95  # for each row, past which baskets' ids only number the rows
 _LARGE_SIZE, _LARGE_RATIO = 100, 10  # a visit is large past both: in lines, and over the median
@@ -52,6 +54,11 @@ class Visits:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
 
     @cached_property
+    def ages(self) -> np.ndarray:
+        """Each line's seconds before now, in float32."""
+        return (self.now - self.times).astype(np.float32)
+
+    @cached_property
     def counts(self) -> np.ndarray:
         """Each item's number of visits."""
         return np.bincount(self.items, minlength=self.n_items)
@@ -68,10 +75,15 @@ class Visits:
         return np.bincount(self.items, self.weights[self.line_visits], self.n_items)
 
     @cached_property
+    def lines_by_item(self) -> np.ndarray:
+        """The lines, sorted by their items."""
+        return stable_order(self.items).astype(self._line_type)
+
+    @cached_property
     def by_item(self) -> SparseScores:
         """Items by visits, with ones."""
         indptr = np.append(0, np.cumsum(self.counts))
-        visits = self.line_visits[np.argsort(self.items, kind="stable")]
+        visits = self.line_visits[self.lines_by_item]
         return SparseScores(indptr, visits, self.by_visit.values, len(self))
 
     @cached_property
@@ -110,6 +122,22 @@ class Visits:
         first, stop = (self.starts[np.searchsorted(self.users, users + step)] for step in (0, 1))
         return first, stop
 
+    def lines_of_items(self, items: np.ndarray) -> np.ndarray:
+        """`lines_by_item` for only some items."""
+        lines = np.flatnonzero(occurring(items, self.n_items)[self.items])
+        return np.asarray(lines[stable_order(self.items[lines])], self._line_type)
+
+    def sums_by_item(self, weights: np.ndarray) -> np.ndarray:
+        """(items,): the sum of each one's lines' weights. It goes in pieces, since NumPy widens both."""
+        sums = np.zeros(self.n_items)
+        for first, stop in spans(len(weights), _BLOCK_LINES):
+            sums += np.bincount(self.items[first:stop], weights[first:stop], self.n_items)
+        return sums
+
+    @property
+    def _line_type(self) -> type[np.signedinteger]:
+        return np.int32 if len(self.items) < 2**31 else np.int64
+
     def where(self, keep: np.ndarray) -> "Visits":
         """The marked lines."""
         visits = self.line_visits[keep]
@@ -125,7 +153,7 @@ class Visits:
     def latest_lines(self) -> np.ndarray:
         """Mark each user's last line with each of their items."""
         cells = self._cells()
-        order = np.argsort(cells, kind="stable")[::-1]
+        order = stable_order(cells)[::-1]
         marks = np.zeros(len(cells), bool)
         marks[order[run_starts(cells[order])]] = True
         return marks
@@ -165,7 +193,7 @@ def visits_among(
 ) -> Visits:
     """The visits of some timed rows, of which there must be one. A row without a basket has -1."""
     times = np.ascontiguousarray(times)
-    order = lexsort((_hashes(items, _hashes(users, times.view(np.uint64))), times, baskets, users))
+    order = lexsort_in_groups((_hashes(items, _hashes(users, times.view(np.uint64))), times, baskets), users)
     users, items, times, baskets = users[order], items[order], times[order], baskets[order]
     is_first = run_starts(users, baskets)
     is_first[1:] |= (baskets[1:] < 0) & (np.diff(times) > MAX_GAP)
@@ -173,10 +201,10 @@ def visits_among(
     first_times = times[is_first][numbers]
 
     cells = numbers * n_items + items
-    by_cell = np.argsort(cells, kind="stable")
+    by_cell = stable_order(cells)
     lines = np.sort(by_cell[run_starts(cells[by_cell])])  # each item's first in its visit
     if baskets.max() >= 0:
-        lines = lines[lexsort((first_times[lines], users[lines]))]
+        lines = lines[lexsort_in_groups([first_times[lines]], users[lines])]
     firsts = np.flatnonzero(run_starts(numbers[lines]))
     starts = np.append(firsts, len(lines))
     return Visits(items[lines], times[lines], starts, users[lines[firsts]], n_items, float(times.max()), True)

@@ -43,6 +43,7 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
     _keeps_events: ClassVar[bool] = False  # whether the trainer and the fitted model get the timed events
     _drops_low_ratings: ClassVar[bool] = False  # whether a low rating is seen but not liked, and no count
     _learns_from_guests: ClassVar[bool] = False  # whether their baskets and their items count in a fit
+    _continues_from_its_past: ClassVar[bool] = False  # whether an update is as good as a fit, and cheaper
     _event_columns: ClassVar[tuple[str, ...]] = ()  # the named columns that they get, such as "context"
 
     @abstractmethod
@@ -62,6 +63,10 @@ class Family(ParamMethods, ABC, Generic[SettingsT, ScorerT]):
     def _check_runs_on_clusters(self) -> None:
         if not self._runs_on_clusters:
             raise SettingsError(f"{type(self).__name__} runs on one machine. Fit it without a cluster.")
+
+    def _beside_other_signals(self, backend: Backend) -> Self:
+        """The model as AutoPF fits it, whose own links and trend may make some of its work needless."""
+        return self
 
     def _lists_new_items(self) -> bool:
         """Whether items that have only features join the data, as items without pairs."""

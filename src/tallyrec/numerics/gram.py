@@ -6,9 +6,12 @@ Z comes twice, each time as a tuple of CSR offsets, indices and values: ``by_use
 import numpy as np
 
 from tallyrec.numerics.primitives.jit import inlined, kernel
+from tallyrec.numerics.primitives.lanes import prefetch
 
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
 
+_TINY = np.float32(1e-30)  # keeps a touched sum above 0
+_AHEAD = 3  # users between a prefetch and its use
 _at = np.uint64  # an unsigned index, which saves Numba's test for a negative one
 
 
@@ -88,23 +91,32 @@ def depth_first_places(parents: np.ndarray, places: np.ndarray, scratch: np.ndar
 
 
 @kernel
-def add_squared_rows(
+def sum_squared_rows(
     chosen: np.ndarray,
     weights: np.ndarray,
     by_user: Compressed,
     by_item: Compressed,
-    out: np.ndarray,
-    row: np.ndarray,
-    touched: np.ndarray,
-) -> None:
-    """out[j] += Σ weights[i] G[i, j]² over the ``chosen`` items i.
+    scratch: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray],
+) -> int:
+    """List each j with its Σ weights[i] G[i, j]² over the ``chosen`` items i, and return how many there are.
 
-    ``weights`` and ``out`` are (items,). ``row`` (items,) must be zeros, and ``touched`` is (items + 1,).
+    ``weights`` is (items,). ``scratch`` has two zeros for each item, and is left so. Of ``out``, the items
+    have room for twice all items and two more, and the sums for all.
     """
+    row, sums = scratch[: len(weights)], scratch[len(weights) :]
+    found, touched = out[0][: len(weights) + 1], out[0][len(weights) + 1 :]
+    n_found = 0
     for item in chosen:
         for other in touched[: _add_row(item, by_user, by_item, row, touched)]:
-            out[_at(other)] += weights[item] * (row[_at(other)] * row[_at(other)])
+            found[_at(n_found)] = other
+            n_found += sums[_at(other)] == 0
+            sums[_at(other)] += weights[item] * (row[_at(other)] * row[_at(other)]) + _TINY
             row[_at(other)] = 0
+    for place in range(n_found):
+        out[1][place] = sums[_at(found[place])]
+        sums[_at(found[place])] = 0
+    return n_found
 
 
 @kernel
@@ -112,27 +124,35 @@ def fill_lower_block(
     members: np.ndarray,
     first: int,
     stop: int,
-    slots: np.ndarray,
     by_user: Compressed,
     by_item: Compressed,
+    slots: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add G[members[r], members[c]] to out[r, c], for c <= r and the rows r from ``first`` to ``stop``.
+    """Add G[members[r], members[c]] to out[r, 1 + c], for c <= r and the rows r from ``first`` to ``stop``.
 
-    ``members`` (n,) ascends. ``slots`` (items,) has each one's place in it, and n for other items. ``out`` is
-    (n, n + 1), and its last column takes what belongs to no member.
+    ``members`` (n,) ascends. ``out`` is (n, 1 + n), and its first column takes what belongs to no member.
+    ``slots`` has a zero for each item, and is left so.
     """
     user_starts, items, user_values = by_user
     item_starts, users, item_values = by_item
+    for slot in range(len(members)):
+        slots[members[slot]] = 1 + slot
     for slot in range(first, stop):
         item = members[slot]
         row = out[slot]
         for p in range(item_starts[item], item_starts[item + 1]):
-            q = user_starts[users[p]]
+            prefetch(user_starts, users[min(p + 2 * _AHEAD, len(users) - 1)])
+            upcoming = user_starts[users[min(p + _AHEAD, len(users) - 1)]]
+            prefetch(items, upcoming)
+            prefetch(user_values, upcoming)
+            q, value = user_starts[users[p]], item_values[p]
             while items[_at(q)] < item:
-                row[_at(slots[_at(items[_at(q)])])] += item_values[p] * user_values[_at(q)]
+                row[_at(slots[np.uint32(items[_at(q)])])] += value * user_values[_at(q)]
                 q += 1
-            row[slot] += item_values[p] * item_values[p]
+            row[1 + slot] += value * value
+    for member in members:
+        slots[member] = 0
 
 
 @kernel

@@ -80,6 +80,26 @@ def fit_adjustment(
     return _minimize(_logistic_loss(features.T, outcomes, weights, log_odds.astype(np.float32)), prior)
 
 
+def log_softmax(scores: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The log softmax within each of the ``rows``. Cells count in its sum by their ``weights``."""
+    peaks = np.full(rows.max(initial=0) + 1, -np.inf, np.float32)
+    np.maximum.at(peaks, rows, np.where(weights > 0, scores, -np.inf))
+    relative = scores - np.where(np.isfinite(peaks), peaks, 0)[rows]
+    sums = np.bincount(rows, weights * np.exp(np.minimum(relative, 0)))
+    return np.asarray(relative - np.log(np.maximum(sums, 1e-30))[rows], np.float32)
+
+
+def sampled_ranks(scores: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The summed ``weights`` of the cells that score higher within each of the ascending ``rows``."""
+    spread = float(scores.max(initial=0) - scores.min(initial=0)) + 1
+    order = np.argsort(rows * spread - scores)
+    before = np.cumsum(weights[order], dtype=float) - weights[order]
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    ranks = np.empty(len(order))
+    ranks[order] = before - np.repeat(before[starts], np.diff(starts, append=len(rows)))
+    return ranks
+
+
 def _logistic_loss(
     columns: np.ndarray, outcomes: np.ndarray, sample_weights: np.ndarray, offsets: np.ndarray | float = 0.0
 ) -> _Loss:

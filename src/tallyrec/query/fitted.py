@@ -24,6 +24,7 @@ from tallyrec.query.factor_scorer import FactorScorer
 from tallyrec.query.newcomers import Segments
 from tallyrec.query.rules import NO_RULES, Rules, Seen
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
+from tallyrec.query.shortlists import HasShortlists, best_of_shortlists
 from tallyrec.query.similarity import Profiles, feature_vectors
 from tallyrec.query.top import ItemIndex, Lists, top_of_pairs
 from tallyrec.settings import MAX_FACTORS, Settings, thread_count, whole
@@ -201,6 +202,10 @@ class Fitted:
         with_seen = excluded is not batch.histories
         if disliked is not None:
             excluded = joined(excluded, disliked)
+        capability = HasShortlists.of(self.scorer)
+        if shortlister := capability and capability.shortlister(batch, with_seen):
+            whole_rows = self.scorer.block_scorer(batch, with_seen)
+            return best_of_shortlists(shortlister, whole_rows, rules, n, excluded, self.n_threads)
         if rules.suit_plain_search(excluded.n_users):
             return self.scorer.top(batch, n, excluded, rules.allowed, self.n_threads, with_seen)
         scores_of = self.scorer.block_scorer(batch, with_seen)

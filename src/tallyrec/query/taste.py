@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.query.capabilities import Capability
 
 _MIN_FADING_USERS = 12
 
+Histories = TypeVar("Histories")
 Guesser = Callable[[Pairs, np.ndarray], np.ndarray]
 """From histories and their (histories, all items) scores by events, some items' scores by features."""
 
@@ -35,3 +38,27 @@ class HasContent(Capability):
     @abstractmethod
     def guesser(self, items: np.ndarray) -> Guesser:
         """The function that scores these ascending items by their features, whose weights are not 0."""
+
+
+class LazyRows(NamedTuple):
+    """Some people's scores for all items, which are never written out whole."""
+
+    estimates: SparseScores  # of the large ones among them, each times its item's weight
+    at: Callable[[Pairs], np.ndarray]  # gives the exact scores of any cells
+    totals: np.ndarray  # float32, (people,): the sum of the positive scores of the items with events
+    guesses: SparseScores | None = None  # some items' scores by their features, where these are large
+
+
+LazyScorer = Callable[[Histories], LazyRows]
+
+
+class HasLazyRows(Capability):
+    """Scores whose large ones can be found, and any one computed, without the rest of their row."""
+
+    @abstractmethod
+    def lazy_scorer(self, weights: np.ndarray, guessed_items: np.ndarray) -> LazyScorer[Pairs] | None:
+        """For the scores by events. None if this fit has a member that needs whole rows.
+
+        The estimates favour the items of high ``weights`` (items,). The guesses are for the ascending
+        ``guessed_items``, by their places among those.
+        """

@@ -20,6 +20,7 @@ from tallyrec.training.validation import ValidationSplit, validation_split
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 
 class WorkerLostError(Exception):
@@ -85,6 +86,12 @@ class Backend:
     ) -> Result:
         """Call ``function(data, threads, ...)`` in one process that has the whole training data."""
         return function(self._data, self.threads, *arguments, **keywords)
+
+    def run_both(
+        self, first: Callable[[Dataset, Threads], Result], second: Callable[[Dataset, Threads], Other]
+    ) -> tuple[Result, Other]:
+        """`run` two jobs that need nothing of each other. A cluster runs them at once, on two workers."""
+        return first(self._data, self.threads), second(self._data, self.threads)
 
     def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
         """The same in every process that runs `tasks`."""

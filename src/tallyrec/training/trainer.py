@@ -12,6 +12,8 @@ from tallyrec.storage.arrays import State
 Record = dict[str, float]
 """One row of a fit's trace, which users see as ``model.history``."""
 
+_YOUNG_SHARE = 0.15
+
 Result = TypeVar("Result", covariant=True)
 ScorerT = TypeVar("ScorerT")
 
@@ -69,6 +71,7 @@ class PreviousFit(Generic[Result]):
     item_rows: np.ndarray  # each item's index in the previous fit, or -1 if it is new
     degrees: np.ndarray  # each item's number of users now
     degrees_gained: np.ndarray  # how many of those it has gained since
+    is_slight: bool = False  # whether the caller allows all but the `young_items` to stay as they are
 
     @staticmethod
     def lined_up(scorer: ScorerT, old: Dataset, new: Dataset) -> "PreviousFit[ScorerT]":
@@ -77,6 +80,14 @@ class PreviousFit(Generic[Result]):
         degrees = new.pairs.item_degrees()
         old_degrees = np.append(old.pairs.item_degrees(), 0)[item_rows]
         return PreviousFit(scorer, item_rows, degrees, np.maximum(degrees - old_degrees, 0))
+
+    def with_scorer(self, scorer: ScorerT) -> "PreviousFit[ScorerT]":
+        """The same for a part of the fit."""
+        return PreviousFit(scorer, self.item_rows, self.degrees, self.degrees_gained, self.is_slight)
+
+    def young_items(self) -> np.ndarray:
+        """The items that have gained a good share of their users since the previous fit."""
+        return np.flatnonzero(self.degrees_gained > _YOUNG_SHARE * self.degrees)
 
     def realigned(self, array: np.ndarray, fill: float) -> np.ndarray:
         """An array with a row for each previous item, in the new order and with ``fill`` for new items."""

@@ -13,7 +13,6 @@ from tallyrec.errors import LimitError
 from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.kernels.shares import user_terms
 from tallyrec.models.auto.occasions import Occasions
-from tallyrec.models.auto.popularity import Popularity
 from tallyrec.models.auto.signals.activity import Activity
 from tallyrec.models.auto.signals.habit import Habit
 from tallyrec.models.auto.snapshot import People
@@ -93,13 +92,25 @@ def test_item_counts(rows):
         np.testing.assert_allclose(found[item], expected, rtol=1e-5, atol=1e-20)
 
 
-def test_the_mixture_finds_the_share_that_made_the_window():
-    rows = [(user, item, 60 * item) for item in range(5) for user in range(4)]
-    popularity = Popularity(occasions_and_ages(rows)[1], np.zeros(5, bool))
-    shares = popularity.shares()
-    mixture = popularity.best_mixture(1e5 * shares[:, 0])
-    np.testing.assert_allclose(popularity.next_shares(mixture), shares[:, 0], atol=0.02)
-    assert abs(shares[0, 0] - shares[0].mean()) > 0.05
+@given(logs, st.sampled_from([0.0, 2.5]))
+def test_counts_by_window(rows, origin):
+    _, occasions, ages = occasions_and_ages(rows)
+    item_rows, found = np.int32([1, -1, 0, -1, 2]), np.zeros((4, 3, 3, kernels.N_DECAYS))
+    n_firsts = np.zeros(30)
+    kernels.count_by_window(tuple(occasions), origin, item_rows, n_firsts, found)
+
+    expected = np.zeros((5, 3, 3, kernels.N_DECAYS))
+    for (user, item), own in ages.items():
+        horizons = [int(each.max() - origin + 1) for (other, _), each in ages.items() if other == user]
+        for age in own[own >= origin] - origin:
+            window = min(int(age), 2)
+            weights = 0.5 ** ((age - window) / np.array(kernels.HALF_LIVES))
+            is_first = age == own.max() - origin
+            expected[item, window, kernels.FIRSTS if is_first else kernels.REPEATS] += weights
+            if is_first:
+                expected[item, window, kernels.VOTES] += weights / np.sqrt(horizons.count(int(age) + 1))
+    np.testing.assert_allclose(found, [*expected[[2, 0, 4]], expected.sum(axis=0)], rtol=1e-4, atol=1e-4)
+    assert not n_firsts.any()
 
 
 def test_more_cells_than_a_key_can_number_are_refused():

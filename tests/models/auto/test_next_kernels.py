@@ -12,8 +12,8 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.questions import Questions, given_items
 from tallyrec.data.visits import visits_of
 from tallyrec.models.auto.kernels import next_items as kernels
+from tallyrec.models.auto.network import Network, network_gradients
 from tallyrec.models.auto.next.asked import Asked
-from tallyrec.models.auto.next.network import network_gradients
 from tallyrec.models.auto.next.past import Past
 
 SEEDS = st.integers(0, 10**6)
@@ -77,8 +77,7 @@ def test_ranker_scores_and_cosines(seed):
     inputs, linear, first, last, places = (
         rng.standard_normal(shape, np.float32) for shape in ((7, 5), 4, (5, 3), 3, (6, 64))
     )
-    limits, scores = np.float32([[-1] * 5, [0.5] * 5]), np.ones(7, np.float32)
-    kernels.ranker_scores(inputs, limits, (linear, first, last), np.empty(3, np.float32), scores)
+    scores = Network(linear, np.float32([[-1] * 5, [0.5] * 5]), first, last).scores(inputs)
     held = inputs.clip(-1, 0.5)
     np.testing.assert_allclose(scores, held[:, :4] @ linear + np.maximum(held @ first, 0) @ last, atol=1e-5)
 

@@ -124,7 +124,7 @@ def test_a_launch_gains_what_the_dense_formula_says(plain):
     users = dict(zip(names.users, predictor.centred(evidence.user_features).T, strict=True))
 
     usual_item = np.log(np.exp(scorer.features.of_items[:N_ITEMS]).mean(axis=0))
-    usual_expected = (np.exp(scorer.snapshot.log_next_shares[:N_ITEMS]).mean() + 1) / N_ITEMS
+    usual_expected = ((N_ITEMS * scorer.snapshot.popularity.all_time_shares) ** 0.3).mean() / N_ITEMS
     terms = dict(zip(names.items, usual_item, strict=True))
     terms |= {
         "taste: score": np.log(N_ITEMS * share + 0.02),

@@ -14,7 +14,7 @@ from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, Sampler, run
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, N_PASSES
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
-from tallyrec.models.links import ItemLinks
+from tallyrec.models.links import THOROUGH, ItemLinks
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.compression import compress
 
@@ -86,7 +86,7 @@ def test_scores_follow_the_equations(seed):
     pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4), 0.25)
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
     with Threads(1) as threads:
-        links = ItemLinks.fit(pairs.binary(), threads)
+        links = ItemLinks.fit(pairs.binary(), threads, THOROUGH)
     scorer, has = EnsembleScorer(plan, shares, blend, links, pairs, pairs), (dense > 0).astype(float)
     weights = members.damped(pairs).to_scipy().toarray()
     parts = [dense_chain_scores(chain, weights) for chain in scorer.chains]

@@ -34,7 +34,8 @@ _WITHOUT_TIMES = (
 # Coefficients serve a later window that is within these limits of their own.
 _MAX_LAG = 1 / 4  # horizons
 _ALLOWED_LAG = 2.5  # days, even if that is more, but never as much as half a horizon
-_MAX_CHANGE = 0.03  # of a count
+_MAX_WINDOW_CHANGE = 0.1  # of the window's pairs
+_MAX_LATE_SHARE = 0.03  # of the events up to its end
 _ALLOWED_NOISE = 1.5  # standard deviations of the count, even if that is more
 
 
@@ -98,8 +99,8 @@ class Clock:
         return (
             self.horizon == earlier.horizon
             and lag < max(_MAX_LAG * self.horizon, min(_ALLOWED_LAG, self.horizon / 2))
-            and _is_near(self.window.n_pairs, old.n_pairs)
-            and _is_near(int(np.count_nonzero(events.times <= old.end)), old.n_events)
+            and _is_near(self.window.n_pairs, old.n_pairs, _MAX_WINDOW_CHANGE)
+            and _is_near(int(np.count_nonzero(events.times <= old.end)), old.n_events, _MAX_LATE_SHARE)
         )
 
 
@@ -134,8 +135,8 @@ def new_clock(data: Dataset, horizon: float | None) -> Clock | None:
     return Clock(horizon, now, trading, window)
 
 
-def _is_near(count: int, earlier_count: int) -> bool:
-    return abs(count - earlier_count) <= max(_MAX_CHANGE * count, _ALLOWED_NOISE * math.sqrt(count))
+def _is_near(count: int, earlier_count: int, share: float) -> bool:
+    return abs(count - earlier_count) <= max(share * count, _ALLOWED_NOISE * math.sqrt(count))
 
 
 def _latest_window(events: Events, trading: TradingTime, horizon: float, until: float) -> Span | None:

@@ -9,7 +9,7 @@ import numpy as np
 from tallyrec.errors import ModelFileError
 from tallyrec.models.auto import signals
 from tallyrec.models.auto.features import INTERCEPT, SHARE, SHARE_SEGMENTS, FeatureNames
-from tallyrec.models.auto.popularity import EVEN_MIXTURE
+from tallyrec.models.auto.forecast import Forecast
 from tallyrec.models.auto.signal import SignalTypes
 from tallyrec.storage.arrays import State, checked
 
@@ -22,7 +22,7 @@ LOGISTIC_REGRESSIONS = ("new", "repeats", "activity")
 _MAX_COEFFICIENT = 1e4
 _CERTAIN = 30.0  # a logit
 _REGRESSIONS = ("ranking", "cold_start", "adjustments", *LOGISTIC_REGRESSIONS)
-_BY_NAME = ("mixture", *_REGRESSIONS, "user_least", "user_mean", "user_greatest")
+_BY_NAME = (*_REGRESSIONS, "user_least", "user_mean", "user_greatest")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Coefficients:
     """The regressions over the features of some signals."""
 
     signal_types: SignalTypes
-    mixture: ByName  # the proportions of `Popularity.shares` in an item's next share
+    forecast: Forecast  # of an item's next share
     ranking: ByName  # the softmax over a user's new items
     cold_start: ByName  # the same by item features alone, for someone of unknown taste
     new: ByName  # the logistic regression for an active user's new items
@@ -56,7 +56,7 @@ class Coefficients:
         zeros = dict.fromkeys(names.users, 0.0)
         return cls(
             signal_types=types,
-            mixture=EVEN_MIXTURE,
+            forecast=Forecast.usual(),
             ranking=declared(names.ranking, "ranking"),
             cold_start=declared(names.items, "cold_start"),
             new=dict.fromkeys(SHARE_SEGMENTS, 1.0) | zeros | {INTERCEPT: -5.0},
@@ -95,10 +95,9 @@ class Coefficients:
                 checked(state.arrays, field, np.float64, (len(names),), *limits) if names else np.empty(0)
             )
             by_name[field] = named(names, values)
-        if min(by_name["mixture"].values(), default=0) < 1e-30:
-            raise ValueError("the mixture is not positive")
         return cls(
             signal_types=types,
+            forecast=Forecast.restore(state.child("forecast")),
             launch_ratio=checked(state.arrays, "launch_ratio", np.float64, (1,), high=1e12).item(),
             knots=checked(state.arrays, "knots", np.float64, (2,), -_MAX_COEFFICIENT, _MAX_COEFFICIENT),
             reliability=checked(state.arrays, "reliability", np.float64, (3, N_BINS, 3), high=1e18),
@@ -112,7 +111,8 @@ class Coefficients:
         header["signals"] = [kind.name for kind in self.signal_types]
         arrays = {field: vector(values, values) for field, values in by_name.items() if values}
         arrays |= {"knots": self.knots, "reliability": self.reliability}
-        return State(header, arrays | {"launch_ratio": np.array([self.launch_ratio])})
+        state = State(header, arrays | {"launch_ratio": np.array([self.launch_ratio])})
+        return state.with_child("forecast", self.forecast.state())
 
     def cover(self, types: SignalTypes) -> bool:
         """Whether these were learned with every feature of these signals, and with no other signal."""

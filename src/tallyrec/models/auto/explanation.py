@@ -41,9 +41,11 @@ class Explainer:
         )
 
 
-def rescaled(by_taste: Explanation, probability: float) -> Explanation:
-    """The taste model's own parts as shares of a probability, for a fit without times."""
-    total = float(by_taste.history.sum() + by_taste.prior)
+def rescaled(parts: Explanation, probability: float) -> Explanation:
+    """The same parts as shares of a probability."""
+    total = float(parts.history.sum() + parts.prior + sum(parts.terms.values()))
     if total <= 0:
-        return Explanation(np.zeros(len(by_taste.history)), probability)
-    return Explanation(by_taste.history * (probability / total), by_taste.prior * (probability / total))
+        return Explanation(np.zeros(len(parts.history)), probability)
+    scale = probability / total
+    terms = {name: scale * term for name, term in parts.terms.items()}
+    return Explanation(scale * parts.history, scale * parts.prior, terms)

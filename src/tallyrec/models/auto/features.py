@@ -68,6 +68,20 @@ class Features:
         """Undo `state`, checking everything."""
         return cls(snapshot, [kind.restore(snapshot, state.child(kind.name)) for kind in types])
 
+    def carried_over(
+        self,
+        snapshot: Snapshot,
+        data: Dataset,
+        item_rows: np.ndarray,
+        young_items: np.ndarray,
+        threads: Threads,
+    ) -> Self:
+        """`Signal.carried_over` for each."""
+        changes = item_rows, young_items
+        return type(self)(
+            snapshot, [each.carried_over(snapshot, data, *changes, threads) for each in self.signals]
+        )
+
     def state(self) -> State:
         """Each signal's state, under its name."""
         state = State({}, {})

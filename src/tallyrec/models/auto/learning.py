@@ -18,11 +18,19 @@ from tallyrec.models.auto.coefficients import (
     vector,
 )
 from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
+from tallyrec.models.auto.kernels.shares import SEEN_WEIGHT
 from tallyrec.models.auto.predictor import Predictor, share_segments
 from tallyrec.models.auto.signals.weights import Weights
 from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
-from tallyrec.numerics.regression import Prior, fit_adjustment, fit_logistic, fit_softmax
+from tallyrec.numerics.regression import (
+    Prior,
+    fit_adjustment,
+    fit_logistic,
+    fit_softmax,
+    log_softmax,
+    sampled_ranks,
+)
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.query.scorer import Scorer
 
@@ -30,12 +38,14 @@ from tallyrec.query.scorer import Scorer
 _MAX_USERS = 3000
 _MIN_USERS = 300
 _MAX_SCORES = 10**8
+_SCORES_A_PAIR = 400  # what a pair of a history costs
 _MAX_ACTIVITY_USERS = 200_000
 _MAX_CELLS = 300_000  # items not taken, over all users
 _MAX_CELLS_A_USER = 300
 _FLAT_SHARE = 0.2  # of those cells, drawn whatever the item's score
 
-_RANKING_PRECISION = 50.0
+_PROMINENT_RANKS = 60  # an item at this place counts half in the ranking
+_RANKING_PRECISION = 100.0
 _LOGISTIC_PRECISION = 10.0
 _POOLED_PRECISION = 200.0
 _ADJUSTMENT_PRECISION = 1.0
@@ -54,6 +64,14 @@ class _Cells(NamedTuple):
     sample_weights: np.ndarray  # one over the chance of being drawn
 
 
+class _Sample(NamedTuple):
+    """The cells of the active users, each of whom is scored only once."""
+
+    new: _Cells  # with the ranking's terms
+    own: _Cells  # the same for pairs of their histories
+    repeats: _Cells  # those pairs again, with the terms of the repeats. Their share is still to be filled in
+
+
 def learn(
     usual: Coefficients, window: Window, taste: Scorer, seed: int, threads: Threads, is_pooled: bool = False
 ) -> Coefficients:
@@ -62,23 +80,21 @@ def learn(
     ``taste`` was fitted to the window's past. If the usual coefficients of repeats ``is_pooled`` from several
     windows, this one moves them little.
     """
-    snapshot = Snapshot.of(window.past, taste, window.clock, usual.mixture, window.types)
+    snapshot = Snapshot.of(window.past, taste, window.clock, usual.forecast, window.types)
+    snapshot = snapshot.with_own_forecast(seed)
     new = window.taken.where(~window.taken.are_in(snapshot.pairs))
-    if window.clock is not None:
-        snapshot = replace(snapshot, mixture=snapshot.popularity.best_mixture(_votes(new)))
     learner = _Learner(
         Features.fit(usual.signal_types, snapshot, window.past, threads), window, seed, threads
     )
     launch_ratio = _n_launch_pairs(window) / (new.n_pairs + 1)
-    coefficients = learner.with_user_ranges(
-        replace(usual, mixture=snapshot.mixture, launch_ratio=launch_ratio)
-    )
+    coefficients = learner.with_user_ranges(replace(usual, launch_ratio=launch_ratio))
+    sample = learner.sample(coefficients)
     if window.clock is not None:
         coefficients = learner.with_cold_start(coefficients, new)
-        coefficients = learner.with_ranking(coefficients)
+        coefficients = learner.with_ranking(coefficients, sample)
         coefficients = learner.with_activity(coefficients)
     coefficients = learner.with_calibration(
-        coefficients, _POOLED_PRECISION if is_pooled else _LOGISTIC_PRECISION
+        coefficients, sample, _POOLED_PRECISION if is_pooled else _LOGISTIC_PRECISION
     )
     return coefficients if snapshot.undone is None else learner.with_adjustments(coefficients)
 
@@ -94,7 +110,9 @@ class _Learner:
         self._seed = seed
         self._threads = threads
         self._rng = np.random.default_rng([seed, 0])
-        n_users = int(np.clip(_MAX_SCORES // self._snapshot.pairs.n_items, _MIN_USERS, _MAX_USERS))
+        pairs = self._snapshot.pairs
+        user_cost = pairs.n_items + _SCORES_A_PAIR * pairs.n_pairs // pairs.n_users
+        n_users = int(np.clip(_MAX_SCORES // user_cost, _MIN_USERS, _MAX_USERS))
         self._users, self._user_weights = self._active_users(n_users)
         self._cells_a_user = min(_MAX_CELLS / len(self._users), _MAX_CELLS_A_USER)
         self._user_features = features.of_users(self._snapshot.everyone())
@@ -112,25 +130,47 @@ class _Learner:
     def with_cold_start(self, coefficients: Coefficients, new: Pairs) -> Coefficients:
         """The items' shares of the window's ``new`` pairs, whoever took them."""
         one_group = np.zeros(new.n_items, np.int64)
-        prior = _prior(coefficients.cold_start, self._names.items, _RANKING_PRECISION)
+        prior = _prior(coefficients.cold_start, self._names.items, self._precisions(self._names.items))
         learned = fit_softmax(self._features.of_items, one_group, _votes(new), np.ones(new.n_items), prior)
         return replace(coefficients, cold_start=named(self._names.items, learned))
 
-    def with_ranking(self, coefficients: Coefficients) -> Coefficients:
-        """The order of a user's new items, from cells that the usual ranking draws."""
+    def sample(self, coefficients: Coefficients) -> _Sample:
+        """New items are drawn by the shares that these coefficients give them, and own items evenly."""
         predictor = Predictor(self._features, coefficients)
+        repeat_chance = min(1.0, _MAX_CELLS / self._snapshot.pairs.user_degrees()[self._users].sum())
 
-        def sample(users: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> list[_Cells]:
-            people, items, taken, inverse = self._draw_new(users, predictor.log_shares(evidence), rng)
-            features = predictor.ranking_features(evidence, people, items)
-            return [_Cells(users[people], features, taken, inverse)]
+        def of_block(users: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> list[_Cells]:
+            histories = evidence.people.histories
+            log_shares = predictor.log_shares(evidence)
+            people, items, taken, inverse = self._draw_new(users, log_shares, rng)
+            again = histories.are_in(self._window.taken.take(users))
+            drawn = again | (rng.random(len(again)) < repeat_chance)
+            owners, again = histories.pair_users()[drawn], again[drawn]
+            terms = predictor.ranking_features(
+                evidence, np.append(people, owners), np.append(items, histories.indices[drawn])
+            )
+            own = _Cells(users[owners], terms[len(people) :], again, np.where(again, 1, 1 / repeat_chance))
+            described = predictor.repeat_features(*evidence[:2], np.zeros(len(drawn), np.float32))
+            repeats = own._replace(features=described[drawn])
+            return [_Cells(users[people], terms[: len(people)], taken, inverse), own, repeats]
 
-        (cells,) = self._sampled(sample, stream=1)
+        return _Sample(*self._sampled(of_block, stream=1))
+
+    def with_ranking(self, coefficients: Coefficients, sample: _Sample) -> Coefficients:
+        """The order of a user's new items. The higher the usual ranking puts an item, the more it counts.
+
+        Without that, the thousands of items that no list shows would set the order of the first ten.
+        """
+        cells, names = sample.new, self._names.ranking
+        usual_scores = cells.features @ vector(coefficients.ranking, names).astype(np.float32)
+        prominences = 1 / (
+            1 + sampled_ranks(usual_scores, cells.users, cells.sample_weights) / _PROMINENT_RANKS
+        )
         n_taken = np.bincount(cells.users, cells.taken)[cells.users]
-        chosen = cells.taken / np.sqrt(np.maximum(n_taken, 1))
-        fit = partial(fit_softmax, cells.features, cells.users, chosen, cells.sample_weights)
-        learned = _with_floors(fit, coefficients.ranking, self._names.ranking, _RANKING_PRECISION)
-        return replace(coefficients, ranking=named(self._names.ranking, learned))
+        chosen = prominences * cells.taken / np.sqrt(np.maximum(n_taken, 1))
+        fit = partial(fit_softmax, cells.features, cells.users, chosen, prominences * cells.sample_weights)
+        learned = _with_floors(fit, coefficients.ranking, names, self._precisions(names))
+        return replace(coefficients, ranking=named(names, learned))
 
     def with_activity(self, coefficients: Coefficients) -> Coefficients:
         """The probability that a user has any event in the window."""
@@ -139,26 +179,17 @@ class _Learner:
         cells = _Cells(users, features, self._window.active[users], np.ones(len(users)))
         return self._with_logistic(coefficients, "activity", cells)
 
-    def with_calibration(self, coefficients: Coefficients, repeats_precision: float) -> Coefficients:
+    def with_calibration(
+        self, coefficients: Coefficients, sample: _Sample, repeats_precision: float
+    ) -> Coefficients:
         """The probabilities of an active user's new items and repeats, given their shares."""
         predictor = Predictor(self._features, coefficients)
-        n_own_pairs = self._snapshot.pairs.user_degrees()[self._users].sum()
-        repeat_chance = min(1.0, _MAX_CELLS / n_own_pairs)
-
-        def sample(users: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> list[_Cells]:
-            histories = evidence.people.histories
-            log_shares = predictor.log_shares(evidence)
-            people, items, taken, inverse = self._draw_new(users, log_shares, rng)
-            new = _Cells(users[people], log_shares[people, items], taken, inverse)
-            again = histories.are_in(self._window.taken.take(users))
-            drawn = again | (rng.random(len(again)) < repeat_chance)
-            features = predictor.repeat_features(evidence, log_shares)[drawn]
-            owners = users[histories.pair_users()[drawn]]
-            return [new, _Cells(owners, features, again[drawn], np.where(again[drawn], 1, 1 / repeat_chance))]
-
+        new_shares, sample.repeats.features[:, 0] = _log_shares(
+            sample, vector(coefficients.ranking, self._names.ranking)
+        )
         new, own = (
             cells._replace(sample_weights=cells.sample_weights * self._user_weights[cells.users])
-            for cells in self._sampled(sample, stream=2)
+            for cells in (sample.new._replace(features=new_shares), sample.repeats)
         )
         if self._window.clock is not None:
             coefficients = self._with_logistic(coefficients, "repeats", own, repeats_precision)
@@ -222,6 +253,11 @@ class _Learner:
         changes = {regression: named(names, learned)}
         return replace(coefficients, reliability=reliability, **changes)  # type: ignore[arg-type]
 
+    def _precisions(self, names: list[str]) -> np.ndarray:
+        """Those of the priors of some terms of the ranking."""
+        known = self._names.features
+        return _RANKING_PRECISION * np.array([known[name].firmness if name in known else 1 for name in names])
+
     def _knots(self, cells: _Cells) -> np.ndarray:
         order = np.argsort(-cells.features)
         ranks = np.cumsum(cells.sample_weights[order]) / self._user_weights[self._users].sum()
@@ -268,12 +304,21 @@ def _n_launch_pairs(window: Window) -> int:
     return int(np.count_nonzero(is_known_user[later.pairs.pair_users()] & is_launch[later.pairs.indices]))
 
 
+def _log_shares(sample: _Sample, ranking: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the new cells and of the own ones. The sum in each user's softmax is estimated from them."""
+    new, own, _ = sample
+    scores = np.concatenate([cells.features @ ranking.astype(np.float32) for cells in (new, own)])
+    weights = np.append(new.sample_weights, SEEN_WEIGHT * own.sample_weights)
+    shares = log_softmax(scores, np.append(new.users, own.users), weights)
+    return shares[: len(new.users)], shares[len(new.users) :]
+
+
 def _votes(new: Pairs) -> np.ndarray:
     """(items,): each item's users, where a user counts as the square root of their number of new items."""
     return np.bincount(new.indices, new.user_degrees()[new.pair_users()] ** -0.5, new.n_items)
 
 
-def _prior(means: ByName, names: list[str], precision: float) -> Prior:
+def _prior(means: ByName, names: list[str], precision: float | np.ndarray) -> Prior:
     return Prior(vector(means, names), np.full(len(names), precision))
 
 
@@ -285,7 +330,7 @@ def _logistic(cells: _Cells, means: ByName, names: list[str], precision: float) 
 
 
 def _with_floors(
-    fit: Callable[[Prior], np.ndarray], means: ByName, names: list[str], precision: float
+    fit: Callable[[Prior], np.ndarray], means: ByName, names: list[str], precision: float | np.ndarray
 ) -> np.ndarray:
     """A regression in which the share's segments and the caller's weights keep at least `_MIN_SLOPE`."""
     prior = _prior(means, names, precision)

@@ -19,6 +19,7 @@ _AGE_BITS = 20
 _MAX_AGE = 2**_AGE_BITS - 1
 MAX_CELLS = 2 ** (64 - _AGE_BITS)
 _TICKS = 1024  # in a horizon, so that ages end at 1024 horizons
+N_HORIZONS = (_MAX_AGE + 1) // _TICKS
 _BLOCK_EVENTS = 2**20
 _CALENDAR = TradingTime()
 

@@ -34,7 +34,7 @@ def with_pooled_repeats(
     rng = np.random.default_rng([seed, 4])
     parts = []
     for window in islice(windows, _MAX_WINDOWS):
-        snapshot = Snapshot.of(window.past, taste, window.clock, usual.mixture, window.types)
+        snapshot = Snapshot.of(window.past, taste, window.clock, usual.forecast, window.types)
         features = Features.fit(types, snapshot, window.past, threads)
         users = np.flatnonzero(window.active)
         people = snapshot.training_users(users)

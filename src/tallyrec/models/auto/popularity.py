@@ -11,8 +11,6 @@ SHARE_NAMES = (*(f"half-life {half_life:g}" for half_life in kernels.TREND_HALF_
 EVEN_MIXTURE: Mapping[str, float] = dict.fromkeys(SHARE_NAMES, 1 / len(SHARE_NAMES))
 PRIOR_OCCASIONS = 10  # an item's figure is shrunk towards the usual one, as if by this many more occasions
 
-_EM_STEPS = 60
-
 
 class Popularity:
     """The items' counts of occasions. The shares count only each user's first occasion with an item.
@@ -40,16 +38,6 @@ class Popularity:
     def next_shares(self, mixture: Mapping[str, float]) -> np.ndarray:
         """(old items,): the `shares`, mixed in these proportions."""
         return np.asarray((self.shares() * [mixture.get(name, 0.0) for name in SHARE_NAMES]).sum(axis=1))
-
-    def best_mixture(self, taken: np.ndarray) -> dict[str, float]:
-        """The mixture of the `shares` under which the counts ``taken`` (old items,) are likeliest, by EM."""
-        shares = self.shares()[taken > 0]
-        taken = taken[taken > 0]
-        mixture = np.array(list(EVEN_MIXTURE.values()))
-        for _ in range(_EM_STEPS):
-            mixture = mixture * ((taken / (shares @ mixture)) @ shares) + 0.5  # a prior keeps each one in
-            mixture /= mixture.sum()
-        return dict(zip(SHARE_NAMES, mixture.tolist(), strict=True))
 
     def log_of_every_item(self, values: np.ndarray) -> np.ndarray:
         """The logarithm of the old items' ``values``, in rows for all items. A new item has their mean."""

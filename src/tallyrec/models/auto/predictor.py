@@ -6,17 +6,37 @@ the probability of a new item, and another gives that of a repeat. `Launches` ga
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
+from tallyrec.data.pairs import Pairs, pairs_at
+from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.coefficients import Coefficients, vector
 from tallyrec.models.auto.features import INTERCEPT, SHARE_SEGMENTS, Evidence, Features, product_name
 from tallyrec.models.auto.kernels import shares as kernels
 from tallyrec.models.auto.launches import Launches
+from tallyrec.models.auto.snapshot import People
 from tallyrec.numerics.layout import padded
 
 _NO_ITEM = -1e30  # the score of padding
+
+
+class Sums(NamedTuple):
+    """What `Shortlists` estimate of some people's whole rows."""
+
+    log_sums: np.ndarray  # (people,): of their softmax
+    launch_shares: SparseScores | None  # the larger `Predictor._launch_shares`
+
+    def launch_rows(self) -> np.ndarray:
+        """Those shares as whole rows."""
+        shares = self.launch_shares
+        if shares is None:
+            return np.zeros((len(self.log_sums), 1), np.float32)
+        rows = np.zeros((len(self.log_sums), shares.n_items), np.float32)
+        rows[shares.rows(), shares.indices] = shares.values
+        return rows
 
 
 class Predictor:
@@ -31,7 +51,7 @@ class Predictor:
         names = features.names
         self._is_old = features.snapshot.popularity.is_old
         self._unsold = np.flatnonzero(~self._is_old)
-        self._scalings = _scalings(features)
+        self.scalings = _scalings(features)
         self._items = _item_terms(features, vector(coefficients.ranking, names.items))
         self._repeats = vector(coefficients.repeats, names.repeats)
         self._adjustments = vector(coefficients.adjustments, names.adjustments)
@@ -51,24 +71,86 @@ class Predictor:
         self._user_constants[: len(names.scores)] = vector(coefficients.ranking, names.scores)
         self._user_constants[-2:] = [each.get(INTERCEPT, 0.0) for each in logistic]
 
-    def probabilities(self, evidence: Evidence, with_repeats: bool) -> np.ndarray:
-        """(people, padded items). Without ``with_repeats``, people's own items are scored as if new."""
-        terms = self.user_terms(evidence.user_features)
+    def probabilities(self, evidence: Evidence, with_repeats: bool, sums: Sums | None = None) -> np.ndarray:
+        """(people, padded items). Without ``with_repeats``, people's own items are scored as if new.
+
+        Any ``sums`` take the place of the exact ones.
+        """
+        people, user_features, _ = evidence
+        terms = self.user_terms(user_features)
         rows, log_sums = self._log_shares(evidence, terms)
-        repeat_features = self.repeat_features(evidence, rows) if with_repeats else None
+        if sums is not None:
+            rows += (log_sums - sums.log_sums)[:, None]
+            log_sums = sums.log_sums
+        own = people.histories.pair_users(), people.histories.indices
+        own_shares = rows[own] if with_repeats else None
         self._calibrate(rows, terms)
         if self.launches:
-            self._add_launches(rows, self._launch_scores(evidence, terms) - log_sums[:, None], terms)
-        if repeat_features is not None:
-            histories = evidence.people.histories
-            owners = histories.pair_users()
-            logits = _dot(repeat_features, self._repeats[:-1]) + self._repeats[-1]
-            rows[owners, histories.indices] = terms[-1][owners] * expit(np.maximum(logits, -60))
+            shares = self._launch_shares(evidence) if sums is None else sums.launch_rows()
+            owners = np.arange(len(rows))[:, None]
+            self._add_launches(rows, self._launch_scores(shares, terms, owners) - log_sums[:, None], terms)
+        if own_shares is not None:
+            rows[own] = self._repeat_probabilities(people, user_features, own_shares, terms)
         if self._adjustments.any():
-            owners, items, values = self.features.adjustments(evidence.people)
-            logits = self.log_odds(rows[owners, items], terms[-1][owners]) + _dot(values, self._adjustments)
-            rows[owners, items] = terms[-1][owners] * expit(np.maximum(logits, -60))
+            owners, items, values = self.features.adjustments(people)
+            rows[owners, items] = self._adjusted(rows[owners, items], terms[-1][owners], values)
         return rows
+
+    def cell_probabilities(
+        self, people: People, user_features: np.ndarray, cells: Pairs, sums: Sums, with_repeats: bool
+    ) -> np.ndarray:
+        """The same for some cells, whose values are log shares. They hold all own and all adjusted pairs."""
+        terms, owners, keys = self.user_terms(user_features), cells.pair_users(), cells.cells(cells.n_items)
+        probabilities = self._calibrated_cells(cells.values, terms, owners)
+        if self.launches:
+            probabilities *= self._is_old[cells.indices]
+            places = self._launch_places[cells.indices]
+            launches = Pairs(cells.indptr, places, cells.values, len(self.launches.items)).where(places >= 0)
+            launch_owners = launches.pair_users()
+            shares = (
+                np.zeros(launches.n_pairs) if sums.launch_shares is None else sums.launch_shares.at(launches)
+            )
+            log_shares = self._launch_scores(shares, terms, launch_owners) - sums.log_sums[launch_owners]
+            gains = (
+                self._calibrated_cells(log_shares, terms, launch_owners)
+                * self.launches.weights[launches.indices]
+            )
+            probabilities[places >= 0] += gains * (1 - probabilities[places >= 0])
+        if with_repeats:
+            own = np.searchsorted(keys, people.histories.cells(cells.n_items))
+            probabilities[own] = self._repeat_probabilities(people, user_features, cells.values[own], terms)
+        if self._adjustments.any():
+            owners, items, values = self.features.adjustments(people)
+            places = np.searchsorted(keys, owners * cells.n_items + items)
+            probabilities[places] = self._adjusted(probabilities[places], terms[-1][owners], values)
+        return probabilities
+
+    def adjusted_cells(self, people: People) -> Pairs:
+        """The pairs whose odds `Features.adjustments` change."""
+        shape = people.histories.shape
+        if not self._adjustments.any():
+            return Pairs.empty(*shape)
+        owners, items, _ = self.features.adjustments(people)
+        return pairs_at(owners * shape[1] + items, shape)
+
+    def best_launches(self, shares: SparseScores, n: int) -> SparseScores:
+        """About the likeliest n of each person's launches, as items, from `Sums.launch_shares`."""
+        assert self.launches is not None
+        best = shares._replace(values=shares.values * self.launches.weights[shares.indices]).largest(n)
+        return best._replace(indices=self.launches.items[best.indices], n_items=len(self._is_old))
+
+    def terms_by_item(self) -> np.ndarray:
+        """The ``item_terms`` of `kernels.cell_scores`."""
+        is_old, base, sloped = self._items
+        return np.column_stack([is_old, base, *self.scalings.item_scales, *sloped])
+
+    def usual_item_scores(self) -> np.ndarray:
+        """(items,): what the item features add to the average user's ranking."""
+        return self._items.base[: len(self._is_old)]
+
+    def usual_slopes(self) -> np.ndarray:
+        """(scores,): their slopes in that ranking."""
+        return self._user_constants[: len(self.features.names.scores)]
 
     @staticmethod
     def log_odds(probabilities: np.ndarray, activities: np.ndarray) -> np.ndarray:
@@ -112,23 +194,23 @@ class Predictor:
         shares = [np.maximum(rows[people, items], 0) / self._totals(rows)[people] for rows in evidence.scores]
         scores = [
             np.log(total * own * item_scales[items] + floor)
-            for own, total, floor, item_scales in zip(shares, *self._scalings, strict=True)
+            for own, total, floor, item_scales in zip(shares, *self.scalings, strict=True)
         ]
         item_features = self.features.of_items[items]
         sloped = [*scores, *item_features.T[names.interacting_items]]
         user_features = self.centred(evidence.user_features).take(names.interacting_users, axis=1)[people]
         return np.column_stack([*scores, *(each[:, None] * user_features for each in sloped), item_features])
 
-    def repeat_features(self, evidence: Evidence, log_shares: np.ndarray) -> np.ndarray:
-        """(pairs of the histories, terms of the repeats less the intercept)."""
-        histories = evidence.people.histories
-        owners = histories.pair_users()
+    def repeat_features(
+        self, people: People, user_features: np.ndarray, log_shares: np.ndarray
+    ) -> np.ndarray:
+        """(pairs of the histories, terms of the repeats less the intercept), from those pairs' log shares."""
         return np.column_stack(
             [
-                log_shares[owners, histories.indices],
-                self.features.of_pairs(evidence.people),
-                self.features.of_items[histories.indices],
-                self.centred(evidence.user_features)[owners],
+                log_shares,
+                self.features.of_pairs(people),
+                self.features.of_items[people.histories.indices],
+                self.centred(user_features)[people.histories.pair_users()],
             ]
         )
 
@@ -142,7 +224,7 @@ class Predictor:
         """The log shares, and what the softmax subtracted from each person's scores to make them."""
         rows = np.empty(evidence.scores.shape[1:], np.float32)
         scratch, log_sums = np.empty_like(self._items.is_old), np.empty(len(rows), np.float32)
-        kernels.ranking_scores(evidence.scores, self._scalings, self._items, terms, rows)
+        kernels.ranking_scores(evidence.scores, self.scalings, self._items, terms, rows)
         kernels.log_softmax(
             rows, self._items.is_old, evidence.people.histories.compressed(), scratch, log_sums
         )
@@ -153,20 +235,39 @@ class Predictor:
         kernels.calibrate(log_shares, self._knots, self._share_slopes, terms[-2], terms[-1])
         return log_shares
 
-    def _launch_scores(self, evidence: Evidence, terms: np.ndarray) -> np.ndarray:
-        """(people, launches): the ranking's scores for the usual item, at a launch's share in every score."""
+    def _calibrated_cells(self, log_shares: np.ndarray, terms: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """`_calibrate` for the log shares of single cells."""
+        low, middle, high = self._share_slopes
+        above_low, above_high = log_shares - self._knots[0], log_shares - self._knots[1]
+        logits = terms[-2][owners] + middle * above_high
+        logits += (low - middle) * np.minimum(above_low, 0) + (high - middle) * np.maximum(above_high, 0)
+        return np.asarray(terms[-1][owners] / (1 + np.exp(-np.maximum(logits, -60))), np.float32)
+
+    def _repeat_probabilities(
+        self, people: People, user_features: np.ndarray, log_shares: np.ndarray, terms: np.ndarray
+    ) -> np.ndarray:
+        logits = _dot(self.repeat_features(people, user_features, log_shares), self._repeats[:-1])
+        chances = expit(np.maximum(logits + self._repeats[-1], -60))
+        return np.asarray(terms[-1][people.histories.pair_users()] * chances)
+
+    def _adjusted(self, probabilities: np.ndarray, activities: np.ndarray, values: np.ndarray) -> np.ndarray:
+        logits = self.log_odds(probabilities, activities) + _dot(values, self._adjustments)
+        return np.asarray(activities * expit(np.maximum(logits, -60)))
+
+    def _launch_shares(self, evidence: Evidence) -> np.ndarray:
+        """(people, launches): their taste scores by features, over the sum of the person's taste scores."""
         assert self.launches is not None
-        names = self.features.names
         taste = evidence.scores[0, :, : len(self._is_old)]
-        shares = np.maximum(self.launches.guesses(evidence.people, taste), 0) / self._totals(taste)[:, None]
-        usual = self._usual_features
+        return np.asarray(self.launches.guesses(evidence.people, taste) / self._totals(taste)[:, None])
+
+    def _launch_scores(self, shares: np.ndarray, terms: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """The ranking's scores for the usual item, if it had these ``shares`` of the owners' every score."""
+        names = self.features.names
         slopes = np.ascontiguousarray(terms[len(names.scores) : -2].T)
-        scores = _dot(slopes, usual[names.interacting_items]) + usual @ vector(
-            self.coefficients.ranking, names.items
-        )
-        scores = scores[:, None].astype(np.float32)
-        for slope, total, floor in zip(terms, self._usual_totals, self._scalings.floors, strict=False):
-            scores = scores + slope[:, None] * np.log(total * shares + floor)
+        by_person = _dot(slopes, self._usual_features[names.interacting_items]) + self._usual_base
+        scores, shares = by_person.astype(np.float32)[owners], np.maximum(shares, 0)
+        for slope, total, floor in zip(terms, self._usual_totals, self.scalings.floors, strict=False):
+            scores = scores + slope[owners] * np.log(total * shares + floor)
         return np.asarray(scores)
 
     def _add_launches(self, rows: np.ndarray, log_shares: np.ndarray, terms: np.ndarray) -> None:
@@ -183,10 +284,22 @@ class Predictor:
         return np.asarray(np.log(np.exp(self.features.of_items[self._is_old], dtype=float).mean(axis=0)))
 
     @cached_property
+    def _usual_base(self) -> float:
+        return float(self._usual_features @ vector(self.coefficients.ranking, self.features.names.items))
+
+    @cached_property
+    def _launch_places(self) -> np.ndarray:
+        """(items,): each one's place among the launches, or -1."""
+        assert self.launches is not None
+        places = np.full(len(self._is_old), -1, np.int32)
+        places[self.launches.items] = np.arange(len(self.launches.items))
+        return places
+
+    @cached_property
     def _usual_totals(self) -> np.ndarray:
         """(scores,): each scaling's total times the usual item's scale, which is one over a mean."""
-        item_scales = self._scalings.item_scales[:, np.flatnonzero(self._is_old)]
-        return np.asarray(self._scalings.totals / (1 / item_scales).mean(axis=1, dtype=float), np.float32)
+        item_scales = self.scalings.item_scales[:, np.flatnonzero(self._is_old)]
+        return np.asarray(self.scalings.totals / (1 / item_scales).mean(axis=1, dtype=float), np.float32)
 
     def _totals(self, rows: np.ndarray) -> np.ndarray:
         """(people,): the sum of the positive scores of the old items."""

@@ -10,6 +10,7 @@ import numpy as np
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.goals import Goal
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.coefficients import Coefficients
 from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
@@ -18,6 +19,7 @@ from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.launches import Launches
 from tallyrec.models.auto.next.predictor import VisitPredictor
 from tallyrec.models.auto.predictor import Predictor
+from tallyrec.models.auto.shortlists import Shortlists
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans
@@ -32,16 +34,18 @@ from tallyrec.query.capabilities import (
 )
 from tallyrec.query.next_scores import PredictsNext
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
+from tallyrec.query.shortlists import BLOCK_USERS, HasShortlists, Shortlister
 from tallyrec.storage.arrays import State, checked
 
 _MAX_QUICK_ITEMS = 50_000
+_FEW_ITEMS = 0.05  # of the catalogue, up to which some items are quicker to score than all
 _N_TRIAL_USERS = 256
 # This many launches count in full, whatever the window had. A longer list is more likely to be dead stock.
 _FEW_LAUNCHES = 4
 _DOUBT = 1.5  # the power of their number by which the scale then falls
 
 
-class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, PredictsNext):
+class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, HasShortlists, ListsNewItems, PredictsNext):
     """Coefficients over the features of the whole log."""
 
     scores_are_probabilities = True
@@ -70,7 +74,7 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, Predict
         types = EventTypes.restore(state.child("types"))
         if not all(kind.suits(types) for kind in coefficients.signal_types):
             raise ValueError("a signal lacks its event types")
-        snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.mixture, types)
+        snapshot = Snapshot.of(data, restore_taste(state.child("taste")), clock, coefficients.forecast, types)
         features = Features.restore(coefficients.signal_types, snapshot, state.child("signals"))
         scales = checked(state.arrays, "launch_scales", np.float64, (2,), high=1)
         next_predictor = (
@@ -96,6 +100,10 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, Predict
     @property
     def next_predictor(self) -> VisitPredictor | None:
         return self._next_predictor
+
+    def with_next(self, next_predictor: VisitPredictor | None) -> Self:
+        """The same scorer with a model of visits."""
+        return type(self)(self.features, self.coefficients, self.launches, next_predictor)
 
     def provider(self, capability: type) -> Scorer:
         """The taste model gives the factors, the rates, and without times also whatever needs them."""
@@ -128,9 +136,36 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, Predict
     def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
         people_of = self._people(batch)
         with_repeats = with_seen and self.clock is not None
-        return lambda block: self.predictor.probabilities(
-            self.features.evidence(people_of(block)), with_repeats
-        )
+
+        def scores_of(block: slice) -> np.ndarray:
+            people = people_of(block)
+            sums = self._shortlists.sums(people) if self._shortlists else None
+            return self.predictor.probabilities(self.features.evidence(people), with_repeats, sums)
+
+        return scores_of
+
+    def shortlister(self, batch: UserBatch, with_seen: bool = True) -> Shortlister | None:
+        if (shortlists := self._shortlists) is None:
+            return None
+        people_of, with_repeats = self._people(batch), with_seen and self.clock is not None
+        return lambda block, wanted: shortlists.shortlist(people_of(block), wanted, with_repeats)
+
+    def scores(self, batch: UserBatch, wanted: Pairs) -> np.ndarray:
+        if (shortlist_of := self.shortlister(batch)) is None:
+            return super().scores(batch, wanted)
+        parts = [np.empty(0, np.float32)]
+        for span in spans(wanted.n_users, BLOCK_USERS):
+            own = wanted.block(*span)
+            parts.append(SparseScores.of(shortlist_of(slice(*span), own).pairs).at(own))
+        return np.concatenate(parts)
+
+    def item_scores(self, batch: UserBatch, items: np.ndarray, with_seen: bool = True) -> np.ndarray:
+        n_users, n_items = batch.histories.shape
+        if self._shortlists is None or not with_seen or len(items) > _FEW_ITEMS * n_items:
+            return super().item_scores(batch, items, with_seen)
+        distinct, places = np.unique(items, return_inverse=True)
+        scores = self.scores(batch, Pairs.repeated(distinct, n_users, n_items))
+        return np.asarray(scores.reshape(n_users, len(distinct))[:, places])
 
     def activities(self, batch: UserBatch) -> np.ndarray:
         user_features = self.features.of_users(self._people(batch)(slice(0, batch.histories.n_users)))
@@ -160,22 +195,24 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, Predict
         by_taste = self.taste.explanation(batch._replace(events=None), item)
         if self.clock is None:
             return rescaled(by_taste, float(self.predictor.probabilities(evidence, False)[0, item]))
-        return self._explainer.explanation(evidence, item, by_taste)
+        explanation = self._explainer.explanation(evidence, item, by_taste)
+        if self._shortlists is None:
+            return explanation
+        (listed,) = self.scores(batch, Pairs.repeated(np.array([item]), *batch.histories.shape))
+        return rescaled(explanation, float(listed))
 
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         snapshot = Snapshot.of(
             data,
             with_items(self.taste, data, item_rows),
             self.clock,
-            self.snapshot.mixture,
+            self.snapshot.forecast,
             self.snapshot.types,
         )
         with Threads(allowed_threads()) as threads, serial_blas():
-            signals = [
-                each.carried_over(snapshot, data, item_rows, threads) for each in self.features.signals
-            ]
+            features = self.features.carried_over(snapshot, data, item_rows, np.empty(0, int), threads)
         next_predictor = self._next_predictor and self._next_predictor.with_items(data, item_rows)
-        return type(self)(Features(snapshot, signals), self.coefficients, next_predictor=next_predictor)
+        return type(self)(features, self.coefficients, next_predictor=next_predictor)
 
     def _scaled_launches(self) -> Launches:
         """Together, launches get no more hits than the window's did, in proportion to the other items'."""
@@ -197,6 +234,10 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, ListsNewItems, Predict
         allowed = self.coefficients.launch_ratio * by_events / gained
         scale = min(1.0, max(allowed, (_FEW_LAUNCHES / unscaled.weights.sum(dtype=float)) ** _DOUBT))
         return Launches(self.snapshot, scale, scale)
+
+    @cached_property
+    def _shortlists(self) -> Shortlists | None:
+        return Shortlists.of(self.predictor)
 
     @cached_property
     def _explainer(self) -> Explainer:

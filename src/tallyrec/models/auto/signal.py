@@ -9,6 +9,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.models.auto.event_types import EventTypes
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.threads import Threads
+from tallyrec.query.taste import LazyScorer
 from tallyrec.storage.arrays import State
 
 
@@ -26,6 +27,7 @@ class Feature(NamedTuple):
     # The ranking also gets the product of each user feature that interacts with each item feature that does,
     # and with every score.
     interacts: bool = False
+    firmness: float = 1.0  # multiplies the precision of its priors in the ranking and for unknown users
 
 
 class Scaling(NamedTuple):
@@ -67,15 +69,21 @@ class Signal:
 
     @classmethod
     def fit(cls, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:
-        """The signal for a snapshot of ``data``. Every fit and every update with events calls this."""
+        """The signal for a snapshot of ``data``."""
         return cls(snapshot)
 
     def carried_over(
-        self, snapshot: Snapshot, data: Dataset, item_rows: np.ndarray, threads: Threads
+        self,
+        snapshot: Snapshot,
+        data: Dataset,
+        item_rows: np.ndarray,
+        young_items: np.ndarray,
+        threads: Threads,
     ) -> Self:
-        """The signal after the item table changed. By default it is fitted again.
+        """The signal after a slight update, or a change of the item table. By default it is fitted again.
 
-        ``item_rows`` gives each item's index in the earlier snapshot, or -1.
+        ``item_rows`` gives each item's index in the earlier snapshot, or -1. What it has learned of any but
+        the ``young_items`` still holds.
         """
         return self.fit(snapshot, data, threads)
 
@@ -91,6 +99,10 @@ class Signal:
     def scores(self, people: People) -> Sequence[np.ndarray]:
         """For each of SCORES, a (people, items) array in any unit. Further columns are ignored."""
         raise NotImplementedError
+
+    def lazy_scorer(self, weights: np.ndarray, launches: np.ndarray) -> LazyScorer[People] | None:
+        """Its one score without whole rows, as in `HasLazyRows`. Without that, there are no shortlists."""
+        return None
 
     def scaling(self) -> Scaling:
         """How the scores become features. By default, the average item's is about 0."""

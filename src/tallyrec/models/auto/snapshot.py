@@ -1,7 +1,6 @@
 """What every signal may read: the log at one moment, and the people who are being scored."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -14,6 +13,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.returns import actions_of
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
+from tallyrec.models.auto.forecast import Forecast
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.popularity import Popularity
 from tallyrec.query.scorer import Scorer, UserBatch
@@ -51,7 +51,7 @@ class Snapshot:
     occasions: Occasions
     featured: np.ndarray  # bool, (items,): which have a row in the item table
     nodes: np.ndarray | None  # in a graph, the item that each user is
-    mixture: Mapping[str, float]  # the proportions of `Popularity.shares` in an item's next share
+    forecast: Forecast
     types: EventTypes
     typed: TypedOccasions | None
     undone: TypedOccasions | None
@@ -62,7 +62,7 @@ class Snapshot:
         data: Dataset,
         taste: Scorer,
         clock: Clock | None,
-        mixture: Mapping[str, float],
+        forecast: Forecast,
         types: EventTypes,
     ) -> Self:
         typed = undone = None
@@ -76,7 +76,13 @@ class Snapshot:
                 typed = TypedOccasions.of(data.events, types.places(data.events), data.pairs.shape, clock)
                 undone = _undone(undoings(data), data.pairs.shape, clock)
         nodes = own_items(data, np.arange(data.n_users))
-        return cls(taste, clock, data.pairs, occasions, featured(data), nodes, mixture, types, typed, undone)
+        return cls(taste, clock, data.pairs, occasions, featured(data), nodes, forecast, types, typed, undone)
+
+    def with_own_forecast(self, seed: int) -> Self:
+        """The snapshot with the forecast that its own windows teach."""
+        if self.clock is None:
+            return self
+        return replace(self, forecast=Forecast.fit(self.occasions, self.pairs.n_items, self.clock, seed))
 
     @property
     def block_users(self) -> int:
@@ -90,7 +96,9 @@ class Snapshot:
     @cached_property
     def log_next_shares(self) -> np.ndarray:
         """float32, (items,): the logarithm of each item's next share over the average item's."""
-        relative = self.popularity.n_old * self.popularity.next_shares(self.mixture)
+        relative = self.popularity.n_old * self.forecast.next_shares(
+            self.popularity, self.occasions, self.clock
+        )
         return self.popularity.log_of_every_item(relative).astype(np.float32)
 
     def training_users(self, users: np.ndarray, histories: Pairs | None = None) -> People:

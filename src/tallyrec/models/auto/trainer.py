@@ -1,31 +1,18 @@
-"""AutoPF's fit: the taste model on the whole log and on its past, the coefficients, and the visits."""
+"""AutoPF's fit: the taste model on the log's past and on all of it, the coefficients, and the visits."""
 
 import logging
 from dataclasses import replace
-from itertools import chain
-from typing import NamedTuple
+from functools import partial
 
-from tallyrec.data.dataset import Dataset, without_events
-from tallyrec.data.horizon import default_horizon
-from tallyrec.data.side_table import SideTable
-from tallyrec.data.traffic import DAY
 from tallyrec.messages import counted, option
-from tallyrec.models.auto import signals
-from tallyrec.models.auto.clock import Clock, new_clock
+from tallyrec.models.auto import jobs, signals
 from tallyrec.models.auto.coefficients import Coefficients
 from tallyrec.models.auto.event_types import EventTypes
-from tallyrec.models.auto.features import Features
-from tallyrec.models.auto.learning import learn
-from tallyrec.models.auto.next.predictor import VisitPredictor
 from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.occasions import require_supported
-from tallyrec.models.auto.pooling import ENOUGH_HITS, with_pooled_repeats
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
-from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.taste_fit import TasteFit
-from tallyrec.models.auto.windows import cut_window, earlier_windows
-from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
@@ -35,19 +22,14 @@ logger = logging.getLogger(__name__)
 
 
 _FEW_HITS = 30
-
-
-class _Frame(NamedTuple):
-    """What is settled before anything is learned."""
-
-    clock: Clock | None  # None if times cannot be used
-    types: EventTypes
+_MIN_SLIGHT_PAIRS = 30_000  # a smaller log is fitted again whole in about a second
 
 
 class AutoTrainer(Trainer[AutoScorer]):
-    """The trace is that of the first taste fit. Only the back end's processes read the events and pairs.
+    """The trace is that of the taste fit of the whole log. Only the back end's processes read the log.
 
     An update keeps the coefficients if they have all of today's features, and the window is much the same.
+    It is then *slight*: the chains, the links and the tables of visits change only for the young items.
     """
 
     def __init__(
@@ -57,19 +39,28 @@ class AutoTrainer(Trainer[AutoScorer]):
         self._backend = backend
         require_supported(backend.gather().pairs.shape)
         self._frame, self._coefficients = backend.run(
-            _starting_point, settings, previous.scorer if previous else None
+            jobs.starting_point, settings, previous.scorer if previous else None
         )
         clock, types = self._frame
         self._usual = Coefficients.usual(signals.suiting(types)) if clock else Coefficients.without_times()
-        self._ranker = None  # of what comes next, which is kept as long as the coefficients are
-        if previous and self._coefficients is not None and previous.scorer.next_predictor:
-            self._ranker = previous.scorer.next_predictor.ranker
-        previous_taste = None
-        if previous:
-            taste = previous.scorer.taste
-            previous_taste = PreviousFit(taste, previous.item_rows, previous.degrees, previous.degrees_gained)
-        self._whole = TasteFit(settings._new_taste_model(), backend, previous_taste)
+        self._kept = None  # the previous fit, if its coefficients stay
+        if previous and self._coefficients is not None:
+            self._kept = previous = replace(
+                previous, is_slight=bool(previous.degrees.sum() >= _MIN_SLIGHT_PAIRS)
+            )
+        elif previous and previous.scorer.clock and not clock:  # its taste model was not fitted to rank alone
+            previous = None
+
+        self._taste_model = settings._new_taste_model()
+        self._goes_on = clock is not None and self._taste_model._continues_from_its_past
+        if clock is not None:
+            self._taste_model = self._taste_model._beside_other_signals(backend)
         self._past: TasteFit | None = None
+        self._whole: TasteFit | None = None
+        self._ranker: Ranker | None = None  # of the visits, if a second worker has learned it meanwhile
+        if self._kept is not None or not self._goes_on:
+            start = previous.with_scorer(previous.scorer.taste) if previous else None
+            self._whole = TasteFit(self._taste_model, backend, start)
 
     @property
     def atomic_steps(self) -> bool:  # type: ignore[override]
@@ -77,7 +68,7 @@ class AutoTrainer(Trainer[AutoScorer]):
         return running is None or running.atomic_steps
 
     def advance(self) -> Record | None:
-        if self._whole.trainer:
+        if self._whole and self._whole.trainer:
             return self._whole.advance()
         if self._past and self._past.trainer:
             self._past.advance()
@@ -85,11 +76,14 @@ class AutoTrainer(Trainer[AutoScorer]):
             self._begin_past()
         elif self._coefficients is None:
             self._learn()
+        elif self._whole is None:
+            self._begin_whole()
         else:
             self.finished = True
         return None
 
     def stop_early(self) -> None:
+        assert self._whole is not None
         self._whole.stop_early()
 
     def progress(self) -> Progress:
@@ -97,48 +91,91 @@ class AutoTrainer(Trainer[AutoScorer]):
         if running is None:
             return Progress("Trend and habit", 0, 1)
         stage, done, total = running.progress()
-        when = "now" if self._whole.trainer else "in the past"
+        when = "now" if self._whole and self._whole.trainer else "in the past"
         return Progress(f"Taste {when}: {stage.lower()}", done, total)
 
     def result(self) -> AutoScorer:
-        assert self._coefficients is not None
-        parts = self._whole.scorer, self._frame, self._coefficients, self._ranker
-        return self._backend.run(_scorer, self._settings, *parts)
+        assert self._coefficients is not None and self._whole is not None
+        self._past = None
+        settings, frame, kept = self._settings, self._frame, self._kept
+        taste, coefficients = self._whole.scorer, self._coefficients
+        scorer, next_predictor = self._backend.run_both(
+            partial(
+                jobs.scorer_of,
+                settings=settings,
+                frame=frame,
+                taste=taste,
+                coefficients=coefficients,
+                kept=kept,
+            ),
+            partial(jobs.visit_predictor, settings=settings, frame=frame, ranker=self._ranker, kept=kept),
+        )
+        return scorer.with_next(next_predictor)
 
     def state(self) -> State:
-        state = State({}, {}).with_child("whole", self._whole.state())
-        state = state.with_child("types", self._frame.types.state())
-        if self._coefficients is not None:
-            return state.with_child("coefficients", self._coefficients.state())
-        return state if self._past is None else state.with_child("past", self._past.state())
+        state = State({}, {}).with_child("types", self._frame.types.state())
+        for name, part in (
+            ("past", self._past),
+            ("coefficients", self._coefficients),
+            ("whole", self._whole),
+        ):
+            if part is not None:
+                state = state.with_child(name, part.state())
+        return state
 
     def resume(self, state: State) -> None:
-        self._whole.resume(state.child("whole"))
-        if EventTypes.restore(state.child("types")) != self._frame.types:  # so what it learned is no use
-            return
-        if "coefficients" in state.header:
-            self._coefficients = Coefficients.restore(state.child("coefficients"))
-        elif "past" in state.header:
-            self._begin_past()
-            assert self._past is not None
-            self._past.resume(state.child("past"))
+        if EventTypes.restore(state.child("types")) == self._frame.types:  # or else what it learned is no use
+            if "past" in state.header:
+                self._begin_past()
+                assert self._past is not None
+                self._past.resume(state.child("past"))
+            if "coefficients" in state.header:
+                self._coefficients = Coefficients.restore(state.child("coefficients"))
+        if "whole" in state.header:
+            if self._whole is None:
+                self._begin_whole()
+            assert self._whole is not None
+            self._whole.resume(state.child("whole"))
+            if self._past is not None:
+                self._past.max_records = self._whole.max_records
 
     def _running(self) -> Trainer[Scorer] | None:
         """The trainer of the taste fit that is under way."""
-        return self._whole.trainer or (self._past.trainer if self._past else None)
+        return next((fit.trainer for fit in (self._whole, self._past) if fit and fit.trainer), None)
 
     def _begin_past(self) -> None:
-        """Cut the log, and start a taste fit on its past that stops where the first one did."""
-        past = self._backend.run(_past, self._frame, self._settings)
+        """Cut the log, and start a taste fit on its past. It stops where any fit of the whole log did."""
+        past = self._backend.run(jobs.past_of, self._frame, self._settings)
         if past is None:
             self._coefficients = self._usual
             return
-        model = self._settings._new_taste_model()
-        self._past = TasteFit(model, self._backend.over(past), max_records=self._whole.max_records)
+        max_records = self._whole.max_records if self._whole else None
+        self._past = TasteFit(self._taste_model, self._backend.over(past), max_records=max_records)
+
+    def _begin_whole(self) -> None:
+        """Go on from the fit of the past. The other way round, the window would leak into its features."""
+        start = None
+        if self._past is not None and self._past.trainer is None:
+            start = PreviousFit.lined_up(
+                self._past.scorer, self._past.backend.gather(), self._backend.gather()
+            )
+        self._whole = TasteFit(self._taste_model, self._backend, start)
 
     def _learn(self) -> None:
         assert self._past is not None
-        learned = self._backend.run(_learned, self._frame, self._settings, self._past.scorer, self._usual)
+        frame, settings = self._frame, self._settings
+        learning = partial(
+            jobs.learned_coefficients,
+            frame=frame,
+            settings=settings,
+            taste=self._past.scorer,
+            usual=self._usual,
+        )
+        if self._backend.is_local:  # where the visits would only take memory until the end
+            learned = self._backend.run(learning)
+        else:
+            ranking = partial(jobs.learned_ranker, frame=frame, settings=settings)
+            learned, self._ranker = self._backend.run_both(learning, ranking)
         self._past.backend.close()
         n_new, n_repeats, _ = learned.reliability[:, :, 2].sum(axis=1)
         clock, types = self._frame
@@ -154,58 +191,5 @@ class AutoTrainer(Trainer[AutoScorer]):
         elif clock is not None and n_new == 0:
             logger.info("Nobody took a new item in that window, so new items get probabilities near 0.")
         self._coefficients = learned
-        self._past = None
-
-
-def _starting_point(
-    data: Dataset, threads: Threads, settings: AutoSettings, previous: AutoScorer | None
-) -> tuple[_Frame, Coefficients | None]:
-    """The frame, and any coefficients that need not be learned again."""
-    types = EventTypes.of(data, settings.goal)
-    clock = new_clock(data, settings.horizon)
-    if previous and previous.clock and clock and previous.coefficients.cover(signals.suiting(types)):
-        assert data.events is not None
-        if types.serve_as(previous.snapshot.types) and clock.has_a_window_like(previous.clock, data.events):
-            return _Frame(replace(clock, window=previous.clock.window), types), previous.coefficients
-    if clock is not None:
-        logger.info("AutoPF learns from the %s.", clock.describe_window())
-    return _Frame(clock, types), None
-
-
-def _past(data: Dataset, threads: Threads, frame: _Frame, settings: AutoSettings) -> Dataset | None:
-    """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
-    window = cut_window(replace(data, item_table=SideTable()), *frame, settings)
-    return None if window is None else without_events(window.past)
-
-
-def _learned(
-    data: Dataset, threads: Threads, frame: _Frame, settings: AutoSettings, taste: Scorer, usual: Coefficients
-) -> Coefficients:
-    """The window is cut a second time here, so that its events take no memory while ``taste`` is fitted."""
-    window = cut_window(data, *frame, settings)
-    assert window is not None
-    clock, types = frame
-    is_pooled = bool(clock and types.goal and window.taken.n_pairs < ENOUGH_HITS)
-    if clock and is_pooled:
-        windows = chain([window], earlier_windows(data, clock, types, settings))
-        usual = with_pooled_repeats(usual, windows, taste, settings.seed, threads)
-    return learn(usual, window, taste, settings.seed, threads, is_pooled)
-
-
-def _scorer(
-    data: Dataset,
-    threads: Threads,
-    settings: AutoSettings,
-    taste: Scorer,
-    frame: _Frame,
-    coefficients: Coefficients,
-    ranker: Ranker | None,
-) -> AutoScorer:
-    clock, types = frame
-    days = (
-        clock.horizon if clock else (settings.horizon or default_horizon(data.events)) if data.events else 1.0
-    )
-    next_predictor = VisitPredictor.fit(data, days * DAY, ranker, settings.seed, threads)
-    snapshot = Snapshot.of(data, taste, clock, coefficients.mixture, types)
-    features = Features.fit(coefficients.signal_types, snapshot, data, threads)
-    return AutoScorer(features, coefficients, next_predictor=next_predictor)
+        if self._whole is not None:
+            self._past = None

@@ -4,18 +4,21 @@ Chains have nothing in common but the pairs, so each can run on any thread or wo
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.kernels import sweep as kernels
 from tallyrec.models.ensemble.plan import N_SAMPLES, Plan
 from tallyrec.models.ensemble.shares import ChainShares
-from tallyrec.numerics.threads import balanced_spans, stop_if_abandoned
+from tallyrec.numerics.sorting import stable_order
+from tallyrec.numerics.threads import balanced_spans, spans, stop_if_abandoned
 
 _BLOCK_PAIRS = 2**19  # in one kernel call, which Ctrl-C cannot interrupt
+_SLIGHT_SWEEPS = 4
 
 
 class IndexedPairs:
@@ -24,8 +27,11 @@ class IndexedPairs:
     def __init__(self, pairs: Pairs) -> None:
         self.pairs = pairs
         self.degrees = pairs.item_degrees()
-        places = csr_array((np.arange(pairs.n_pairs), pairs.indices, pairs.indptr), pairs.shape)
-        self.positions = places.tocsc().data  # item by item, where each pair stands in the order by user
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Item by item, where each pair stands in the order by user."""
+        return stable_order(self.pairs.indices)
 
 
 class WarmStart(NamedTuple):
@@ -33,6 +39,7 @@ class WarmStart(NamedTuple):
 
     chain: ChainShares
     item_rows: np.ndarray  # each item's row in that chain, or -1 if it is new
+    young_items: np.ndarray | None = None  # if only these need new shares
 
 
 class ChainTask(NamedTuple):
@@ -70,6 +77,10 @@ class Sampler:
         n_blocks = 1 + len(labels) // _BLOCK_PAIRS
         self._user_blocks = [np.arange(*span) for span in balanced_spans(self.pairs.indptr, n_blocks)]
 
+    def keep_to(self, users: np.ndarray) -> None:
+        """Leave all other users' labels as they are from now on."""
+        self._user_blocks = [np.intersect1d(block, users, assume_unique=True) for block in self._user_blocks]
+
     def sweep(self, rng: np.random.Generator) -> None:
         """Redraw every label once."""
         for users in self._user_blocks:
@@ -101,14 +112,56 @@ class Sampler:
 
 def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
     """Run a chain to its end, and average its samples."""
-    samples = _draw_samples(indexed, task)
+    plan, start, pairs = task.plan, task.warm_start, indexed.pairs
+    rng = np.random.default_rng([plan.seed, task.number])
+    n_factors = plan.chain_factors(task.size)
+    labels = rng.integers(n_factors, size=pairs.n_pairs, dtype=np.uint16)
+    if start is None:
+        schedule = plan.n_sweeps / 2, plan.n_sweeps
+    else:
+        _redraw_labels(rng, start, pairs.indices, labels)
+        schedule = plan.n_sweeps / 6, math.ceil(plan.n_sweeps / 2)
+    sampler = Sampler(indexed, labels, n_factors, plan.user_prior, plan.item_prior)
+    if start is None or start.young_items is None:
+        return _tallied(
+            task, _samples(sampler, slice(None), *schedule, rng), indexed.degrees, indexed.positions
+        )
+
+    # Only the users of the young items are swept, and all other items keep their shares.
+    young = start.young_items
+    positions = np.flatnonzero(occurring(young, pairs.n_items)[pairs.indices])
+    sampler.keep_to(np.unique(np.searchsorted(pairs.indptr, positions, "right") - 1))
+    samples = _samples(sampler, positions, _SLIGHT_SWEEPS / 2, _SLIGHT_SWEEPS, rng)
+    fresh = _tallied(task, samples, indexed.degrees[young], stable_order(pairs.indices[positions]))
+    item_rows = start.item_rows.copy()
+    item_rows[young] = len(start.chain.lengths) + np.arange(len(young))
+    both = (np.append(*arrays) for arrays in zip(start.chain[1:], fresh[1:], strict=True))
+    return ChainShares(task.size, *both).with_items(item_rows)
+
+
+def _samples(
+    sampler: Sampler, pairs: np.ndarray | slice, burn_in: float, n_sweeps: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Samples of some pairs' labels from evenly spaced sweeps after the burn-in, (pairs, N_SAMPLES)."""
+    samples = np.empty((len(sampler.labels[pairs]), N_SAMPLES), np.uint16)
+    sampled_after = np.ceil(np.linspace(burn_in, n_sweeps, N_SAMPLES))
+    for n_done in range(1, n_sweeps + 1):
+        sampler.sweep(rng)
+        for column in np.flatnonzero(sampled_after == n_done):
+            samples[:, column] = sampler.labels[pairs]
+    return samples
+
+
+def _tallied(task: ChainTask, samples: np.ndarray, degrees: np.ndarray, positions: np.ndarray) -> ChainShares:
+    """The shares of items of these ``degrees``, whose rows of ``samples`` are listed in ``positions``."""
     n_factors = task.plan.chain_factors(task.size)
-    indptr, positions = np.append(0, np.cumsum(indexed.degrees)), indexed.positions
-    max_entries = int(np.minimum(indexed.degrees * N_SAMPLES // kernels.MIN_SAMPLES, n_factors).sum())
-    lengths = np.empty(indexed.pairs.n_items, np.uint16)
+    indptr = np.append(0, np.cumsum(degrees))
+    max_entries = int(np.minimum(degrees * N_SAMPLES // kernels.MIN_SAMPLES, n_factors).sum())
+    lengths = np.empty(len(degrees), np.uint16)
     factors = np.empty(max_entries, np.uint16)
     shares = np.empty(max_entries, np.float32)
     scratch = np.zeros((2, n_factors + 1), np.int64)
+
     n_entries = 0
     for first, stop in balanced_spans(indptr, 1 + len(positions) // _BLOCK_PAIRS):
         unfilled = (lengths[first:stop], factors[n_entries:], shares[n_entries:])
@@ -117,37 +170,11 @@ def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
     return ChainShares(task.size, lengths, factors[:n_entries].copy(), shares[:n_entries].astype(np.float16))
 
 
-def _draw_samples(indexed: IndexedPairs, task: ChainTask) -> np.ndarray:
-    """Samples of each pair's label from evenly spaced sweeps after the burn-in, (pairs, N_SAMPLES)."""
-    plan = task.plan
-    rng = np.random.default_rng([plan.seed, task.number])
-    n_factors = plan.chain_factors(task.size)
-    labels = rng.integers(n_factors, size=indexed.pairs.n_pairs, dtype=np.uint16)
-    if task.warm_start is None:
-        burn_in = plan.n_sweeps / 2
-        n_sweeps = plan.n_sweeps
-    else:
-        _redraw_labels(rng, task.warm_start, indexed.pairs.indices, labels)
-        burn_in = plan.n_sweeps / 6
-        n_sweeps = math.ceil(plan.n_sweeps / 2)
-    sampler = Sampler(indexed, labels, n_factors, plan.user_prior, plan.item_prior)
-    samples = np.empty((len(labels), N_SAMPLES), np.uint16)
-    sampled_after = np.ceil(np.linspace(burn_in, n_sweeps, N_SAMPLES))
-    for n_done in range(1, n_sweeps + 1):
-        sampler.sweep(rng)
-        for column in np.flatnonzero(sampled_after == n_done):
-            samples[:, column] = labels
-    return samples
-
-
 def _redraw_labels(rng: np.random.Generator, start: WarmStart, items: np.ndarray, labels: np.ndarray) -> None:
-    """Draw each pair's label from its item's shares in a previous chain.
-
-    A pair keeps its random label if the item is new, or if the draw falls in the share that was pruned.
-    """
-    rows = start.item_rows[items]
-    indptr = start.chain.indptr()
+    """Draw each pair's label from its item's shares in a previous chain. A new item's pairs keep theirs."""
     cumulative = np.append(0, np.cumsum(start.chain.shares, dtype=np.float64))
-    targets = cumulative[indptr[rows]] + rng.random(len(rows))
-    found = (rows >= 0) & (targets < cumulative[indptr[rows + 1]])
-    labels[found] = start.chain.factors[np.searchsorted(cumulative, targets[found], side="right") - 1]
+    shares = start.chain.indptr(), start.chain.factors, cumulative
+    for first, stop in spans(len(labels), _BLOCK_PAIRS):
+        rows = start.item_rows[items[first:stop]]
+        kernels.draw_from_shares(rows, *shares, int(rng.integers(2**63)), labels[first:stop])
+        stop_if_abandoned()

@@ -10,15 +10,17 @@ from scipy.sparse import csr_array
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.sparse_scores import SparseScores, union
 from tallyrec.models.ensemble.content_neighbours import N_KEPT, ContentNeighbours, TokenSpace
 from tallyrec.models.ensemble.members import damped
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.taste import content_weights, usual_degree
+from tallyrec.query.taste import LazyRows, content_weights, usual_degree
 from tallyrec.storage.arrays import Arrays, checked, prefixed
 
 # An item of the history is worth this many times the mean of the user's best scores for other items.
 _OWN_WORTH = 5.0
 _N_BEST = 30
+_N_LAZY_SOURCES = 300
 
 # A longer history holds more neighbours and has surer scores for the other items, so its sums count less.
 _LENGTH_DAMPING = 0.35
@@ -104,6 +106,31 @@ class ContentMember:
     def guesses(self, histories: Pairs, warm_scores: np.ndarray) -> np.ndarray:
         """(histories, these items): their scores by features alone. The histories are `warm_histories`."""
         return np.asarray(self.neighbours.sums(_worths(histories, warm_scores)[0]) * _dampings(histories))
+
+    def lazy_guesser(self, items: np.ndarray) -> Callable[[Pairs, LazyRows], SparseScores]:
+        """`guesses` for some ascending items, by their places. Only a history's best neighbours count."""
+        own = self.only_of(items)
+        places = np.searchsorted(items, own.items).repeat(N_KEPT)
+        sources, weights = (each.ravel() for each in own.neighbours)
+        by_source = Pairs.from_triples(sources, places, weights, (len(self.degrees), len(items)))
+
+        def guesses(histories: Pairs, rows: LazyRows) -> SparseScores:
+            others = rows.estimates.largest(_N_LAZY_SOURCES, histories).to_pairs()
+            others = others.with_values(rows.at(others))
+            best = SparseScores.of(others).largest(_N_BEST)
+            levels = np.bincount(best.rows(), best.values, others.n_users) / np.maximum(
+                np.diff(best.indptr), 1
+            )
+            own_worths = histories.with_values(
+                _OWN_WORTH * levels[histories.pair_users()] * damped(histories).values
+            )
+            cells = union([others, histories])
+            worths = SparseScores.of(others).at(cells) + SparseScores.of(own_worths).at(cells)
+            return SparseScores.of(cells, worths * _dampings(histories)[cells.pair_users(), 0]).times(
+                by_source
+            )
+
+        return guesses
 
     def add_scores(self, histories: Pairs, scores: np.ndarray) -> None:
         """Add to this member's columns of ``scores`` from the others. The histories are `warm_histories`."""

@@ -1,14 +1,13 @@
 """The ensemble's public class."""
 
-import logging
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.models.base import Model
-from tallyrec.models.ensemble.plan import Plan
+from tallyrec.models.ensemble.plan import Plan, lean_settings
 from tallyrec.models.ensemble.scorer import EnsembleScorer
 from tallyrec.models.ensemble.settings import EnsembleSettings
 from tallyrec.models.ensemble.trainer import EnsembleTrainer
@@ -21,8 +20,6 @@ from tallyrec.settings import MAX_FACTORS, whole
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
 from tallyrec.training.trainer import PreviousFit
-
-logger = logging.getLogger(__name__)
 
 
 class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
@@ -64,6 +61,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
     """
 
     _name = "ensemble"
+    _continues_from_its_past = True
     _settings_type = EnsembleSettings
     _search_space: ClassVar = {
         "item_prior": (0.5, None, 4.0),
@@ -97,9 +95,13 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
     ) -> EnsembleTrainer:
         plan = previous.scorer.plan if previous else backend.run(_plan, settings)
         backend.run_everywhere(partial(_check_memory, plan, self._describe_fit(backend.gather().pairs.shape)))
-        if previous:
-            logger.info("EnsemblePF is updated by a refit, whose chains start from the fitted ones.")
         return EnsembleTrainer(plan, backend, previous)
+
+    def _beside_other_signals(self, backend: Backend) -> Self:
+        """A few short chains of few factors, without links. A setting that the user has changed stays."""
+        usual = EnsembleSettings()
+        given = {name: value for name, value in vars(self).items() if value != getattr(usual, name, value)}
+        return self.set_params(**(backend.run(_lean_settings) | given))
 
     def _lists_new_items(self) -> bool:
         return True
@@ -122,6 +124,10 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
 
 def _plan(data: Dataset, threads: Threads, settings: EnsembleSettings) -> Plan:
     return Plan.make(settings, pairs_with_own_items(data))
+
+
+def _lean_settings(data: Dataset, threads: Threads) -> dict[str, float]:
+    return lean_settings(pairs_with_own_items(data))
 
 
 def _check_memory(plan: Plan, work: str, data: Dataset, threads: Threads) -> None:

@@ -63,6 +63,23 @@ class Plan:
         return float(32 * pairs.n_pairs + n_running * running_chain + self.n_chains * finished_chain)
 
 
+def lean_settings(pairs: Pairs) -> dict[str, float]:
+    """The settings of an ensemble within AutoPF.
+
+    What people take next depends on broad tastes, which smaller chains find sooner and with less noise.
+    AutoPF has links of its own, and learns how to weigh them and popularity. A small or sparse log, where
+    chains disagree most, gets more of them.
+    """
+    plan = Plan.make(EnsembleSettings(), pairs)
+    return {
+        "n_factors": max(plan.n_factors // 2, 6),
+        "n_chains": int(np.clip(1 + (20 * sum(pairs.shape) + 2e5) / pairs.n_pairs, 2, 5)),
+        "n_sweeps": 20,
+        "user_prior": plan.user_prior,
+        "neighbour_weight": 0,
+    }
+
+
 def _default_n_factors(item_shares: np.ndarray) -> int:
     """Grows with the number of items in effective use, between the Shannon and Simpson measures of it."""
     entropy = -item_shares @ np.log(item_shares)

@@ -11,6 +11,7 @@ from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.kernels.chains import finish_scores
+from tallyrec.models.ensemble.lazy import LazyChains
 from tallyrec.models.ensemble.members import ChainMember, LinkMember, damped, fit_links, for_neighbours
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
@@ -21,7 +22,7 @@ from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans, stop_if_abandoned
 from tallyrec.query.capabilities import HasLoadings, HasPairRates, ListsNewItems
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
-from tallyrec.query.taste import Guesser, HasContent
+from tallyrec.query.taste import Guesser, HasContent, HasLazyRows, LazyRows, LazyScorer
 from tallyrec.storage.arrays import State, checked
 
 # A blend has a term for each size of chain, and then one for the links.
@@ -55,7 +56,7 @@ class Blend:
         return self.weights[N_SIZES]
 
 
-class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasContent):
+class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasContent, HasLazyRows):
     """Scores histories by a blend of the chains, the links between items, and user kNN.
 
     Items that have features and few pairs also get scores from the other items', through ``content``.
@@ -113,7 +114,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         blend = Blend(tuple(weights.tolist()), float(penalty[0]), float(user_knn_weight[0]))
         if state.header.get("links_to_fit"):
             with Threads(allowed_threads()) as threads, serial_blas():
-                links = fit_links(plan, pairs, threads, thorough=True)
+                links = fit_links(plan, pairs, threads)
         else:
             links = ItemLinks.restore(state.arrays, pairs.n_items)
         scorer = cls(plan, shares, blend, links, data.pairs, pairs)
@@ -158,6 +159,25 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
             return rows
 
         return guesses
+
+    def lazy_scorer(self, weights: np.ndarray, guessed_items: np.ndarray) -> LazyScorer[Pairs] | None:
+        if self.blend.neighbour_weight > 0 or self.user_knn:
+            return None
+        chains = LazyChains(self._stack.side_by_side(), self._prior_scores[_ALL_SIZES], self._discounts)
+        rows_of, content = chains.scorer(weights), self.content
+        guess = content.lazy_guesser(guessed_items) if content and len(guessed_items) else None
+        plain_rows_of = guess and chains.scorer(np.ones_like(weights))
+
+        def lazy_rows(histories: Pairs) -> LazyRows:
+            histories = content.warm_histories(histories) if content else histories
+            worths = self._stack.worths(damped(histories), self._chain_weights[_ALL_SIZES])
+            scales = (1 / (self.plan.user_prior + histories.user_degrees())).astype(np.float32)
+            rows = rows_of(worths, scales)
+            if guess and plain_rows_of:
+                return rows._replace(guesses=guess(histories, plain_rows_of(worths, scales)))
+            return rows
+
+        return lazy_rows
 
     def all_scores(self, histories: Pairs) -> np.ndarray:
         """(histories, items)."""

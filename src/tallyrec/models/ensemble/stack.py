@@ -1,9 +1,10 @@
 """The finished chains, laid end to end so that one kernel call scores with all of them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.kernels import chains as kernels
@@ -19,6 +20,7 @@ class ChainStack:
     """The chains' counts by item, for fold-in, and by factor, for scores."""
 
     def __init__(self, chains: Sequence[ChainMember]) -> None:
+        self._chains = chains
         widths = [round_up(chain.n_factors) for chain in chains]
         self._edges = np.cumsum([0, *widths], dtype=np.int64)
         self._smoothing = np.array([chain.smoothing for chain in chains])
@@ -26,51 +28,62 @@ class ChainStack:
         self._inverse_totals = np.zeros(self._edges[-1], np.float32)
         for chain, first in zip(chains, self._edges[:-1], strict=True):
             self._inverse_totals[first : first + chain.n_factors] = chain.inverse_totals
-        n_items = self._smoothing.shape[1]
+        lengths = np.concatenate([chain.shares.lengths for chain in chains])
+        item_widths = np.repeat(widths, self._smoothing.shape[1])
+        self._by_item = _stacked(self._padded_counts(), lengths, item_widths, _DENSE_ITEM_SHARE, np.uint16)
 
-        def padded_counts() -> Iterator[csr_array]:
-            for chain, width in zip(chains, widths, strict=True):
-                counts = chain.counts()
-                counts.resize(n_items, width)
-                yield counts
+    def worths(self, histories: Pairs, weights: np.ndarray) -> np.ndarray:
+        """(histories, all factors): weight loading[u, k] / k's total. ``weights`` is float32, (chains,)."""
+        return self._fold_in(histories, weights)[0]
 
-        item_lengths = np.concatenate([chain.shares.lengths for chain in chains])
-        factor_lengths = np.concatenate(
-            [np.bincount(chain.shares.factors, minlength=n) for chain, n in zip(chains, widths, strict=True)]
-        )
-        self._by_item = _stacked(
-            padded_counts(), item_lengths, np.repeat(widths, n_items), _DENSE_ITEM_SHARE, np.uint16
-        )
-        transposed = (counts.T.tocsr() for counts in padded_counts())
-        self._by_factor = _stacked(transposed, factor_lengths, n_items, _DENSE_FACTOR_SHARE, np.int32)
+    def add_scores(self, histories: Pairs, weights: np.ndarray, scores: np.ndarray) -> None:
+        """Add Σ_chains weight Σ_k loading[u, k] beta[i, k] to ``scores[u, i]``."""
+        active = np.empty(len(self._inverse_totals), np.int32)
+        kernels.add_factors(self.worths(histories, weights), self._by_factor, self._edges, active, scores)
 
-    def add_scores(self, histories: Pairs, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Fold the histories in, and add Σ_chains weight Σ_k loading[u, k] beta[i, k] to ``scores[u, i]``.
+    def folded_in(self, history: Pairs) -> list[np.ndarray]:
+        """One history's theta and loadings in each chain, (2, its factors and some padding)."""
+        _, scratch = self._fold_in(history, np.ones(len(self._priors), np.float32))
+        return np.split(scratch, self._edges[1:-1], axis=1)
 
-        ``weights`` is float32, (chains,). Returns the last history's theta and loadings, (2, all factors).
-        """
+    def side_by_side(self) -> Pairs:
+        """The counts as items by all factors."""
+        return Pairs.from_scipy(hstack(list(self._padded_counts()), "csr"))
+
+    @cached_property
+    def _by_factor(self) -> kernels.Rows:
+        """Made on first use, since shortlists do without it."""
+        widths, n_items = np.diff(self._edges), self._smoothing.shape[1]
+        lengths = [
+            np.bincount(chain.shares.factors, minlength=n)
+            for chain, n in zip(self._chains, widths, strict=True)
+        ]
+        transposed = (counts.T.tocsr() for counts in self._padded_counts())
+        return _stacked(transposed, np.concatenate(lengths), n_items, _DENSE_FACTOR_SHARE, np.int32)
+
+    def _padded_counts(self) -> Iterator[csr_array]:
+        for chain in self._chains:
+            counts = chain.counts()
+            counts.resize(counts.shape[0], round_up(chain.n_factors))
+            yield counts
+
+    def _fold_in(self, histories: Pairs, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The worths, and the last history's theta and loadings."""
         n_factors = len(self._inverse_totals)
+        worths = np.zeros((histories.n_users, n_factors), np.float32)
         scratch = np.empty((2, n_factors), np.float32)
-        kernels.add_chains(
+        kernels.fold_in_all(
             histories.compressed(),
             self._by_item,
-            self._by_factor,
             self._edges,
             self._smoothing,
             self._inverse_totals,
             self._priors,
             weights,
-            scores,
             scratch,
-            np.empty(n_factors, np.int32),
+            worths,
         )
-        return scratch
-
-    def folded_in(self, history: Pairs) -> list[np.ndarray]:
-        """One history's theta and loadings in each chain, (2, its factors and some padding)."""
-        unused_scores = np.zeros((1, history.n_items), np.float32)
-        scratch = self.add_scores(history, np.ones(len(self._priors), np.float32), unused_scores)
-        return np.split(scratch, self._edges[1:-1], axis=1)
+        return worths, scratch
 
 
 def _stacked(

@@ -108,7 +108,8 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
     def _task(self, number: int) -> ChainTask:
         warm_start = None
         if self.previous and number < len(self.previous.scorer.shares):
-            warm_start = WarmStart(self.previous.scorer.shares[number], self.previous.item_rows)
+            young_items = self.previous.young_items() if self.previous.is_slight else None
+            warm_start = WarmStart(self.previous.scorer.shares[number], self.previous.item_rows, young_items)
         return ChainTask(self.plan, number, self.sizes[number], warm_start)
 
     def _choose_blend(self) -> None:
@@ -143,7 +144,7 @@ def _scorer(
     data: Dataset, threads: Threads, plan: Plan, shares: list[ChainShares], blend: Blend
 ) -> EnsembleScorer:
     pairs = pairs_with_own_items(data)
-    links = blending.fit_links(plan, pairs, threads, thorough=True)
+    links = blending.fit_links(plan, pairs, threads)
     scorer = EnsembleScorer(plan, shares, blend, links, data.pairs, pairs)
     scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
     return scorer

@@ -15,7 +15,7 @@ from tallyrec.errors import TallyrecError
 from tallyrec.messages import current_option_style
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.spool import Spool, concatenated
-from tallyrec.training.backend import Backend, Result, Shared, Tasks, WorkerLostError
+from tallyrec.training.backend import Backend, Other, Result, Shared, Tasks, WorkerLostError
 from tallyrec.training.cluster import transfers, worker_state
 from tallyrec.training.cluster.loading import LocalSource, ScanSource
 from tallyrec.training.cluster.relay import call_together
@@ -94,11 +94,19 @@ class ClusterBackend(Backend):
         **keywords: Arguments.kwargs,
     ) -> Result:
         job = Call(function, arguments, keywords)
-        (result,) = self._data_copies().run(job, self.workers.addresses[:1])
+        (result,) = self._data_copies().run([job], self.workers.addresses[:1])
         return cast(Result, result)
 
+    def run_both(
+        self, first: Callable[[Dataset, Threads], Result], second: Callable[[Dataset, Threads], Other]
+    ) -> tuple[Result, Other]:
+        if len(self.workers.addresses) == 1:
+            return self.run(first), self.run(second)
+        jobs: list[Callable[[Dataset, Threads], object]] = [first, second]
+        return cast(tuple[Result, Other], tuple(self._data_copies().run(jobs, self.workers.addresses[:2])))
+
     def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
-        self._data_copies().run(function, self.workers.addresses)
+        self._data_copies().run([function] * len(self.workers.addresses), self.workers.addresses)
 
     def over(self, data: Dataset) -> Backend:
         return self._beside(LocalSource(data))

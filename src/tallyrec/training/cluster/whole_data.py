@@ -56,16 +56,20 @@ class DataCopies:
             self._copies.update(zip(lacking, transfers.send(self.workers, self.data, lacking), strict=True))
         return [self._copies[address] for address in addresses]
 
-    def run(self, job: Callable[[Dataset, Threads], Result], addresses: Sequence[str]) -> list[Result]:
-        """Call ``job(data, threads)`` on each of these workers."""
+    def run(
+        self, jobs: Sequence[Callable[[Dataset, Threads], Result]], addresses: Sequence[str]
+    ) -> list[Result]:
+        """Call each ``job(data, threads)`` on its one of these workers, all at once."""
         workers = self.workers
         known = self.data.pairs.compressed()
         copies = self.on(addresses)
-        jobs = transfers.deliver(workers, job, addresses, known)
+        delivered = [
+            transfers.deliver(workers, job, [on], known)[0] for job, on in zip(jobs, addresses, strict=True)
+        ]
         caller = Opaque(_Caller.here())
         parcels = [
             Held(workers.submit(_run_job, sent, copy, workers.threads[address], caller, on=address), address)
-            for sent, copy, address in zip(jobs, copies, addresses, strict=True)
+            for sent, copy, address in zip(delivered, copies, addresses, strict=True)
         ]
         return _results_with_notices(workers, parcels, self.spool, known)
 

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from tallyrec.numerics.gram import Compressed
 from tallyrec.numerics.primitives.jit import inlined, kernel
 
 TREND_HALF_LIVES = (1 / 16, 1 / 4, 1.0, 4.0)
@@ -16,6 +17,12 @@ TREND_HALF_LIVES = (1 / 16, 1 / 4, 1.0, 4.0)
 # The columns of `count_by_item` that follow one for each of TREND_HALF_LIVES.
 DEGREE, OCCASIONS, RECENT_OCCASIONS = range(4, 7)
 N_ITEM_COUNTS = 7
+
+# The last two axes of `count_by_window`. From the third on, each half-life is a quarter of the one before.
+FIRSTS, VOTES, REPEATS = range(3)
+HALF_LIVES = (math.inf, 16.0, 4.0, 1.0, 1 / 4, 1 / 16, 1 / 64)
+N_DECAYS = len(HALF_LIVES)
+_NEGLIGIBLE = 1e-6
 
 MOMENT = 0.05  # horizons added to a time before its logarithm is taken
 N_PERIODS = 63  # of a quarter horizon each, in which a user's regularity is counted
@@ -154,3 +161,45 @@ def count_by_item(indptr: np.ndarray, items: np.ndarray, ages: np.ndarray, out: 
                 for column, half_life in enumerate(TREND_HALF_LIVES):
                     out[item, column] += _decay(ages[occasion], half_life)
                 out[item, DEGREE] += 1
+
+
+@kernel
+def count_by_window(
+    occasions: Compressed, origin: float, rows: np.ndarray, n_firsts: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each occasion of age ``origin`` or more to ``out`` (rows + 1, windows, 3, N_DECAYS).
+
+    A window is one horizon of ages from the origin on, and the last one takes all older ages too. An occasion
+    counts in its item's one of the ``rows`` (items,), unless that is -1, and in the last row. It decays to
+    its window's start. The third axis has FIRSTS, VOTES and REPEATS, where a vote is a first occasion over
+    the square root of its user's number of those in that horizon. ``n_firsts`` has a zero for each horizon.
+    """
+    indptr, items, ages = occasions
+    last_window = out.shape[1] - 1
+    for user in range(len(indptr) - 1):
+        start = indptr[user]
+        stop = indptr[user + 1]
+        for occasion in range(start, stop):
+            if ages[occasion] >= origin and (occasion + 1 == stop or items[occasion + 1] != items[occasion]):
+                n_firsts[int(ages[occasion] - origin)] += 1
+        for occasion in range(start, stop):
+            age = ages[occasion] - origin
+            if age < 0:
+                continue
+            window = min(int(age), last_window)
+            row = rows[items[occasion]]
+            is_first = occasion + 1 == stop or items[occasion + 1] != items[occasion]
+            vote = 1 / math.sqrt(n_firsts[int(age)]) if is_first else 0.0
+            kind = FIRSTS if is_first else REPEATS
+            weight = 1.0
+            for decay in range(N_DECAYS):
+                out[-1, window, kind, decay] += weight
+                out[-1, window, VOTES, decay] += weight * vote
+                if row >= 0:
+                    out[row, window, kind, decay] += weight
+                    out[row, window, VOTES, decay] += weight * vote
+                weight = _fourth_power(weight) if decay else _decay(age - window, HALF_LIVES[1])
+                if weight < _NEGLIGIBLE:
+                    break
+        for occasion in range(start, stop):
+            n_firsts[int(max(ages[occasion] - origin, 0))] = 0

@@ -11,7 +11,7 @@ import numpy as np
 from tallyrec.numerics.gram import Compressed
 from tallyrec.numerics.primitives import special
 from tallyrec.numerics.primitives.jit import inlined, kernel
-from tallyrec.numerics.primitives.lanes import WIDTH, larger, load, splat, store, total, where_less
+from tallyrec.numerics.primitives.lanes import WIDTH, larger, load, prefetch, splat, store, total, where_less
 
 SEEN_WEIGHT = 0.01  # of a user's own items in the sum of their shares, which keeps that sum above 0
 
@@ -142,3 +142,59 @@ def calibrate(
             high = larger(above_high, 0.0)
             logit = offsets[user] + slopes[0] * low + slopes[1] * (above_high - low - high) + slopes[2] * high
             store(row, at, chances[user] / (1.0 + special.exp(0.0 - larger(logit, -60.0))))
+
+
+@kernel
+def cell_scores(
+    cells: Compressed,
+    evidence: tuple[np.ndarray, np.ndarray],
+    scalings: Scalings,
+    item_terms: np.ndarray,
+    slopes: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """`ranking_scores` and `log_softmax` for some cells, whose values are their weights in a user's sum.
+
+    ``evidence`` has the cells' scores (scores, padded cells), which are overwritten, and the totals (scores,
+    users) of their whole rows. ``item_terms`` has a row for each item: whether it is old, its base, its
+    scales, and its sloped features. ``out`` gets the log shares (padded cells,) and the users' log sums.
+    """
+    indptr, items, weights = cells
+    scores, totals = evidence
+    log_shares, log_sums = out
+    n_scores = len(scores)
+    for user in range(len(log_sums)):
+        for cell in range(indptr[user], indptr[user + 1]):
+            prefetch(item_terms, items[min(cell + WIDTH, len(items) - 1)] * item_terms.shape[1])
+            own = item_terms[np.uint32(items[cell])]
+            weights[cell] *= own[0]
+            log_shares[cell] = own[1]
+            for f in range(n_scores, len(own) - 2):
+                log_shares[cell] += slopes[f, user] * own[2 + f]
+            for s in range(n_scores):
+                scale = scalings.totals[s] / (totals[s, user] + np.float32(1e-30))
+                scores[s, cell] = (
+                    max(scores[s, cell], np.float32(0)) * scale * own[2 + s] + scalings.floors[s]
+                )
+    for at in range(0, scores.size, WIDTH):
+        store(scores, at, special.log(larger(load(scores, at), 1e-30)))
+
+    for user in range(len(log_sums)):
+        peak = np.float32(-1e30)
+        for cell in range(indptr[user], indptr[user + 1]):
+            for s in range(n_scores):
+                log_shares[cell] += slopes[s, user] * scores[s, cell]
+            peak = max(peak, log_shares[cell] if weights[cell] > 0 else peak)
+        for cell in range(indptr[user], indptr[user + 1]):
+            scores[0, cell] = min(log_shares[cell] - peak, np.float32(0))
+        log_sums[user] = peak
+    for at in range(0, scores.shape[1], WIDTH):
+        store(scores, at, special.exp(larger(load(scores, at), -80.0)))
+
+    for user in range(len(log_sums)):
+        summed = 0.0
+        for cell in range(indptr[user], indptr[user + 1]):
+            summed += weights[cell] * scores[0, cell]
+        log_sums[user] += math.log(summed)
+        for cell in range(indptr[user], indptr[user + 1]):
+            log_shares[cell] -= log_sums[user]

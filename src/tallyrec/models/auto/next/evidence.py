@@ -9,7 +9,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.questions import Questions
 from tallyrec.data.sparse_scores import union
 from tallyrec.models.auto.next.asked import Asked
-from tallyrec.models.auto.next.past import Past
+from tallyrec.models.auto.next.past import Learned, Past
 from tallyrec.models.auto.next.signal import Feature, Signal
 from tallyrec.numerics.threads import Threads
 
@@ -24,6 +24,21 @@ class Described(NamedTuple):
     inputs: np.ndarray  # float32, (cells, inputs): the features, the question's context, and a 1
 
 
+class Proposal(NamedTuple):
+    """The same before the features, which cost most."""
+
+    asked: Asked
+    cells: Pairs
+    is_candidate: np.ndarray
+    scores: np.ndarray  # (scores, cells)
+    contrasts: np.ndarray  # the same shape
+
+    def where(self, keep: np.ndarray) -> "Proposal":
+        """The marked cells."""
+        scores, contrasts = (np.compress(keep, each, axis=1) for each in (self.scores, self.contrasts))
+        return Proposal(self.asked, self.cells.where(keep), self.is_candidate[keep], scores, contrasts)
+
+
 class Evidence:
     """Unless people ``take_again``, no item of a history is ever described."""
 
@@ -35,12 +50,17 @@ class Evidence:
 
     @classmethod
     def fit(cls, types: Sequence[type[Signal]], past: Past, takes_again: bool, threads: Threads) -> Self:
-        learned = [kind.learn(past, threads) for kind in types]
+        learned = [kind.learn(past, threads, Learned()) for kind in types]
         kept = Past(past.visits, past.horizon)  # without what only the fit needed
         return cls([kind(kept, own) for kind, own in zip(types, learned, strict=True)], takes_again)
 
     def describe(self, questions: Questions, extra: Pairs | None = None) -> Described:
         """The candidates and any ``extra`` items, less those that a question bars."""
+        proposal = self.propose(questions, extra)
+        return Described(proposal.cells, proposal.is_candidate, self.inputs(proposal))
+
+    def propose(self, questions: Questions, extra: Pairs | None = None) -> Proposal:
+        """The same cells, with only their scores."""
         asked = Asked(questions, self.past)
         barred = questions.barred
         if not self.takes_again:
@@ -57,14 +77,19 @@ class Evidence:
             is_candidate = cells.are_in(candidates)
 
         values = np.array([own.at(cells) for own in scores])
+        best = np.repeat(_row_maxima(values, cells) + np.float32(1e-30), cells.user_degrees(), axis=1)
+        return Proposal(asked, cells, is_candidate, values, np.log1p(_CONTRAST * values / best))
+
+    def inputs(self, proposal: Proposal) -> np.ndarray:
+        """`Described.inputs` for a proposal's cells."""
+        asked, cells, _, values, contrasts = proposal
         rows = cells.pair_users()
-        best = _row_maxima(values, cells)[:, rows] + np.float32(1e-30)
         others = [column for signal in self.signals for column in signal.features(asked, cells)]
-        blocks = [np.log1p(_CONTRAST * values / best), np.sqrt(values), np.array(others, np.float32)]
+        blocks = [contrasts, np.sqrt(values), np.array(others, np.float32)]
         blocks += [asked.context.T[:, rows], np.ones((1, len(rows)), np.float32)]
         inputs = np.empty((len(rows), sum(map(len, blocks))), np.float32)
         np.concatenate(blocks, out=inputs.T)
-        return Described(cells, is_candidate, inputs)
+        return inputs
 
 
 def features_of(types: Sequence[type[Signal]]) -> list[tuple[str, Feature]]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from tallyrec.data.questions import USUAL_GIVEN, Cuts, Questions, given_items, ranges
 from tallyrec.data.visits import Visits
+from tallyrec.models.auto.network import Choices
 from tallyrec.models.auto.next.evidence import Evidence
-from tallyrec.models.auto.next.network import train_network
 from tallyrec.models.auto.next.past import Past
-from tallyrec.models.auto.next.ranker import Ranker, log_shares
+from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.next.signal import Signal
-from tallyrec.numerics.regression import Prior, fit_logistic, fit_softmax
+from tallyrec.numerics.regression import Prior, fit_logistic, log_softmax, sampled_ranks
 from tallyrec.numerics.threads import Threads, spans
 
 # A window has a horizon's visits, or more if those are few. Several windows keep one week's quirks out of
@@ -23,6 +23,7 @@ _MAX_WINDOW_SHARE = 0.2  # of the visits, by which a window is widened
 _MAX_WINDOWS = 4
 _WORK_OF_ALL_WINDOWS = 4 * 10**7  # where a line costs `_LINE_WORK`, plus its visit's size up to 100
 _LINE_WORK = 40
+_MAX_LINES = 5 * 10**6
 _MIN_PAST_SHARE = 0.3  # of the lines
 
 _LINES_A_QUESTION, _ITEMS_A_QUESTION = 30, 3  # so that learning takes a like share of any fit
@@ -39,7 +40,8 @@ _BLOCK_QUESTIONS = 128
 _MIN_ANSWERED = 20  # questions whose candidates hold an answer
 _MIN_FOR_NETWORK = 300
 _LINEAR_PRECISION = 30.0
-_MAX_LINEAR_ROWS = 250_000
+_QUESTIONS_A_STEP = 10  # of the network's training, so that each is seen about 13 times
+_MAX_STEPS = 400
 _CALIBRATION_PRECISION = 10.0
 _CALIBRATED_LENGTH = 20  # of the lists whose probabilities are fitted
 _MIN_SLOPE = 0.2
@@ -61,6 +63,7 @@ def learn_ranker(
 ) -> Ranker:
     """The ranker that best predicts the log's latest visits."""
     rng = np.random.default_rng([seed, 3])
+    whole = Past(_of_some_users(whole.visits, rng), whole.horizon)
     windows = list(_windows(whole))
     n_lines, n_items = len(whole.visits.items), int(np.count_nonzero(whole.visits.counts))
     n_questions = n_lines // _LINES_A_QUESTION + n_items // _ITEMS_A_QUESTION
@@ -80,8 +83,21 @@ def learn_ranker(
     n_answered = len(np.unique(rows.questions[rows.came]))
     if n_answered < _MIN_ANSWERED:
         return usual
-    answered = _Rows(*(each[is_answered] for each in rows))
-    return _calibrated(_ranking(usual, answered, n_answered >= _MIN_FOR_NETWORK, rng), rows)
+    chosen = (rows.came * rows.question_weights / rows.n_wanted).astype(np.float32)
+    columns = rows.inputs, rows.questions, chosen, rows.sample_weights
+    answered = Choices(*(each[is_answered] for each in columns))
+    n_steps = min(_MAX_STEPS, 1 + n_answered // _QUESTIONS_A_STEP) if n_answered >= _MIN_FOR_NETWORK else 0
+    network = usual.network.fitted(answered, _LINEAR_PRECISION, n_steps, rng)
+    return _calibrated(replace(usual, network=network), rows)
+
+
+def _of_some_users(visits: Visits, rng: np.random.Generator) -> Visits:
+    """A very large log teaches the ranker no more than a sample of its users does."""
+    if len(visits.items) <= _MAX_LINES:
+        return visits
+    is_drawn = rng.random(visits.users[-1] + 1) < _MAX_LINES / len(visits.items)
+    is_drawn[visits.users[visits.sizes.argmax()]] = True
+    return visits.where(np.repeat(is_drawn[visits.users], visits.sizes))
 
 
 def _windows(whole: Past) -> Iterator[tuple[float, np.ndarray]]:
@@ -150,20 +166,20 @@ def _sampled(
 ) -> list[_Rows]:
     """The rows of each block of the questions."""
     questions, wanted = _questions(cuts, rng), cuts.wanted()
-    n_scores = sum(len(signal.SCORES) for signal in evidence.signals)
     blocks = spans(len(questions), _BLOCK_QUESTIONS)
 
     def sample(task: tuple[tuple[int, int], np.random.Generator]) -> _Rows:
         (first, stop), own_rng = task
-        cells, _, inputs = evidence.describe(questions.take(np.arange(first, stop)))
+        proposal = evidence.propose(questions.take(np.arange(first, stop)))
+        cells = proposal.cells
         rows, came = cells.pair_users(), cells.are_in(wanted.block(first, stop))
-        sizes = (1 + inputs[:, :n_scores].sum(axis=1)) ** 1.5
+        sizes = (1 + proposal.contrasts.sum(axis=0)) ** 1.5
         chances = np.where(came, 1, np.minimum(_ROWS_A_QUESTION * sizes / np.bincount(rows, sizes)[rows], 1))
         drawn = own_rng.random(len(rows)) < chances
         own = first + rows[drawn]
         return _Rows(
             first_number + own,
-            inputs[drawn],
+            evidence.inputs(proposal.where(drawn)),
             came[drawn],
             (1 / chances[drawn]).astype(np.float32),
             weights[own].astype(np.float32),
@@ -174,41 +190,11 @@ def _sampled(
     return [sample(tasks[0]), *threads.map(sample, tasks[1:])]  # the first builds what the signals share
 
 
-def _ranking(usual: Ranker, rows: _Rows, with_network: bool, rng: np.random.Generator) -> Ranker:
-    """The linear part and the network. Both learn on standardized inputs, which are folded into them."""
-    inputs = rows.inputs  # which are changed in place
-    sample = inputs[:: 1 + len(inputs) // _MAX_LINEAR_ROWS]
-    centres, scales = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float) + 0.05
-    centres[-1], scales[-1] = 0, 1
-    limits = np.array([inputs.min(axis=0), inputs.max(axis=0)])
-    inputs -= centres.astype(np.float32)
-    inputs /= scales.astype(np.float32)
-
-    n_features = len(usual.linear)
-    chosen = (rows.came * rows.question_weights / rows.n_wanted).astype(np.float32)
-    prior = Prior(usual.linear * scales[:n_features], np.full(n_features, _LINEAR_PRECISION))
-    some = np.isin(rows.questions, np.unique(rows.questions)[:: 1 + len(inputs) // _MAX_LINEAR_ROWS])
-    linear = fit_softmax(
-        inputs[some, :n_features], rows.questions[some], chosen[some], rows.sample_weights[some], prior
-    )
-    ranker = replace(usual, linear=(linear / scales[:n_features]).astype(np.float32), limits=limits)
-    if not with_network:
-        return ranker
-    offsets = inputs[:, :n_features] @ linear.astype(np.float32) + np.log(rows.sample_weights)
-    first_layer, last_layer = train_network(inputs, offsets, rows.questions, chosen, rng)
-    first_layer = first_layer / scales[:, None]
-    first_layer[-1] -= centres @ first_layer
-    return replace(ranker, first_layer=first_layer.astype(np.float32), last_layer=last_layer)
-
-
 def _calibrated(ranker: Ranker, rows: _Rows) -> Ranker:
     """The ranker with probabilities that add up at the top of the lists."""
-    shares = log_shares(ranker.scores(rows.inputs), rows.questions, rows.sample_weights)
-    order = np.lexsort((-shares, rows.questions))
-    n_before = np.cumsum(rows.sample_weights[order], dtype=float) - rows.sample_weights[order]
-    n_before -= n_before[np.searchsorted(rows.questions, rows.questions)]
-    top = order[n_before < _CALIBRATED_LENGTH]
-    features = np.column_stack([shares[top], rows.inputs[top, len(ranker.linear) : -1]])
+    shares = log_softmax(ranker.scores(rows.inputs), rows.questions, rows.sample_weights)
+    top = sampled_ranks(shares, rows.questions, rows.sample_weights) < _CALIBRATED_LENGTH
+    features = np.column_stack([shares[top], rows.inputs[top, len(ranker.network.linear) : -1]])
     weights = (rows.sample_weights * rows.question_weights)[top]
     prior = Prior(ranker.calibration[:-1].astype(float), np.full(features.shape[1], _CALIBRATION_PRECISION))
     calibration = fit_logistic(features, rows.came[top], weights, prior)

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.company import Company
+from tallyrec.data.item_tables import moved, patched
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.data.visits import Visits
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays, State, checked, checked_pairs, pairs_arrays
@@ -23,6 +23,7 @@ class Past:
 
     visits: Visits
     horizon: float  # seconds, in which ages are measured
+    young_items: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # of a slight update
     _tables: dict[tuple[Company, bool], Pairs] = field(default_factory=dict)
 
     @cached_property
@@ -35,12 +36,25 @@ class Past:
         """How much it says of two visits that both have an item."""
         return (1 / np.log(2 + self.visits.counts)).astype(np.float32)
 
-    def table(self, company: Company, threads: Threads, distinct: bool = False) -> Pairs:
-        """A count of the visits, or of the `distinct` ones. It is made once, for all signals."""
-        if (company, distinct) not in self._tables:
-            visits = self.distinct if distinct else self.visits
-            self._tables[company, distinct] = company.table(visits, self.horizon, threads)
-        return self._tables[company, distinct]
+    def table(
+        self, company: Company, threads: Threads, distinct: bool = False, earlier: Pairs | None = None
+    ) -> Pairs:
+        """A count of the visits, or of the `distinct` ones. It is made once, for all signals.
+
+        An ``earlier`` one is counted again only for the young items.
+        """
+        if (company, distinct) in self._tables:
+            return self._tables[company, distinct]
+        visits = self.distinct if distinct else self.visits
+        if earlier is None:
+            table = company.table(visits, self.horizon, threads)
+        elif len(self.young_items):
+            rows = company.table(visits, self.horizon, threads, self.young_items)
+            table = patched(earlier, self.young_items, rows, None if company.is_directed else rows)
+        else:
+            table = earlier
+        self._tables[company, distinct] = table
+        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +63,18 @@ class Learned:
 
     tables: Mapping[str, Pairs] = field(default_factory=dict)
     vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # float32, (items, columns)
+
+    @classmethod
+    def counted(
+        cls, companies: Mapping[str, Company], past: Past, threads: Threads, earlier: "Learned"
+    ) -> Self:
+        """These tables, by name."""
+        return cls(
+            {
+                name: past.table(each, threads, False, earlier.tables.get(name))
+                for name, each in companies.items()
+            }
+        )
 
     @classmethod
     def restore(cls, state: State, n_items: int, tables: Sequence[str], vectors: Mapping[str, int]) -> Self:
@@ -69,14 +95,7 @@ class Learned:
         return State({}, arrays)
 
     def with_items(self, item_rows: np.ndarray) -> Self:
-        """The same in a larger catalogue. ``item_rows`` gives each of its items' index here, or -1."""
-        places = np.argsort(item_rows)[np.count_nonzero(item_rows < 0) :].astype(np.int32)
-        moved = {
-            name: Pairs(table.indptr, places[table.indices], table.values, len(item_rows)).take_or_empty(
-                item_rows
-            )
-            for name, table in self.tables.items()
-        }
-        tables = {name: SparseScores.of(table).to_pairs() for name, table in moved.items()}
+        """The same in another catalogue. ``item_rows`` gives each of its items' index here, or -1."""
+        tables = {name: moved(table, item_rows) for name, table in self.tables.items()}
         is_old = (item_rows >= 0)[:, None]
         return type(self)(tables, {name: each[item_rows] * is_old for name, each in self.vectors.items()})

@@ -15,8 +15,9 @@ from tallyrec.models.auto.next import signals
 from tallyrec.models.auto.next.evidence import Evidence
 from tallyrec.models.auto.next.learning import learn_ranker
 from tallyrec.models.auto.next.past import Learned, Past
-from tallyrec.models.auto.next.ranker import Ranker, log_shares
-from tallyrec.numerics.threads import Threads, serial_blas
+from tallyrec.models.auto.next.ranker import Ranker
+from tallyrec.numerics.regression import log_softmax
+from tallyrec.numerics.threads import Threads
 from tallyrec.query.next_scores import NextExplanation, NextPredictor
 from tallyrec.storage.arrays import State
 
@@ -45,13 +46,19 @@ class VisitPredictor(NextPredictor):
         """None if the data shows no visits. A ``ranker`` is kept if it has all of today's features."""
         if (visits := visits_of(data)) is None:
             return None
+        if ranker is None or not _is_current(ranker):
+            ranker = cls.learned_ranker(data, horizon, seed, threads)
+            assert ranker is not None
         past = Past(visits, horizon)
-        takes_again = visits.have_repeats
-        with serial_blas():
-            if ranker is None or ranker.names != Ranker.usual(signals.SIGNALS).names:
-                ranker = learn_ranker(signals.SIGNALS, past, takes_again, seed, threads)
-            learned = {kind.name: kind.learn(past, threads) for kind in signals.SIGNALS}
-        return cls(data, horizon, learned, takes_again, ranker)
+        learned = {kind.name: kind.learn(past, threads, Learned()) for kind in signals.SIGNALS}
+        return cls(data, horizon, learned, visits.have_repeats, ranker)
+
+    @staticmethod
+    def learned_ranker(data: Dataset, horizon: float, seed: int, threads: Threads) -> Ranker | None:
+        """The first half of `fit`."""
+        if (visits := visits_of(data)) is None:
+            return None
+        return learn_ranker(signals.SIGNALS, Past(visits, horizon), visits.have_repeats, seed, threads)
 
     @classmethod
     def restore(cls, state: State, data: Dataset) -> Self:
@@ -73,6 +80,24 @@ class VisitPredictor(NextPredictor):
         state = State({"horizon": self._horizon, "takes_again": self.takes_again}, {})
         return state.with_child("signals", saved).with_child("ranker", self.ranker.state())
 
+    @property
+    def is_current(self) -> bool:
+        """Whether it has all of today's signals and features."""
+        return _is_current(self.ranker)
+
+    def followed(
+        self, data: Dataset, item_rows: np.ndarray, young_items: np.ndarray, threads: Threads
+    ) -> Self | None:
+        """The fit after a slight update, in which the tables change only for the young items."""
+        if (visits := visits_of(data)) is None:
+            return None
+        past = Past(visits, self._horizon, young_items)
+        learned = {
+            kind.name: kind.learn(past, threads, self._learned[kind.name].with_items(item_rows))
+            for kind in self._types
+        }
+        return type(self)(data, self._horizon, learned, visits.have_repeats, self.ranker)
+
     def with_items(self, data: Dataset, item_rows: np.ndarray) -> Self:
         """The same fit in a larger catalogue."""
         learned = {name: own.with_items(item_rows) for name, own in self._learned.items()}
@@ -92,7 +117,7 @@ class VisitPredictor(NextPredictor):
     def probabilities(self, questions: Questions, extra: Pairs | None = None) -> tuple[Pairs, np.ndarray]:
         cells, is_candidate, inputs = self.evidence.describe(questions, extra)
         rows = cells.pair_users()
-        shares = log_shares(self.ranker.scores(inputs), rows, is_candidate)
+        shares = log_softmax(self.ranker.scores(inputs), rows, is_candidate)
         probabilities = self.ranker.probabilities(shares, inputs)
 
         leaders = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS)
@@ -140,3 +165,7 @@ class VisitPredictor(NextPredictor):
         return NextExplanation(
             items, {name: each * (whole - known) / total for name, each in gains.items()}, terms
         )
+
+
+def _is_current(ranker: Ranker) -> bool:
+    return ranker.names == Ranker.usual(signals.SIGNALS).names

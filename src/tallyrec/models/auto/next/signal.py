@@ -34,7 +34,8 @@ class Signal:
         self.learned = learned
 
     @classmethod
-    def learn(cls, past: Past, threads: Threads) -> Learned:
+    def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
+        """What it knew ``earlier`` holds for all but the past's young items. That is empty in a fit."""
         return Learned()
 
     def scores(self, asked: Asked) -> list[SparseScores]:

@@ -6,20 +6,20 @@ from tallyrec.models.auto.kernels.occasions import DEGREE, OCCASIONS, RECENT_OCC
 from tallyrec.models.auto.popularity import PRIOR_OCCASIONS
 from tallyrec.models.auto.signal import Feature, Signal
 
+# The next share has learned from many windows how far to trust a burst, and one window must not undo that.
+_FIRM = 1000
+
 
 class Trend(Signal):
     """Every feature is a logarithm. A burst is a decayed count over what popularity predicts for it."""
 
     name = "trend"
     ITEM_FEATURES = (
-        Feature("next share", ranking=0.7, cold_start=1.0, interacts=True),
-        Feature("popularity", ranking=-0.4),
-        Feature("burst, half-life 1/16", ranking=0.2),
-        Feature("burst, half-life 1/4"),
-        Feature("burst, half-life 1"),
-        Feature("burst, half-life 4"),
+        Feature("next share", ranking=0.9, cold_start=1.0, interacts=True, firmness=100),
+        Feature("popularity", ranking=-0.4, firmness=3),
+        *(Feature(f"burst, half-life {each}", firmness=_FIRM) for each in ("1/16", "1/4", "1", "4")),
         Feature("rate of being taken again", repeats=0.4),
-        Feature("recent occasions"),
+        Feature("recent occasions", firmness=_FIRM),
     )
 
     def item_features(self) -> np.ndarray:

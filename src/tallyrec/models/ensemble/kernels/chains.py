@@ -10,7 +10,7 @@ import numpy as np
 
 from tallyrec.numerics.gram import Compressed
 from tallyrec.numerics.primitives.jit import inlined, kernel
-from tallyrec.numerics.primitives.lanes import WIDTH, load, prefetch, splat, store, total
+from tallyrec.numerics.primitives.lanes import WIDTH, load, prefetch, splat, store, total, where_less
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, indices, values
 
@@ -106,25 +106,24 @@ def _fold_in(
 
 
 @kernel
-def add_chains(
+def fold_in_all(
     histories: Compressed,
     by_item: Rows,
-    by_factor: Rows,
     edges: np.ndarray,
     smoothing: np.ndarray,
     inverse_totals: np.ndarray,
     priors: np.ndarray,
     chain_weights: np.ndarray,
-    scores: np.ndarray,
     scratch: np.ndarray,
-    active: np.ndarray,
+    worths: np.ndarray,
 ) -> None:
-    """Fold the histories into each chain of positive weight, and add to ``scores`` (histories, items).
+    """Fold the histories into each chain of positive weight, and fill its part of ``worths``.
 
-    The chains' factors lie end to end between ``edges`` (chains + 1,), which are multiples of WIDTH. The
-    counts come twice: ``by_item`` has a row for each chain and item, and ``by_factor`` one for each factor.
-    ``smoothing`` is (chains, items), ``priors`` and ``chain_weights`` are (chains,), and ``inverse_totals``
-    and ``active`` are (factors,). ``scratch`` (2, factors) ends with the last history's theta and loadings.
+    ``worths`` (histories, factors) gets what a count of each factor adds to an item's score. The chains'
+    factors lie end to end between ``edges`` (chains + 1,), which are multiples of WIDTH. ``by_item`` has a
+    row of counts for each chain and item. ``smoothing`` is (chains, items), ``priors`` and ``chain_weights``
+    are (chains,), and ``inverse_totals`` is (factors,). ``scratch`` (2, factors) ends with the last
+    history's theta and loadings.
     """
     indptr, items, weights = histories
     for chain in range(len(chain_weights)):
@@ -132,23 +131,39 @@ def add_chains(
             continue
         first = edges[chain]
         stop = edges[chain + 1]
-        rows = (by_item[0][chain * scores.shape[1] :], by_item[1], by_item[2])
+        rows = (by_item[0][chain * smoothing.shape[1] :], by_item[1], by_item[2])
         inverses = inverse_totals[first:stop]
         theta = scratch[0][first:stop]
         loadings = scratch[1][first:stop]
-        for u in range(len(scores)):
+
+        for u in range(len(worths)):
             own_items = items[indptr[u] : indptr[u + 1]]
             own_weights = weights[indptr[u] : indptr[u + 1]]
             _fold_in(own_items, own_weights, rows, smoothing[chain], inverses, priors[chain], theta, loadings)
+            for k in range(0, stop - first, WIDTH):
+                worth = chain_weights[chain] * load(loadings, k) * load(inverses, k)
+                store(worths[u], first + k, where_less(load(loadings, k), MIN_LOADING, 0.0, worth))
+
+
+@kernel
+def add_factors(
+    worths: np.ndarray, by_factor: Rows, edges: np.ndarray, active: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add each factor's counts, times its ``worths``, to ``scores`` (histories, items).
+
+    It goes chain by chain, so that one chain's rows stay in the cache. ``active`` is (factors,).
+    """
+    for chain in range(len(edges) - 1):
+        for u in range(len(scores)):
+            own = worths[u]
             n_active = 0
-            for k in range(stop - first):
+            for k in range(edges[chain], edges[chain + 1]):
                 active[_at(n_active)] = k  # written every time and kept if large, which avoids a branch
-                n_active += loadings[_at(k)] >= MIN_LOADING
+                n_active += own[_at(k)] > 0
             for place in range(n_active):
                 if place + _AHEAD < n_active:
-                    _prefetch_row(by_factor, first + active[place + _AHEAD])
-                k = active[place]
-                _add_row(by_factor, first + k, chain_weights[chain] * loadings[k] * inverses[k], scores[u])
+                    _prefetch_row(by_factor, active[place + _AHEAD])
+                _add_row(by_factor, active[place], own[active[place]], scores[u])
 
 
 @kernel

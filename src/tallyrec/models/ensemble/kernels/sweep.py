@@ -65,6 +65,7 @@ def fill_lists(
 ) -> None:
     """Count some pairs into the lists. ``indices`` (pairs,) has their items, and ``labels`` their labels."""
     for p in range(len(labels)):
+        prefetch(counts, starts[_at(indices[min(p + 2 * _PREFETCH_PAIRS, len(labels) - 1)])])
         slot = _find_or_append(factors, counts, starts[indices[p]], np.int64(labels[p]))
         counts[slot + 1] += _ONE
 
@@ -223,3 +224,29 @@ def tally(
             tallies[k] = 0
         lengths[item] = n_entries - first_entry
     return n_entries
+
+
+@kernel
+def draw_from_shares(
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    factors: np.ndarray,
+    cumulative: np.ndarray,
+    key: int,
+    labels: np.ndarray,
+) -> None:
+    """Draw each of ``labels`` (pairs,) from its one of the ``rows`` of a chain's shares, given in CSR form.
+
+    ``cumulative`` (entries + 1,) is the running sum of the shares. A label stays if its row is -1, or if the
+    draw falls in the share that was pruned.
+    """
+    for p in range(len(labels)):
+        if rows[p] < 0:
+            continue
+        low, high = indptr[rows[p]], indptr[rows[p] + 1]
+        target = cumulative[low] + unit(mix(key, p))
+        if target < cumulative[high]:
+            while high - low > 1:
+                middle = (low + high) >> 1
+                low, high = (middle, high) if cumulative[middle] <= target else (low, middle)
+            labels[p] = factors[low]

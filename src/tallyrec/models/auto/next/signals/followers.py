@@ -28,8 +28,8 @@ class Followers(Signal):
     TABLES = ("after", "near")
 
     @classmethod
-    def learn(cls, past: Past, threads: Threads) -> Learned:
-        return Learned({"after": past.table(FOLLOWERS, threads), "near": past.table(NEAR, threads)})
+    def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
+        return Learned.counted({"after": FOLLOWERS, "near": NEAR}, past, threads, earlier)
 
     def scores(self, asked: Asked) -> list[SparseScores]:
         after, near = self.learned.tables["after"], self.learned.tables["near"]

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.sparse import diags_array
 
 from tallyrec.data.company import Company
 from tallyrec.data.pairs import Pairs
@@ -14,10 +13,12 @@ from tallyrec.models.auto.next.asked import Asked
 from tallyrec.models.auto.next.past import Learned, Past
 from tallyrec.models.auto.next.signal import Feature, Signal
 from tallyrec.models.auto.next.signals.followers import NEAR
+from tallyrec.numerics.layout import aligned_zeros
+from tallyrec.numerics.neighbours import add_both_ways
 from tallyrec.numerics.threads import Threads
 
 _BY_USERS = Company(100, within_visits=False, size_power=0.5)
-_RANK = 64
+_RANK = 64  # twice what `add_both_ways` takes at a time
 _ROUNDS = 3  # of two steps each
 _LAST_ITEM_DECAY = 0.01
 
@@ -34,11 +35,14 @@ class Taste(Signal):
     VECTORS: ClassVar = {"places": _RANK}
 
     @classmethod
-    def learn(cls, past: Past, threads: Threads) -> Learned:
-        by_users = past.table(_BY_USERS, threads, distinct=True)
-        return Learned(
-            {"users": by_users}, {"places": embedding([by_users, past.table(NEAR, threads)], threads)}
-        )
+    def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
+        by_users = past.table(_BY_USERS, threads, True, earlier.tables.get("users"))
+        if "places" not in earlier.vectors:
+            places = embedding([by_users, past.table(NEAR, threads)], threads)
+        else:  # a young item moves to the middle of its company
+            places = earlier.vectors["places"].copy()
+            places[past.young_items] = _unit(by_users.take(past.young_items).to_scipy() @ places)
+        return Learned({"users": by_users}, {"places": places})
 
     def scores(self, asked: Asked) -> list[SparseScores]:
         return [each.times(self.learned.tables["users"]) for each in (asked.visit, asked.favourites)]
@@ -61,22 +65,33 @@ def embedding(tables: list[Pairs], threads: Threads) -> np.ndarray:
     They are random vectors after a few rounds of subspace iteration on the tables' normalized graph.
     """
     n_items = tables[0].n_items
-    first, *others = (table.to_scipy() / max(table.values.sum(), np.float32(1e-20)) for table in tables)
-    graph = sum(others, first)
-    graph = graph + graph.T
-    degrees = graph.sum(axis=1)
+    weights = [1 / max(float(table.values.sum()), 1e-20) for table in tables]
+    degrees = np.zeros(n_items)
+    for table, weight in zip(tables, weights, strict=True):
+        degrees += weight * np.add(*(table.to_scipy().sum(axis=axis) for axis in (0, 1)))
     is_linked = degrees > 0
     places = np.zeros((n_items, _RANK), np.float32)
     if not is_linked.any():
         return places
-    scales = diags_array(((degrees + 0.1 * degrees[is_linked].mean()) ** -0.5).astype(np.float32))
-    graph = (scales @ graph @ scales).tocsr().astype(np.float32)
+    scales = ((degrees + 0.1 * degrees[is_linked].mean()) ** -0.5).astype(np.float32)[:, None]
+
+    def step(vectors: np.ndarray) -> np.ndarray:
+        scaled, out = aligned_zeros(*vectors.shape), aligned_zeros(*vectors.shape)
+        np.multiply(vectors, scales, out=scaled)
+        for table, weight in zip(tables, weights, strict=True):
+            add_both_ways(table.compressed(), weight, scaled, out)
+        return np.asarray(np.multiply(out, scales, out=out))
+
     places[is_linked] = np.random.default_rng(0).standard_normal((is_linked.sum(), _RANK), np.float32)
     for number in range(_ROUNDS):
-        places = np.hstack(threads.map(lambda half: graph @ (graph @ half), np.hsplit(places, 2)))
+        places = np.hstack(threads.map(lambda half: step(step(half)), np.hsplit(places, 2)))
         if number:
             gram = places.T.astype(np.float64) @ places
             factor = cholesky(gram + (1e-6 * np.trace(gram) + 1e-30) * np.eye(_RANK))
             places = places @ solve_triangular(factor, np.eye(_RANK)).astype(np.float32)
     places[is_linked] -= places[is_linked].mean(axis=0)
-    return np.asarray(places / (np.linalg.norm(places, axis=1, keepdims=True) + np.float32(1e-20)))
+    return _unit(places)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-20)))

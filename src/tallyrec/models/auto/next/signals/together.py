@@ -10,7 +10,7 @@ from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.next.asked import Asked
 from tallyrec.models.auto.next.past import Learned, Past
 from tallyrec.models.auto.next.signal import Feature, Signal
-from tallyrec.numerics.sorting import lexsort
+from tallyrec.numerics.sorting import lexsort_in_groups
 from tallyrec.numerics.threads import Threads
 
 _PIECE_LINES = 60  # a longer visit is cut into pieces, each of which is compared on its own
@@ -25,9 +25,9 @@ class Together(Signal):
     TABLES = ("always", "recent")
 
     @classmethod
-    def learn(cls, past: Past, threads: Threads) -> Learned:
+    def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
         recent = TOGETHER._replace(half_life=1)
-        return Learned({"always": past.table(TOGETHER, threads), "recent": past.table(recent, threads)})
+        return Learned.counted({"always": TOGETHER, "recent": recent}, past, threads, earlier)
 
     def scores(self, asked: Asked) -> list[SparseScores]:
         visit, (by_item, by_piece) = asked.visit, self._pieces
@@ -49,7 +49,7 @@ class Together(Signal):
         weights = fading(visits, _HALF_LIFE * self.past.horizon) / np.sqrt(sizes)
 
         lines = np.flatnonzero(sizes > 1)
-        lines = lines[lexsort((-visits.times[lines], visits.items[lines]))]
+        lines = lines[lexsort_in_groups([-visits.times[lines]], visits.items[lines])]
         counts = np.bincount(visits.items[lines], minlength=visits.n_items)
         n_kept = np.minimum(counts, _PIECES_AN_ITEM)
         lines = lines[ranges(np.cumsum(counts) - counts, n_kept)[1]]

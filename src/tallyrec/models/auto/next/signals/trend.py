@@ -37,28 +37,27 @@ class Trend(Signal):
     VECTORS: ClassVar = {"items": 9}
 
     @classmethod
-    def learn(cls, past: Past, threads: Threads) -> Learned:
+    def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
         """An item's own age is no feature: what it did in one window misleads in the next."""
         visits, distinct = past.visits, past.distinct
         n_sold = np.count_nonzero(visits.counts)
 
-        def sums(weights: np.ndarray) -> np.ndarray:
-            return np.bincount(visits.items, weights, visits.n_items)
-
-        sizes = visits.sizes[visits.line_visits]
-        counts = [sums(fading(visits, each * past.horizon) / np.sqrt(sizes)) for each in _HALF_LIVES]
-        counts.append(np.bincount(distinct.items, fading(distinct, past.horizon), visits.n_items))
-        opens = visits.times == visits.times[visits.starts[visits.line_visits]]
-        openings = sums(opens / np.bincount(visits.line_visits, opens)[visits.line_visits])
-        visit_shares = sums(1 / sizes)
-        ages = np.zeros(visits.n_items)
-        np.maximum.at(ages, visits.items, (visits.now - visits.times) / past.horizon)
+        shares = np.repeat(1 / visits.sizes.astype(np.float32), visits.sizes)  # each line's, of its visit
+        roots = np.sqrt(shares)
+        counts = [visits.sums_by_item(fading(visits, each * past.horizon) * roots) for each in _HALF_LIVES]
+        counts.append(distinct.sums_by_item(fading(distinct, past.horizon)))
+        opens = visits.times == np.repeat(visits.times[visits.starts[:-1]], visits.sizes)
+        n_openers = np.add.reduceat(opens, visits.starts[:-1], dtype=np.float32)
+        openings = visits.sums_by_item(opens / np.repeat(n_openers, visits.sizes))
+        visit_shares = visits.sums_by_item(shares)
+        ages = np.zeros(visits.n_items, np.float32)
+        np.maximum.at(ages, visits.items, visits.ages)
         columns = [
             *(np.log1p(10 * n_sold * each / each.sum()) for each in counts),
             np.log((visits.counts + 1) / (distinct.counts + 1)),
             np.log((openings + 2) / (visit_shares + 2)),
             np.log(3 * (visit_shares + 1) / (visits.counts + 3)),
-            np.log1p(50 * ages),
+            np.log1p(50 * ages / past.horizon),
         ]
         return Learned(vectors={"items": np.column_stack(columns).astype(np.float32)})
 

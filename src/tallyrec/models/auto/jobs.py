@@ -1,0 +1,123 @@
+"""The steps of AutoPF's fit that read the log. A back end runs each in a process that has the data."""
+
+import logging
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from tallyrec.data.dataset import Dataset, without_events
+from tallyrec.data.horizon import default_horizon
+from tallyrec.data.side_table import SideTable
+from tallyrec.data.traffic import DAY
+from tallyrec.models.auto import signals
+from tallyrec.models.auto.clock import Clock, new_clock
+from tallyrec.models.auto.coefficients import Coefficients
+from tallyrec.models.auto.event_types import EventTypes
+from tallyrec.models.auto.features import Features
+from tallyrec.models.auto.learning import learn
+from tallyrec.models.auto.next.predictor import VisitPredictor
+from tallyrec.models.auto.next.ranker import Ranker
+from tallyrec.models.auto.pooling import ENOUGH_HITS, with_pooled_repeats
+from tallyrec.models.auto.scorer import AutoScorer
+from tallyrec.models.auto.settings import AutoSettings
+from tallyrec.models.auto.snapshot import Snapshot
+from tallyrec.models.auto.windows import cut_window, earlier_windows
+from tallyrec.numerics.threads import Threads
+from tallyrec.query.scorer import Scorer
+from tallyrec.training.trainer import PreviousFit
+
+logger = logging.getLogger(__name__)
+
+
+class Frame(NamedTuple):
+    """What is settled before anything is learned."""
+
+    clock: Clock | None  # None if times cannot be used
+    types: EventTypes
+
+
+def starting_point(
+    data: Dataset, threads: Threads, settings: AutoSettings, previous: AutoScorer | None
+) -> tuple[Frame, Coefficients | None]:
+    """The frame, and any coefficients that need not be learned again."""
+    types = EventTypes.of(data, settings.goal)
+    clock = new_clock(data, settings.horizon)
+    if previous and previous.clock and clock and previous.coefficients.cover(signals.suiting(types)):
+        assert data.events is not None
+        if types.serve_as(previous.snapshot.types) and clock.has_a_window_like(previous.clock, data.events):
+            return Frame(replace(clock, window=previous.clock.window), types), previous.coefficients
+    if clock is not None:
+        logger.info("AutoPF learns from the %s.", clock.describe_window())
+    return Frame(clock, types), None
+
+
+def past_of(data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings) -> Dataset | None:
+    """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
+    window = cut_window(replace(data, item_table=SideTable()), *frame, settings)
+    return None if window is None else without_events(window.past)
+
+
+def learned_coefficients(
+    data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings, taste: Scorer, usual: Coefficients
+) -> Coefficients:
+    """The window is cut a second time here, so that its events take no memory while ``taste`` is fitted."""
+    window = cut_window(data, *frame, settings)
+    assert window is not None
+    clock, types = frame
+    is_pooled = bool(clock and types.goal and window.taken.n_pairs < ENOUGH_HITS)
+    if clock and is_pooled:
+        windows = chain([window], earlier_windows(data, clock, types, settings))
+        usual = with_pooled_repeats(usual, windows, taste, settings.seed, threads)
+    return learn(usual, window, taste, settings.seed, threads, is_pooled)
+
+
+def scorer_of(
+    data: Dataset,
+    threads: Threads,
+    settings: AutoSettings,
+    frame: Frame,
+    taste: Scorer,
+    coefficients: Coefficients,
+    kept: PreviousFit[AutoScorer] | None,
+) -> AutoScorer:
+    """All but the model of visits. ``kept`` is the previous fit, if these are its coefficients."""
+    snapshot = Snapshot.of(data, taste, frame.clock, coefficients.forecast, frame.types)
+    if kept is None:
+        snapshot = snapshot.with_own_forecast(settings.seed)
+        coefficients = replace(coefficients, forecast=snapshot.forecast)
+    if kept and kept.is_slight:
+        features = kept.scorer.features.carried_over(
+            snapshot, data, kept.item_rows, kept.young_items(), threads
+        )
+    else:
+        features = Features.fit(coefficients.signal_types, snapshot, data, threads)
+    return AutoScorer(features, coefficients)
+
+
+def learned_ranker(data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings) -> Ranker | None:
+    """That of the model of visits."""
+    return VisitPredictor.learned_ranker(
+        data, _horizon_seconds(data, frame, settings), settings.seed, threads
+    )
+
+
+def visit_predictor(
+    data: Dataset,
+    threads: Threads,
+    settings: AutoSettings,
+    frame: Frame,
+    ranker: Ranker | None,
+    kept: PreviousFit[AutoScorer] | None,
+) -> VisitPredictor | None:
+    """The ranker is learned here, unless it is given or is ``kept`` with the coefficients."""
+    if kept and (previous := kept.scorer.next_predictor):
+        if kept.is_slight and previous.is_current:
+            return previous.followed(data, kept.item_rows, kept.young_items(), threads)
+        ranker = previous.ranker
+    return VisitPredictor.fit(data, _horizon_seconds(data, frame, settings), ranker, settings.seed, threads)
+
+
+def _horizon_seconds(data: Dataset, frame: Frame, settings: AutoSettings) -> float:
+    if frame.clock:
+        return frame.clock.horizon * DAY
+    return (settings.horizon or default_horizon(data.events)) * DAY if data.events else DAY
