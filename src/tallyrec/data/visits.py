@@ -145,6 +145,15 @@ class Visits:
         starts, users = np.append(firsts, len(visits)), self.users[visits[firsts]]
         return replace(self, items=self.items[keep], times=self.times[keep], starts=starts, users=users)
 
+    def as_histories(self) -> "Visits":
+        """One visit for each user, with only their last line of each item."""
+        is_first = run_starts(self.users)
+        sizes = np.add.reduceat(self.latest_lines, self.starts[:-1][is_first], dtype=np.int64)
+        items, times = self.items[self.latest_lines], self.times[self.latest_lines]
+        return replace(
+            self, items=items, times=times, starts=np.append(0, np.cumsum(sizes)), users=self.users[is_first]
+        )
+
     def until(self, time: float) -> "Visits":
         """The log as it stood at a time."""
         return replace(self.where(self.times <= time), now=time)
@@ -198,16 +207,19 @@ def visits_among(
     is_first = run_starts(users, baskets)
     is_first[1:] |= (baskets[1:] < 0) & (np.diff(times) > MAX_GAP)
     numbers = np.cumsum(is_first) - 1
-    first_times = times[is_first][numbers]
-
-    cells = numbers * n_items + items
-    by_cell = stable_order(cells)
-    lines = np.sort(by_cell[run_starts(cells[by_cell])])  # each item's first in its visit
+    del order
+    lines = _first_of_each(numbers * n_items + items)  # each item's first in its visit
     if baskets.max() >= 0:
-        lines = lines[lexsort_in_groups([first_times[lines]], users[lines])]
+        lines = lines[lexsort_in_groups([times[is_first][numbers[lines]]], users[lines])]
     firsts = np.flatnonzero(run_starts(numbers[lines]))
     starts = np.append(firsts, len(lines))
     return Visits(items[lines], times[lines], starts, users[lines[firsts]], n_items, float(times.max()), True)
+
+
+def _first_of_each(cells: np.ndarray) -> np.ndarray:
+    """The ascending places at which a cell occurs for the first time."""
+    order = stable_order(cells)
+    return np.sort(order[run_starts(cells[order])])
 
 
 def _baskets(rows: EventRows) -> np.ndarray:

@@ -27,7 +27,8 @@ _MAX_LINES = 5 * 10**6
 _MIN_PAST_SHARE = 0.3  # of the lines
 
 _LINES_A_QUESTION, _ITEMS_A_QUESTION = 30, 3  # so that learning takes a like share of any fit
-_MIN_QUESTIONS, _MAX_QUESTIONS = 3000, 12_000
+_MIN_QUESTIONS, _MANY_QUESTIONS, _MAX_QUESTIONS = 3000, 7000, 12_000
+_LINES_A_FURTHER_QUESTION = 240  # past many, since more help only where there is much to learn
 _DEEPEST_CUT = 30  # items. A cut past the usual ones has a low weight
 _DEEP_WEIGHT = 0.15
 _START_WEIGHT = 0.12  # of a cut before a visit's first item
@@ -67,6 +68,7 @@ def learn_ranker(
     windows = list(_windows(whole))
     n_lines, n_items = len(whole.visits.items), int(np.count_nonzero(whole.visits.counts))
     n_questions = n_lines // _LINES_A_QUESTION + n_items // _ITEMS_A_QUESTION
+    n_questions = min(n_questions, _MANY_QUESTIONS + n_lines // _LINES_A_FURTHER_QUESTION)
     n_questions = min(max(n_questions, _MIN_QUESTIONS), _MAX_QUESTIONS)
     parts: list[_Rows] = []
     for number, (cut, numbers) in enumerate(windows):

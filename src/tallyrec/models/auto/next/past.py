@@ -27,11 +27,6 @@ class Past:
     _tables: dict[tuple[Company, bool], Pairs] = field(default_factory=dict)
 
     @cached_property
-    def distinct(self) -> Visits:
-        """The visits with only each user's last line of each item."""
-        return self.visits.where(self.visits.latest_lines)
-
-    @cached_property
     def rarities(self) -> np.ndarray:
         """How much it says of two visits that both have an item."""
         return (1 / np.log(2 + self.visits.counts)).astype(np.float32)
@@ -39,13 +34,13 @@ class Past:
     def table(
         self, company: Company, threads: Threads, distinct: bool = False, earlier: Pairs | None = None
     ) -> Pairs:
-        """A count of the visits, or of the `distinct` ones. It is made once, for all signals.
+        """A count of the visits, or if ``distinct`` of the histories. It is made once, for all signals.
 
         An ``earlier`` one is counted again only for the young items.
         """
         if (company, distinct) in self._tables:
             return self._tables[company, distinct]
-        visits = self.distinct if distinct else self.visits
+        visits = self.visits.as_histories() if distinct else self.visits
         if earlier is None:
             table = company.table(visits, self.horizon, threads)
         elif len(self.young_items):

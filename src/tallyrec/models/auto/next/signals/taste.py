@@ -68,7 +68,8 @@ def embedding(tables: list[Pairs], threads: Threads) -> np.ndarray:
     weights = [1 / max(float(table.values.sum()), 1e-20) for table in tables]
     degrees = np.zeros(n_items)
     for table, weight in zip(tables, weights, strict=True):
-        degrees += weight * np.add(*(table.to_scipy().sum(axis=axis) for axis in (0, 1)))
+        for ends in (table.pair_users(), table.indices):
+            degrees += weight * np.bincount(ends, table.values, n_items)
     is_linked = degrees > 0
     places = np.zeros((n_items, _RANK), np.float32)
     if not is_linked.any():

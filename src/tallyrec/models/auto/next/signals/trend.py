@@ -39,13 +39,13 @@ class Trend(Signal):
     @classmethod
     def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
         """An item's own age is no feature: what it did in one window misleads in the next."""
-        visits, distinct = past.visits, past.distinct
+        visits = past.visits
         n_sold = np.count_nonzero(visits.counts)
 
         shares = np.repeat(1 / visits.sizes.astype(np.float32), visits.sizes)  # each line's, of its visit
         roots = np.sqrt(shares)
         counts = [visits.sums_by_item(fading(visits, each * past.horizon) * roots) for each in _HALF_LIVES]
-        counts.append(distinct.sums_by_item(fading(distinct, past.horizon)))
+        counts.append(visits.sums_by_item(fading(visits, past.horizon) * visits.latest_lines))
         opens = visits.times == np.repeat(visits.times[visits.starts[:-1]], visits.sizes)
         n_openers = np.add.reduceat(opens, visits.starts[:-1], dtype=np.float32)
         openings = visits.sums_by_item(opens / np.repeat(n_openers, visits.sizes))
@@ -54,7 +54,7 @@ class Trend(Signal):
         np.maximum.at(ages, visits.items, visits.ages)
         columns = [
             *(np.log1p(10 * n_sold * each / each.sum()) for each in counts),
-            np.log((visits.counts + 1) / (distinct.counts + 1)),
+            np.log((visits.counts + 1) / (visits.sums_by_item(visits.latest_lines) + 1)),
             np.log((openings + 2) / (visit_shares + 2)),
             np.log(3 * (visit_shares + 1) / (visits.counts + 3)),
             np.log1p(50 * ages / past.horizon),
