@@ -8,16 +8,14 @@ import argparse
 import logging
 import time
 from importlib.resources import files
-from unittest import mock
 
 import numpy as np
 import pandas as pd
-from common import print_table, timed
+from common import print_table
 from scipy.stats import gmean
 from timed_logs import LIST_LENGTH, PAIR, cut, is_among
 
 import tallyrec
-from tallyrec.models.auto.next.predictor import VisitPredictor
 
 # The best peer's nDCG@10 on fold 0. docs/benchmarks.md says how the peers were tuned.
 PEERS = {
@@ -59,20 +57,6 @@ def ndcg(lists, wanted):
     return 100 * float((discounts[hits["rank"] - 1] / ideal).sum()) / len(n_wanted)
 
 
-def timed_fit(fold):
-    """The model, and the seconds that its model of visits took over those of the rest of the fit."""
-    spent, fit = [], VisitPredictor.fit
-
-    def timed_part(*arguments):
-        seconds, predictor = timed(lambda: fit(*arguments))
-        spent.append(seconds)
-        return predictor
-
-    with mock.patch.object(VisitPredictor, "fit", timed_part):
-        seconds, model = timed(lambda: tallyrec.AutoPF(horizon=fold.horizon).fit(fold.past))
-    return model, sum(spent) / (seconds - sum(spent))
-
-
 def list_times(model, given):
     """The median milliseconds of one list, and of one from `recommend` with the same visit."""
     carts = [(user, own["item"].tolist()) for user, own in given.groupby("user") if user in model.user_ids]
@@ -87,7 +71,7 @@ def list_times(model, given):
 
 def measure(fold):
     given, wanted = questions(fold.future)
-    model, growth = timed_fit(fold)
+    model = tallyrec.AutoPF(horizon=fold.horizon).fit(fold.past)
     lists = model.recommend_next(visit=given).to_pandas()
     offset = fold.past["user"].max() + given["user"].max() + 1
     strangers = model.recommend_next(visit=given.assign(user=given["user"] + offset)).to_pandas()
@@ -101,7 +85,6 @@ def measure(fold):
         "Over the best peer": ndcg(lists, wanted) / PEERS[fold.log] if fold.number == 0 else np.nan,
         "As strangers": ndcg(strangers.assign(user=strangers["user"] - offset), wanted),
         "Probabilities over hits": lists["probability"].sum() / is_among(lists, wanted).sum(),
-        "Growth of the fit": growth,
         "One list, ms": milliseconds,
         "Over recommend's": milliseconds / usual_milliseconds,
     }
@@ -133,7 +116,6 @@ def main():
     parser.add_argument("--logs", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--fold", type=int, default=0, help="cut each log so many horizons earlier")
     options = parser.parse_args()
-    tallyrec.AutoPF(horizon=28).fit(cut("online-retail", 0).past.query("user < 300"))  # compiles the kernels
     logging.getLogger("tallyrec").setLevel(logging.ERROR)  # visits hold items that the past lacks
     records = pd.DataFrame([measure(cut(log, options.fold)) for log in options.logs])
     cells = records.map(lambda cell: f"{cell:.2f}" if isinstance(cell, float) else cell)

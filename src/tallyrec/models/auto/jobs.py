@@ -5,8 +5,11 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.data.horizon import default_horizon
+from tallyrec.data.pairs import Pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.traffic import DAY
 from tallyrec.models.auto import signals
@@ -55,6 +58,11 @@ def past_of(data: Dataset, threads: Threads, frame: Frame, settings: AutoSetting
     """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
     window = cut_window(replace(data, item_table=SideTable()), *frame, settings)
     return None if window is None else without_events(window.past)
+
+
+def item_degrees(pairs: Pairs, first_user: int) -> np.ndarray:
+    """Within one block of users."""
+    return pairs.item_degrees()
 
 
 def learned_coefficients(

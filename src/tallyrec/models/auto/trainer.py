@@ -4,6 +4,8 @@ import logging
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from tallyrec.messages import counted, option
 from tallyrec.models.auto import jobs, signals
 from tallyrec.models.auto.coefficients import Coefficients
@@ -156,9 +158,9 @@ class AutoTrainer(Trainer[AutoScorer]):
         """Go on from the fit of the past. The other way round, the window would leak into its features."""
         start = None
         if self._past is not None and self._past.trainer is None:
-            start = PreviousFit.lined_up(
-                self._past.scorer, self._past.backend.gather(), self._backend.gather()
-            )
+            item_rows = self._past.backend.gather().items.indices(self._backend.gather().items.ids)
+            degrees = sum(self._backend.map_blocks(jobs.item_degrees), np.zeros(len(item_rows), np.int64))
+            start = PreviousFit(self._past.scorer, item_rows, degrees, degrees * (item_rows < 0))
         self._whole = TasteFit(self._taste_model, self._backend, start)
 
     def _learn(self) -> None:
