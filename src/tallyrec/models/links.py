@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csr_array, eye_array
 
 from tallyrec.data.item_tables import moved, patched
 from tallyrec.data.pairs import Pairs
@@ -35,6 +36,7 @@ _SMALL_LOG = 36_000  # items, where eight pairs count as one
 _GUIDING_WORK = 10**8  # multiplications
 
 _MIN_REFRESHED_USERS = 3
+_MIN_PROFILE_SHARE = 1e-3
 
 _MIN_LINK = 1e-4  # as a share of its item's largest
 _MAX_LINKS = 400  # from one item
@@ -132,6 +134,19 @@ class ItemLinks:
         rows = self.rows.take(history.indices)
         weights = np.bincount(rows.pair_users(), rows.values * (rows.indices == item), history.n_pairs)
         return np.asarray(history.values * weights)
+
+
+def link_profiles(links: Pairs, degrees: np.ndarray) -> csr_array:
+    """Rows that add up to 1, half on the item itself and half on its strongest links.
+
+    So two items are alike if one is linked to the other, or both to the same ones.
+    """
+    links = links.where(links.values > 0)
+    rows = links.pair_users()
+    sizes = (links.values * (degrees + 1.0)[links.indices] ** (_TARGET_DAMPING - _ITEM_DAMPING)) ** 3
+    shares = sizes / np.bincount(rows, sizes)[rows]
+    strongest = links.with_values(shares).where(shares > _MIN_PROFILE_SHARE).to_scipy()
+    return csr_array((strongest + eye_array(links.n_items, dtype=np.float32)) / 2)
 
 
 class _Rows(NamedTuple):

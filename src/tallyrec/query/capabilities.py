@@ -60,9 +60,20 @@ class HasLoadings(Capability):
         """The item loadings with each training pair counted once. A family of counts overrides it."""
         return self.item_loadings()
 
-    def compared_items(self, degrees: np.ndarray) -> tuple[Loadings, np.ndarray]:
-        """The loadings by which items are compared, and how many pairs each item's are worth."""
+    def compared_items(self, degrees: np.ndarray, links: Pairs | None) -> tuple[Loadings, np.ndarray]:
+        """The loadings by which items are compared, and how many pairs each item's are worth.
+
+        A family whose factors are too coarse may add columns from the ``links`` of a model built on it.
+        """
         return self.item_loadings(), degrees
+
+
+class HasLinks(Capability):
+    """Weights from item to item."""
+
+    @abstractmethod
+    def item_links(self) -> Pairs | None:
+        """Items by items. None if this fit has none."""
 
 
 class HasPairRates(Capability):

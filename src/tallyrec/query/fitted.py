@@ -18,7 +18,7 @@ from tallyrec.data.table import Table
 from tallyrec.data.visits import Visits, visits_of
 from tallyrec.errors import NotFittedError, SettingsError, needing_extra
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.capabilities import HasColdStart, HasGoal, HasLoadings
+from tallyrec.query.capabilities import HasColdStart, HasGoal, HasLinks, HasLoadings
 from tallyrec.query.compression import DENSE_RANK, compress
 from tallyrec.query.factor_scorer import FactorScorer
 from tallyrec.query.newcomers import Segments
@@ -326,7 +326,9 @@ class Fitted:
 
     @cached_property
     def item_profiles(self) -> Profiles:
-        return Profiles(*self.loadings.compared_items(self.liked.data.pairs.item_degrees()))
+        capability = HasLinks.of(self.scorer)
+        links = capability.item_links() if capability else None
+        return Profiles(*self.loadings.compared_items(self.liked.data.pairs.item_degrees(), links))
 
     @cached_property
     def item_vectors(self) -> "csr_array | None":

@@ -93,6 +93,8 @@ class Profiles:
     ) -> Lists:
         """The nearest ``allowed`` rows to any profiles over these factors, less each one's ``excluded``."""
         index = self._index
+        if isinstance(rows, np.ndarray):  # users' loadings lack any later chains, and the links
+            rows = np.pad(rows, [(0, 0), (0, self.rows.shape[1] - rows.shape[1])])
 
         def scores_of(block: slice) -> np.ndarray:
             return self._products(rows[block])

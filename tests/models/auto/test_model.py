@@ -13,6 +13,7 @@ from support.samples import same_table
 from support.shop import START, quick_auto, shop
 
 import tallyrec
+from tallyrec.compat.implicit import Recommender
 from tallyrec.errors import ModelFileError, SettingsError
 from tallyrec.query.explanations import part_totals
 from tallyrec.storage import archive
@@ -250,3 +251,19 @@ def test_a_mistyped_year_hardly_changes_a_fit_or_an_update(auto, caplog):
     for model in (quick_auto().fit(pd.concat([PAST, STRAY])), auto.updated(STRAY)):
         assert model.recommend(keep_seen=True)["probability"].sum() == pytest.approx(expected, rel=0.03)
     assert caplog.text.count("2031-01-01") >= 2
+
+
+def test_similar_items_tell_apart_what_the_factors_cannot():
+    """Each item is bought with its twin, and there are far more twins than factors."""
+    rng = np.random.default_rng(0)
+    users, twins = rng.integers(400, size=2000).repeat(2), rng.integers(100, size=2000).repeat(2)
+    times = START + pd.to_timedelta(rng.integers(60, size=2000).repeat(2), "D")
+    log = pd.DataFrame({"user": users, "item": 2 * twins + np.arange(4000) % 2, "time": times})
+    similar = quick_auto(n_factors=2).fit(log).similar_items(list(range(200)), n=1)
+    np.testing.assert_array_equal(similar["item"], similar["query"] ^ 1)
+
+
+def test_an_item_from_outside_is_compared_by_its_factors_alone(auto):
+    columns = auto._fitted.data.to_scipy().T.tocsr()
+    items, _ = Recommender(auto).similar_items(999, N=3, recalculate_item=True, item_users=columns[[33]])
+    assert (items % 3 == 0).all()

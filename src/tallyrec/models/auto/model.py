@@ -39,8 +39,9 @@ class AutoPF(AutoSettings, Model[AutoSettings, AutoScorer]):
         and an item counts as seen only once it has a goal event. By default it is the log's purchases, if it
         has other types too. ``"any"`` predicts every event.
     taste
-        Any other model or its name, by default ``EnsemblePF()``. It is copied, and never fitted
-        itself. A loaded AutoPF holds it as a dict of its name, under "model", and its settings.
+        Any other model or its name, by default ``EnsemblePF()`` with a few short chains. It is copied,
+        and never fitted itself. A loaded AutoPF holds it as a dict of its name, under "model", and its
+        settings.
 
     Examples
     --------

@@ -20,6 +20,7 @@ from tallyrec.models.auto.launches import Launches
 from tallyrec.models.auto.next.predictor import VisitPredictor
 from tallyrec.models.auto.predictor import Predictor
 from tallyrec.models.auto.shortlists import Shortlists
+from tallyrec.models.auto.signals.links import RecentLinks
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans
@@ -27,6 +28,7 @@ from tallyrec.query.capabilities import (
     HasClock,
     HasColdStart,
     HasGoal,
+    HasLinks,
     HasLoadings,
     HasPairRates,
     ListsNewItems,
@@ -45,7 +47,9 @@ _FEW_LAUNCHES = 4
 _DOUBT = 1.5  # the power of their number by which the scale then falls
 
 
-class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, HasShortlists, ListsNewItems, PredictsNext):
+class AutoScorer(
+    Scorer, HasClock, HasColdStart, HasGoal, HasLinks, HasShortlists, ListsNewItems, PredictsNext
+):
     """Coefficients over the features of the whole log."""
 
     scores_are_probabilities = True
@@ -128,6 +132,11 @@ class AutoScorer(Scorer, HasClock, HasColdStart, HasGoal, HasShortlists, ListsNe
     @property
     def goal(self) -> Goal | None:
         return self.snapshot.types.goal
+
+    def item_links(self) -> Pairs | None:
+        return next(
+            (each.links.rows for each in self.features.signals if isinstance(each, RecentLinks)), None
+        )
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csr_array, diags_array, hstack, vstack
 
 from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
@@ -17,7 +17,7 @@ from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
 from tallyrec.models.ensemble.stack import ChainStack
 from tallyrec.models.ensemble.user_knn import UserKnnMember
-from tallyrec.models.links import ItemLinks
+from tallyrec.models.links import ItemLinks, link_profiles
 from tallyrec.numerics.thread_limit import allowed_threads
 from tallyrec.numerics.threads import Threads, serial_blas, spans, stop_if_abandoned
 from tallyrec.query.capabilities import HasLoadings, HasPairRates, ListsNewItems
@@ -33,6 +33,7 @@ _MAX_LOADING_ENTRIES = 5 * 10**7  # the loadings come from as many chains as fit
 _MIN_LOADING_CHAINS = 3
 _MAX_USER_LOADING_CHAINS = 6
 _MIN_USER_SHARE = 0.01  # a factor with less of a user's pairs is left out of their loadings
+_LINKS_MASS = 3  # over that of the factors, when items are compared
 _BLOCK_SCORES = 2**18  # a block's rows stay in cache while the chains stream past
 _MAX_QUICK_ENTRIES = 2 * 10**6
 _MAX_QUICK_ITEMS = 50_000
@@ -242,10 +243,15 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         chains = self._chains_for_loadings(len(self.shares[-1].factors))
         return csr_array(hstack([chain.counts() for chain in chains], "csr"))
 
-    def compared_items(self, degrees: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    def compared_items(self, degrees: np.ndarray, links: Pairs | None) -> tuple[csr_array, np.ndarray]:
+        """A lean fit's few, broad factors cannot tell close items apart, so it takes the links too."""
+        loadings = self.item_loadings()
+        if links is not None and self.blend.neighbour_weight == 0:
+            masses = diags_array(_LINKS_MASS * loadings.sum(axis=1))
+            loadings = csr_array(hstack([loadings, masses @ link_profiles(links, degrees)], "csr"))
         if self.content is None:
-            return self.item_loadings(), degrees
-        return self.content.filled_loadings(self.item_loadings()), self.content.filled_degrees(degrees)
+            return loadings, degrees
+        return self.content.filled_loadings(loadings), self.content.filled_degrees(degrees)
 
     def user_loadings(self) -> csr_array:
         """Each user's pairs, split among the factors as their items' counts are."""

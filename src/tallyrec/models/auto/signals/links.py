@@ -36,7 +36,7 @@ class RecentLinks(Signal):
 
     def __init__(self, snapshot: Snapshot, links: ItemLinks, form: _Form) -> None:
         super().__init__(snapshot)
-        self._links = links
+        self.links = links
         self._form = form
 
     @classmethod
@@ -53,13 +53,13 @@ class RecentLinks(Signal):
         young_items: np.ndarray,
         threads: Threads,
     ) -> Self:
-        links = self._links.with_items(item_rows)
+        links = self.links.with_items(item_rows)
         if len(young_items):
             links = links.refreshed(_fitted_pairs(snapshot, self._form), young_items, threads)
         return type(self)(snapshot, links, self._form)
 
     def state(self) -> State:
-        return State({}, self._links.arrays() | {"form": np.array(self._form)})
+        return State({}, self.links.arrays() | {"form": np.array(self._form)})
 
     @classmethod
     def restore(cls, snapshot: Snapshot, state: State) -> Self:
@@ -67,11 +67,11 @@ class RecentLinks(Signal):
         return cls(snapshot, ItemLinks.restore(state.arrays, snapshot.pairs.n_items), form)
 
     def scores(self, people: People) -> list[np.ndarray]:
-        return [self._links.scores(self._histories(people))]
+        return [self.links.scores(self._histories(people))]
 
     def lazy_scorer(self, weights: np.ndarray, launches: np.ndarray) -> LazyScorer[People]:
         def rows_of(people: People) -> LazyRows:
-            scores = SparseScores.of(self._histories(people)).times(self._links.rows)
+            scores = SparseScores.of(self._histories(people)).times(self.links.rows)
             positive = np.maximum(scores.values, 0)
             totals = np.add.reduceat(np.append(positive, np.float32(0)), scores.indptr[:-1], dtype=float)
             totals = (totals * (np.diff(scores.indptr) > 0)).astype(np.float32)
