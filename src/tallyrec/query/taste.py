@@ -40,13 +40,20 @@ class HasContent(Capability):
         """The function that scores these ascending items by their features, whose weights are not 0."""
 
 
+class LazyGuesses(NamedTuple):
+    """Some people's scores by features for some items, which are numbered by their places among those."""
+
+    estimates: SparseScores  # of the large ones
+    at: Callable[[Pairs], np.ndarray]
+
+
 class LazyRows(NamedTuple):
     """Some people's scores for all items, which are never written out whole."""
 
     estimates: SparseScores  # of the large ones among them, each times its item's weight
     at: Callable[[Pairs], np.ndarray]  # gives the exact scores of any cells
     totals: np.ndarray  # float32, (people,): the sum of the positive scores of the items with events
-    guesses: SparseScores | None = None  # some items' scores by their features, where these are large
+    guesses: LazyGuesses | None = None
 
 
 LazyScorer = Callable[[Histories], LazyRows]
@@ -60,5 +67,5 @@ class HasLazyRows(Capability):
         """For the scores by events. None if this fit has a member that needs whole rows.
 
         The estimates favour the items of high ``weights`` (items,). The guesses are for the ascending
-        ``guessed_items``, by their places among those.
+        ``guessed_items``.
         """

@@ -12,7 +12,7 @@ from tallyrec.storage.arrays import State
 Record = dict[str, float]
 """One row of a fit's trace, which users see as ``model.history``."""
 
-_YOUNG_SHARE = 0.15
+_STEPS = np.unique(np.outer([2, 3], 2 ** np.arange(32)) // 2)
 
 Result = TypeVar("Result", covariant=True)
 ScorerT = TypeVar("ScorerT")
@@ -86,8 +86,15 @@ class PreviousFit(Generic[Result]):
         return PreviousFit(scorer, self.item_rows, self.degrees, self.degrees_gained, self.is_slight)
 
     def young_items(self) -> np.ndarray:
-        """The items that have gained a good share of their users since the previous fit."""
-        return np.flatnonzero(self.degrees_gained > _YOUNG_SHARE * self.degrees)
+        """The items whose number of users has passed the next step of 1, 2, 3, 4, 6, 8, 12 and so on.
+
+        So an item is fitted again before it has grown by half, however small each update is.
+        """
+        before, now = (
+            np.searchsorted(_STEPS, each, "right")
+            for each in (self.degrees - self.degrees_gained, self.degrees)
+        )
+        return np.flatnonzero(now > before)
 
     def realigned(self, array: np.ndarray, fill: float) -> np.ndarray:
         """An array with a row for each previous item, in the new order and with ``fill`` for new items."""

@@ -1,6 +1,7 @@
 """Lists and probabilities from shortlists, against those from whole rows."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,3 +101,18 @@ def test_a_goal_and_histories_from_outside(tmp_path, monkeypatch):
     for ask in (lambda model: model.recommend(), lambda model: model.recommend_for(history)):
         exact, found = map(ask, models)
         np.testing.assert_allclose(found["probability"], exact["probability"], rtol=1e-3)
+
+
+def test_items_without_events_get_their_exact_scores_by_features(tmp_path, monkeypatch):
+    models = [copy_of(fitted_model(True), tmp_path, monkeypatch, least) for least in (10**9, 0)]
+    users, items = np.repeat(USERS, 40), np.tile(N_ITEMS + np.arange(40), len(USERS))
+    exact, found = (model.predict(users, items) for model in models)
+    assert exact.min() > 0
+    np.testing.assert_allclose(found, exact, rtol=0.1)
+
+
+def test_a_file_of_an_earlier_format_is_still_scored_whole(monkeypatch):
+    monkeypatch.setattr(shortlists, "MIN_ITEMS", 0)
+    scorer = tallyrec.load(Path(__file__).parents[2] / "fixtures/format-5/auto-goal.tally")._scorer
+    (links,) = (signal for signal in scorer.features.signals if signal.name == "links")
+    assert links.lazy_scorer(np.ones(1), np.empty(0, int)) is None and scorer.item_links() is None

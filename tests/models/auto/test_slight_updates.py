@@ -8,6 +8,7 @@ from support.shop import START, quick_auto, shop
 
 import tallyrec
 from tallyrec.models.auto import trainer
+from tallyrec.training.trainer import PreviousFit
 
 SHOP = shop(n_users=600, n_days=90).assign(item=lambda log: 2 * log["item"])
 NEW, PARTNER = 31, 30  # the new id sorts among the old ones
@@ -54,3 +55,9 @@ def test_it_is_close_to_a_whole_update_and_can_be_saved(models, tmp_path):
     loaded = tallyrec.load(tmp_path / "m.tally")
     assert same_table(loaded.recommend(), slight.recommend())
     assert same_table(loaded.recommend_next(visit=[PARTNER]), slight.recommend_next(visit=[PARTNER]))
+
+
+def test_an_item_that_grows_slowly_is_young_again_before_it_has_grown_by_half():
+    degrees = np.arange(1, 100)
+    young = PreviousFit(None, degrees, degrees, np.ones(99, int)).young_items()
+    assert degrees[young].tolist() == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96]

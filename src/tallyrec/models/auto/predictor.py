@@ -19,24 +19,18 @@ from tallyrec.models.auto.kernels import shares as kernels
 from tallyrec.models.auto.launches import Launches
 from tallyrec.models.auto.snapshot import People
 from tallyrec.numerics.layout import padded
+from tallyrec.query.taste import LazyRows
 
 _NO_ITEM = -1e30  # the score of padding
 
 
-class Sums(NamedTuple):
-    """What `Shortlists` estimate of some people's whole rows."""
+class CellShares(NamedTuple):
+    """The softmax for only some cells."""
 
-    log_sums: np.ndarray  # (people,): of their softmax
-    launch_shares: SparseScores | None  # the larger `Predictor._launch_shares`
-
-    def launch_rows(self) -> np.ndarray:
-        """Those shares as whole rows."""
-        shares = self.launch_shares
-        if shares is None:
-            return np.zeros((len(self.log_sums), 1), np.float32)
-        rows = np.zeros((len(self.log_sums), shares.n_items), np.float32)
-        rows[shares.rows(), shares.indices] = shares.values
-        return rows
+    cells: Pairs  # with their log shares as values
+    log_sums: np.ndarray  # (people,)
+    user_features: np.ndarray
+    taste: LazyRows
 
 
 class Predictor:
@@ -71,22 +65,24 @@ class Predictor:
         self._user_constants[: len(names.scores)] = vector(coefficients.ranking, names.scores)
         self._user_constants[-2:] = [each.get(INTERCEPT, 0.0) for each in logistic]
 
-    def probabilities(self, evidence: Evidence, with_repeats: bool, sums: Sums | None = None) -> np.ndarray:
+    def probabilities(
+        self, evidence: Evidence, with_repeats: bool, estimated: np.ndarray | None = None
+    ) -> np.ndarray:
         """(people, padded items). Without ``with_repeats``, people's own items are scored as if new.
 
-        Any ``sums`` take the place of the exact ones.
+        Any ``estimated`` log sums of the people's softmax take the place of the exact ones.
         """
         people, user_features, _ = evidence
         terms = self.user_terms(user_features)
         rows, log_sums = self._log_shares(evidence, terms)
-        if sums is not None:
-            rows += (log_sums - sums.log_sums)[:, None]
-            log_sums = sums.log_sums
+        if estimated is not None:
+            rows += (log_sums - estimated)[:, None]
+            log_sums = estimated
         own = people.histories.pair_users(), people.histories.indices
         own_shares = rows[own] if with_repeats else None
         self._calibrate(rows, terms)
         if self.launches:
-            shares = self._launch_shares(evidence) if sums is None else sums.launch_rows()
+            shares = self._launch_shares(evidence)
             owners = np.arange(len(rows))[:, None]
             self._add_launches(rows, self._launch_scores(shares, terms, owners) - log_sums[:, None], terms)
         if own_shares is not None:
@@ -97,27 +93,26 @@ class Predictor:
         return rows
 
     def cell_probabilities(
-        self, people: People, user_features: np.ndarray, cells: Pairs, sums: Sums, with_repeats: bool
+        self, people: People, terms: np.ndarray, softmax: CellShares, with_repeats: bool
     ) -> np.ndarray:
-        """The same for some cells, whose values are log shares. They hold all own and all adjusted pairs."""
-        terms, owners, keys = self.user_terms(user_features), cells.pair_users(), cells.cells(cells.n_items)
+        """The same for some cells, which hold all own and all adjusted pairs. ``terms`` are `user_terms`."""
+        cells, log_sums, user_features, taste = softmax
+        owners, keys = cells.pair_users(), cells.cells(cells.n_items)
+        own = np.searchsorted(keys, people.histories.cells(cells.n_items))
         probabilities = self._calibrated_cells(cells.values, terms, owners)
         if self.launches:
             probabilities *= self._is_old[cells.indices]
             places = self._launch_places[cells.indices]
+            places[own] = -1
             launches = Pairs(cells.indptr, places, cells.values, len(self.launches.items)).where(places >= 0)
-            launch_owners = launches.pair_users()
-            shares = (
-                np.zeros(launches.n_pairs) if sums.launch_shares is None else sums.launch_shares.at(launches)
-            )
-            log_shares = self._launch_scores(shares, terms, launch_owners) - sums.log_sums[launch_owners]
+            owners = launches.pair_users()
+            guesses = taste.guesses.at(launches) if taste.guesses else np.zeros(len(owners), np.float32)
+            log_shares = self._launch_scores(guesses / taste.totals[owners], terms, owners) - log_sums[owners]
             gains = (
-                self._calibrated_cells(log_shares, terms, launch_owners)
-                * self.launches.weights[launches.indices]
+                self._calibrated_cells(log_shares, terms, owners) * self.launches.weights[launches.indices]
             )
             probabilities[places >= 0] += gains * (1 - probabilities[places >= 0])
         if with_repeats:
-            own = np.searchsorted(keys, people.histories.cells(cells.n_items))
             probabilities[own] = self._repeat_probabilities(people, user_features, cells.values[own], terms)
         if self._adjustments.any():
             owners, items, values = self.features.adjustments(people)
@@ -133,10 +128,10 @@ class Predictor:
         owners, items, _ = self.features.adjustments(people)
         return pairs_at(owners * shape[1] + items, shape)
 
-    def best_launches(self, shares: SparseScores, n: int) -> SparseScores:
-        """About the likeliest n of each person's launches, as items, from `Sums.launch_shares`."""
+    def best_launches(self, guesses: SparseScores, n: int) -> SparseScores:
+        """About the likeliest n of each person's launches, as items, from estimates of their taste scores."""
         assert self.launches is not None
-        best = shares._replace(values=shares.values * self.launches.weights[shares.indices]).largest(n)
+        best = guesses._replace(values=guesses.values * self.launches.weights[guesses.indices]).largest(n)
         return best._replace(indices=self.launches.items[best.indices], n_items=len(self._is_old))
 
     def terms_by_item(self) -> np.ndarray:

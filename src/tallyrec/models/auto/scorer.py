@@ -134,9 +134,8 @@ class AutoScorer(
         return self.snapshot.types.goal
 
     def item_links(self) -> Pairs | None:
-        return next(
-            (each.links.rows for each in self.features.signals if isinstance(each, RecentLinks)), None
-        )
+        links = (each for each in self.features.signals if isinstance(each, RecentLinks) and each.is_current)
+        return next((each.links.rows for each in links), None)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -148,16 +147,16 @@ class AutoScorer(
 
         def scores_of(block: slice) -> np.ndarray:
             people = people_of(block)
-            sums = self._shortlists.sums(people) if self._shortlists else None
-            return self.predictor.probabilities(self.features.evidence(people), with_repeats, sums)
+            log_sums = self._shortlists.log_sums(people) if self._shortlists else None
+            return self.predictor.probabilities(self.features.evidence(people), with_repeats, log_sums)
 
         return scores_of
 
     def shortlister(self, batch: UserBatch, with_seen: bool = True) -> Shortlister | None:
         if (shortlists := self._shortlists) is None:
             return None
-        people_of, with_repeats = self._people(batch), with_seen and self.clock is not None
-        return lambda block, wanted: shortlists.shortlist(people_of(block), wanted, with_repeats)
+        people_of = self._people(batch)
+        return lambda block, wanted: shortlists.shortlist(people_of(block), wanted, with_seen)
 
     def scores(self, batch: UserBatch, wanted: Pairs) -> np.ndarray:
         if (shortlist_of := self.shortlister(batch)) is None:

@@ -6,36 +6,26 @@ sample of the catalogue, the *panel*, stands for all others.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.sparse_scores import SparseScores, union
 from tallyrec.models.auto.kernels.shares import SEEN_WEIGHT, cell_scores
-from tallyrec.models.auto.predictor import Predictor, Sums
+from tallyrec.models.auto.predictor import CellShares, Predictor
 from tallyrec.models.auto.snapshot import People
 from tallyrec.numerics.layout import padded
 from tallyrec.query.shortlists import Shortlist
-from tallyrec.query.taste import LazyScorer
+from tallyrec.query.taste import LazyRows, LazyScorer
 
 MIN_ITEMS = 50_000  # below this, whole rows are about as quick
 _N_PROPOSED = 400  # by each score
 _N_LEADERS = 150  # by the items' features alone
-_N_LAUNCHES = 100
+_N_LAUNCHES = 50
 _PANEL_ITEMS = 600
 _DEPTH = 100  # the place among a person's new candidates down to which none is taken to be missing
 _MIN_SLOPE = 0.3
 _MAX_LOG_WEIGHT = 20.0
-
-
-class _Scored(NamedTuple):
-    """Some people's cells, after the softmax."""
-
-    cells: Pairs
-    log_shares: np.ndarray
-    is_candidate: np.ndarray  # marks the new items that a signal proposed
-    sums: Sums
 
 
 class Shortlists:
@@ -63,9 +53,10 @@ class Shortlists:
 
     @classmethod
     def of(cls, predictor: Predictor) -> "Shortlists | None":
-        """None for a small catalogue, a graph, or signals that can only give whole rows."""
+        """None for a small catalogue, a log without times, a graph, or signals that need whole rows."""
         features = predictor.features
-        if features.snapshot.pairs.n_items < MIN_ITEMS or features.snapshot.nodes is not None:
+        snapshot = features.snapshot
+        if snapshot.pairs.n_items < MIN_ITEMS or snapshot.clock is None or snapshot.nodes is not None:
             return None
         by_item, slopes = predictor.usual_item_scores(), predictor.usual_slopes()
         signals = [signal for signal in features.signals if signal.SCORES]
@@ -78,50 +69,48 @@ class Shortlists:
             if scorer is None:
                 return None
             scorers.append(scorer)
-        popularity = features.snapshot.popularity
+        popularity = snapshot.popularity
         by_taste = slopes[0] * popularity.log_of_every_item(popularity.all_time_shares)
         return cls(predictor, scorers, np.where(popularity.is_old, by_item + 0.7 * by_taste, -np.inf))
 
     def shortlist(self, people: People, wanted: Pairs | None, with_repeats: bool) -> Shortlist:
-        """Their likeliest items, and the ``wanted`` pairs."""
+        """Their likeliest items, their own, and the ``wanted`` pairs."""
         predictor = self._predictor
         user_features = predictor.features.of_users(people)
         terms = predictor.user_terms(user_features)
-        cells, log_shares, is_candidate, sums = self._scored(people, terms, wanted)
-        probabilities = predictor.cell_probabilities(
-            people, user_features, cells.with_values(log_shares), sums, with_repeats
-        )
-
-        best = SparseScores.of(cells, probabilities * is_candidate).largest(_DEPTH)
-        floors = np.ones(cells.n_users, np.float32)
-        np.minimum.at(floors, best.rows(), best.values)
-        is_kept = probabilities >= np.repeat(floors, cells.user_degrees())
-        if wanted is not None:
-            is_kept |= _marks(wanted, cells)
-        return Shortlist(cells.with_values(probabilities).where(is_kept), floors)
-
-    def sums(self, people: People) -> Sums:
-        """What whole rows need, to agree with the shortlists."""
-        terms = self._predictor.user_terms(self._predictor.features.of_users(people))
-        return self._scored(people, terms, None).sums
-
-    def _scored(self, people: People, terms: np.ndarray, wanted: Pairs | None) -> _Scored:
-        histories, everyone = people.histories, np.zeros(people.histories.n_users, int)
         rows = [scorer(people) for scorer in self._scorers]
+        parts: list[Pairs | SparseScores] = [people.histories, predictor.adjusted_cells(people)]
+        parts += [] if wanted is None else [wanted]
+        guesses = rows[0].guesses
+        launches = predictor.best_launches(guesses.estimates, _N_LAUNCHES) if guesses else None
+        named = union([*parts, launches] if launches else parts)
+        cells, is_candidate, log_sums = self._softmax(people.histories, rows, terms, named)
+
+        best = SparseScores.of(cells, np.exp(cells.values.clip(-80, 0)) * is_candidate).largest(_DEPTH)
+        kept = union([named, best])
+        kept = kept.with_values(SparseScores.of(cells).at(kept))
+        softmax = CellShares(kept, log_sums, user_features, rows[0])
+        kept = kept.with_values(predictor.cell_probabilities(people, terms, softmax, with_repeats))
+        floors = _least(best._replace(values=SparseScores.of(kept).at(best)))
+        if launches:  # they were proposed by estimates, so one that was not may beat the worse of them
+            better = launches._replace(values=SparseScores.of(kept).at(launches)).largest(_N_LAUNCHES // 2)
+            floors += _least(better) * (np.diff(launches.indptr) == _N_LAUNCHES)
+        return Shortlist(kept, floors)
+
+    def log_sums(self, people: People) -> np.ndarray:
+        """(people,): what whole rows need, to agree with the shortlists."""
+        terms = self._predictor.user_terms(self._predictor.features.of_users(people))
+        rows = [scorer(people) for scorer in self._scorers]
+        return self._softmax(people.histories, rows, terms, people.histories)[2]
+
+    def _softmax(
+        self, histories: Pairs, rows: Sequence[LazyRows], terms: np.ndarray, named: Pairs
+    ) -> tuple[Pairs, np.ndarray, np.ndarray]:
+        """The log shares of the ``named`` cells and of others, marks on the candidates, and the log sums."""
+        everyone = np.zeros(histories.n_users, int)
         proposed = [own.estimates.largest(_N_PROPOSED, histories) for own in rows]
         candidates = union([*proposed, self._leaders.take(everyone)])
-        launch_shares = rows[0].guesses
-        others: list[Pairs | SparseScores] = [
-            histories,
-            self._panel.take(everyone),
-            *([] if wanted is None else [wanted]),
-        ]
-        if launch_shares is not None:
-            owners = launch_shares.rows()
-            launch_shares = launch_shares._replace(values=launch_shares.values / rows[0].totals[owners])
-            others.append(self._predictor.best_launches(launch_shares, _N_LAUNCHES))
-        others += [self._predictor.adjusted_cells(people)]
-        cells = union([candidates, *others])
+        cells = union([candidates, named, self._panel.take(everyone)])
 
         is_own = _marks(histories, cells)
         is_candidate = _marks(candidates, cells) & ~is_own
@@ -138,7 +127,14 @@ class Shortlists:
             terms,
             (log_shares, log_sums),
         )
-        return _Scored(cells, log_shares[: cells.n_pairs], is_candidate, Sums(log_sums, launch_shares))
+        return cells.with_values(log_shares[: cells.n_pairs]), is_candidate, log_sums
+
+
+def _least(rows: SparseScores) -> np.ndarray:
+    """Each row's least probability, or 1."""
+    least = np.ones(len(rows.indptr) - 1, np.float32)
+    np.minimum.at(least, rows.rows(), rows.values)
+    return least
 
 
 def _marks(some: Pairs, cells: Pairs) -> np.ndarray:

@@ -14,7 +14,7 @@ from tallyrec.data.sparse_scores import SparseScores, union
 from tallyrec.models.ensemble.content_neighbours import N_KEPT, ContentNeighbours, TokenSpace
 from tallyrec.models.ensemble.members import damped
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.taste import LazyRows, content_weights, usual_degree
+from tallyrec.query.taste import LazyGuesses, LazyRows, content_weights, usual_degree
 from tallyrec.storage.arrays import Arrays, checked, prefixed
 
 # An item of the history is worth this many times the mean of the user's best scores for other items.
@@ -107,28 +107,33 @@ class ContentMember:
         """(histories, these items): their scores by features alone. The histories are `warm_histories`."""
         return np.asarray(self.neighbours.sums(_worths(histories, warm_scores)[0]) * _dampings(histories))
 
-    def lazy_guesser(self, items: np.ndarray) -> Callable[[Pairs, LazyRows], SparseScores]:
-        """`guesses` for some ascending items, by their places. Only a history's best neighbours count."""
+    def lazy_guesser(self, items: np.ndarray) -> Callable[[Pairs, LazyRows], LazyGuesses]:
+        """`guesses` for some ascending items. The estimates count only a history's best neighbours."""
         own = self.only_of(items)
         places = np.searchsorted(items, own.items).repeat(N_KEPT)
         sources, weights = (each.ravel() for each in own.neighbours)
-        by_source = Pairs.from_triples(sources, places, weights, (len(self.degrees), len(items)))
+        by_place = Pairs.from_triples(places, sources, weights, (len(items), len(self.degrees)))
+        by_source = by_place.transposed()
 
-        def guesses(histories: Pairs, rows: LazyRows) -> SparseScores:
+        def guesses(histories: Pairs, rows: LazyRows) -> LazyGuesses:
             others = rows.estimates.largest(_N_LAZY_SOURCES, histories).to_pairs()
-            others = others.with_values(rows.at(others))
-            best = SparseScores.of(others).largest(_N_BEST)
-            levels = np.bincount(best.rows(), best.values, others.n_users) / np.maximum(
-                np.diff(best.indptr), 1
-            )
-            own_worths = histories.with_values(
-                _OWN_WORTH * levels[histories.pair_users()] * damped(histories).values
-            )
-            cells = union([others, histories])
-            worths = SparseScores.of(others).at(cells) + SparseScores.of(own_worths).at(cells)
-            return SparseScores.of(cells, worths * _dampings(histories)[cells.pair_users(), 0]).times(
-                by_source
-            )
+            best = SparseScores.of(others, rows.at(others)).largest(_N_BEST)
+            levels = np.bincount(best.rows(), best.values, others.n_users) / np.diff(best.indptr).clip(min=1)
+            own_worths = _OWN_WORTH * levels[histories.pair_users()] * damped(histories).values
+            dampings = _dampings(histories)[:, 0]
+
+            def worths_at(cells: Pairs) -> SparseScores:
+                of_own = SparseScores.of(histories, own_worths + 1e-30).at(cells)
+                worths = np.where(of_own > 0, of_own, rows.at(cells))
+                return SparseScores.of(cells, worths * dampings.repeat(cells.user_degrees()))
+
+            def at(cells: Pairs) -> np.ndarray:
+                terms = by_place.take(cells.indices)
+                needed = SparseScores(terms.indptr[cells.indptr], terms.indices, terms.values, terms.n_items)
+                products = worths_at(union([needed])).at(needed) * terms.values
+                return np.bincount(terms.pair_users(), products, cells.n_pairs).astype(np.float32)
+
+            return LazyGuesses(worths_at(union([others, histories])).times(by_source), at)
 
         return guesses
 

@@ -58,6 +58,11 @@ class RecentLinks(Signal):
             links = links.refreshed(_fitted_pairs(snapshot, self._form), young_items, threads)
         return type(self)(snapshot, links, self._form)
 
+    @property
+    def is_current(self) -> bool:
+        """False in a model from a file before format 6, which must give the answers that it gave."""
+        return self._form.trend_power == 0
+
     def state(self) -> State:
         return State({}, self.links.arrays() | {"form": np.array(self._form)})
 
@@ -69,7 +74,7 @@ class RecentLinks(Signal):
     def scores(self, people: People) -> list[np.ndarray]:
         return [self.links.scores(self._histories(people))]
 
-    def lazy_scorer(self, weights: np.ndarray, launches: np.ndarray) -> LazyScorer[People]:
+    def lazy_scorer(self, weights: np.ndarray, launches: np.ndarray) -> LazyScorer[People] | None:
         def rows_of(people: People) -> LazyRows:
             scores = SparseScores.of(self._histories(people)).times(self.links.rows)
             positive = np.maximum(scores.values, 0)
@@ -77,7 +82,7 @@ class RecentLinks(Signal):
             totals = (totals * (np.diff(scores.indptr) > 0)).astype(np.float32)
             return LazyRows(scores._replace(values=positive * weights[scores.indices]), scores.at, totals)
 
-        return rows_of
+        return rows_of if self.is_current else None
 
     def scaling(self) -> Scaling:
         """The feature is log((1 + share / expected) / 2), where a popular item is expected to have more."""
