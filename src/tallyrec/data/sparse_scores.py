@@ -87,7 +87,7 @@ class SparseScores(NamedTuple):
 def union(parts: Sequence[Pairs | SparseScores]) -> Pairs:
     """The entries that any of some matrices of one shape has, with values of 1."""
     n_rows, n_items = len(parts[0].indptr) - 1, parts[0].n_items
-    row_cells = np.arange(n_rows) * n_items
+    row_cells = np.arange(n_rows, dtype=np.int32 if n_rows * n_items < 2**31 else np.int64) * n_items
     cells = [np.repeat(row_cells, part.indptr[1:] - part.indptr[:-1]) + part.indices for part in parts]
     joined = np.sort(np.concatenate(cells))
     return pairs_at(joined[run_starts(joined)], (n_rows, n_items))

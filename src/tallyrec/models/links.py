@@ -61,15 +61,13 @@ class Effort(NamedTuple):
         usual_history = (degrees @ degrees + 1) / (degrees.sum() + 1)
         shrinkage = (_SMALL_LOG / (1 + n_items + pairs.n_pairs / 8)) ** 0.5
         block_items = int(np.clip(shrinkage * THOROUGH.block_items, 384, THOROUGH.block_items))
-        guiding_users = int(
-            np.clip(_GUIDING_WORK / (1 + n_items * usual_history), 12, THOROUGH.guiding_users)
-        )
+        guiding_users = int(np.clip(_GUIDING_WORK / (1 + n_items * usual_history), 12, 200))
         return cls(
             _HEAD_ITEMS // 2, min(block_items // 3, THOROUGH.cluster_items), block_items, guiding_users, 30
         )
 
 
-THOROUGH = Effort(_HEAD_ITEMS, 256, 1024, 200, 100)
+THOROUGH = Effort(_HEAD_ITEMS, 256, 1024, 2**31, 100)
 _REFRESHING = Effort(0, 64, 512, 12, 30)
 
 

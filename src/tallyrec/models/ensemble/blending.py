@@ -11,6 +11,7 @@ from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.scorer import N_TERMS, Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.models.ensemble.user_knn import UserKnnMember
+from tallyrec.models.links import THOROUGH
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.training.validation import stream_key, validation_split
 
@@ -23,6 +24,7 @@ _NDCG_CUTOFF = 30
 
 _PENALTIES = tuple(step / 20 for step in range(-2, 15))
 _WEIGHT_MULTIPLIERS = (0.25, 0.5, 2.0, 4.0)
+_TUNING_EFFORT = THOROUGH._replace(max_exact_items=2048)
 _N_ROUNDS = 2
 _USER_KNN_WEIGHTS = (0.25, 0.5, 1.0)
 _MIN_USER_KNN_GAIN = 1.01  # user kNN slows every query, so it joins only if it raises nDCG this much
@@ -51,7 +53,9 @@ def best_blend(
 ) -> Blend:
     """Tune what the plan leaves open by coordinate ascent on nDCG. The ``chains`` saw only ``train``."""
     default = default_blend(plan)
-    scorer = EnsembleScorer(plan, chains, default, fit_links(plan, train, threads), train, train)
+    scorer = EnsembleScorer(
+        plan, chains, default, fit_links(plan, train, threads, _TUNING_EFFORT), train, train
+    )
     candidates = _Candidates(scorer, validation, threads)
     n_tuned_terms = N_TERMS if plan.neighbour_weight is None else N_SIZES
     best = default

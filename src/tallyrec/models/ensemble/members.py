@@ -8,7 +8,7 @@ from tallyrec.models.ensemble.kernels import scores as kernels
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, damp_counts
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.shares import ChainShares
-from tallyrec.models.links import THOROUGH, ItemLinks
+from tallyrec.models.links import THOROUGH, Effort, ItemLinks
 from tallyrec.numerics.threads import Threads
 
 LINKS_PENALTY = 0.3  # the popularity penalty at which the links' scores stay as they are
@@ -89,10 +89,10 @@ class LinkMember:
         return np.asarray(parts / (parts.sum() or 1))
 
 
-def fit_links(plan: Plan, pairs: Pairs, threads: Threads) -> ItemLinks:
+def fit_links(plan: Plan, pairs: Pairs, threads: Threads, effort: Effort = THOROUGH) -> ItemLinks:
     """The links between the items of ``pairs``. They are empty if the plan gives them no weight."""
     linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else pairs.binary()
-    return ItemLinks.fit(linked_pairs, threads, THOROUGH)
+    return ItemLinks.fit(linked_pairs, threads, effort)
 
 
 def for_neighbours(plan: Plan, histories: Pairs) -> Pairs:
