@@ -28,6 +28,7 @@ _MIN_VOTES_FOR_NETWORK = 300
 _MAX_ITEMS = 12_000  # that are learned from, drawn by their recent events
 _GROUPS_A_WINDOW = 6
 _GROUP_ROWS = 500
+_FLAT_SHARE, _FLAT_GROUP_SHARE = 0.3, 0.2  # of those two samples, drawn whatever the events
 _N_STEPS = 120
 _PRECISION = 50.0
 _MAX_ITEM_AGE = 3.0  # horizons
@@ -52,26 +53,24 @@ class Forecast:
 
     @classmethod
     def fit(cls, occasions: Occasions, n_items: int, clock: Clock, seed: int) -> Self:
-        """From the windows before the clock's now. A log of under two windows gets the `usual` forecast."""
+        """From the windows before the clock's now. A log too short to have one gets the `usual` forecast."""
         usual, rng = cls.usual(), np.random.default_rng([seed, 5])
         n_windows = min(N_WINDOWS, int(occasions.ages.max() - 0.5))
         if n_windows < 1:
             return usual
         degrees = np.bincount(occasions.items, occasions.ages < n_windows + 1, n_items)
-        sizes = degrees / degrees.sum() + 0.3 / n_items
+        sizes = degrees / degrees.sum() + _FLAT_SHARE / n_items
         chances = np.minimum(sizes * _MAX_ITEMS + (n_items <= _MAX_ITEMS), 1)
         items = np.flatnonzero(rng.random(n_items) < chances)
         history = _History(occasions, n_items, items, n_windows, clock)
         choices = history.choices(1 / chances[items], rng)
         if (n_votes := choices.chosen.sum()) == 0:
             return usual
-        offsets = Network.of_linear(
-            np.eye(_N_INPUTS - 1)[0], _N_INPUTS
-        )  # the even mixture is the first input
-        network = offsets.fitted(
-            choices, _PRECISION, _N_STEPS if n_votes >= _MIN_VOTES_FOR_NETWORK else 0, rng
-        )
-        return replace(usual, network=replace(network, linear=network.linear - offsets.linear))
+
+        even_mixture = Network.of_linear(np.eye(_N_INPUTS - 1)[0], _N_INPUTS)  # which is the first input
+        n_steps = _N_STEPS if n_votes >= _MIN_VOTES_FOR_NETWORK else 0
+        network = even_mixture.fitted(choices, _PRECISION, n_steps, rng)
+        return replace(usual, network=replace(network, linear=network.linear - even_mixture.linear))
 
     @classmethod
     def restore(cls, state: State) -> Self:
@@ -173,15 +172,14 @@ class _History:
         """The votes that the items got in each window. A group is a sample of one window's items."""
         cuts = range(1, self._n_windows + 1)
         totals = np.array([self._counts.gained(cut, VOTES)[-1] for cut in cuts]) + 1e-9
-        weights = np.minimum(_MAX_WINDOW_VOTES * totals[:3].mean() / totals, 1) * _WINDOW_DECAY ** np.arange(
-            len(cuts)
-        )
+        weights = np.minimum(_MAX_WINDOW_VOTES * totals[:3].mean() / totals, 1)
+        weights *= _WINDOW_DECAY ** np.arange(len(cuts))
         weights *= min(1, _MAX_VOTES / (weights @ totals)) / _GROUPS_A_WINDOW
 
         groups: list[Choices] = []
         for cut, weight in zip(cuts, weights, strict=True):
             inputs, votes = self.inputs(cut), weight * self._counts.gained(cut, VOTES)[:-1]
-            sizes = (self._counts.shares(cut) + 0.2 / self._counts.n_old(cut)) * sample_weights
+            sizes = (self._counts.shares(cut) + _FLAT_GROUP_SHARE / self._counts.n_old(cut)) * sample_weights
             chances = np.minimum(_GROUP_ROWS * sizes, 1) * (self._ages >= cut) * np.isfinite(self._ages)
             for _ in range(_GROUPS_A_WINDOW):
                 rows = np.flatnonzero(rng.random(len(chances)) < chances)

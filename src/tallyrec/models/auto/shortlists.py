@@ -23,6 +23,8 @@ _N_PROPOSED = 400  # by each score
 _N_LEADERS = 150  # by the items' features alone
 _N_LAUNCHES = 50
 _PANEL_ITEMS = 600
+_FLAT_SHARE = 0.1  # of the panel, drawn whatever an item's score
+_TASTE_POWER = 0.7  # of an item's popularity, which is about its usual taste score
 _DEPTH = 100  # the place among a person's new candidates down to which none is taken to be missing
 _MIN_SLOPE = 0.3
 _MAX_LOG_WEIGHT = 20.0
@@ -38,13 +40,12 @@ class Shortlists:
         self._scorers = scorers
         self._item_terms = predictor.terms_by_item()
         n_items = len(usual_scores)
-        leaders = np.argsort(-usual_scores, kind="stable")[:_N_LEADERS]
+        leaders, order = np.split(np.argsort(-usual_scores, kind="stable"), [_N_LEADERS])
         self._leaders = Pairs.repeated(np.sort(leaders), 1, n_items)
 
         # A systematic sample in the order of the usual scores, whose draws each stand for an equal mass.
-        order = np.argsort(-usual_scores, kind="stable")[_N_LEADERS:]
         masses = np.exp(usual_scores[order] - usual_scores.max(), dtype=float)
-        masses = masses / (masses.sum() + 1e-300) + 0.1 / max(len(order), 1)
+        masses = masses / (masses.sum() + 1e-300) + _FLAT_SHARE / max(len(order), 1)
         edges = np.cumsum(np.minimum(_PANEL_ITEMS * masses, 1))
         is_drawn = np.diff(np.floor(edges + 0.5), prepend=0) > 0
         self._panel = Pairs.repeated(np.sort(order[is_drawn]), 1, n_items)
@@ -70,8 +71,8 @@ class Shortlists:
                 return None
             scorers.append(scorer)
         popularity = snapshot.popularity
-        by_taste = slopes[0] * popularity.log_of_every_item(popularity.all_time_shares)
-        return cls(predictor, scorers, np.where(popularity.is_old, by_item + 0.7 * by_taste, -np.inf))
+        by_taste = _TASTE_POWER * slopes[0] * popularity.log_of_every_item(popularity.all_time_shares)
+        return cls(predictor, scorers, np.where(popularity.is_old, by_item + by_taste, -np.inf))
 
     def shortlist(self, people: People, wanted: Pairs | None, with_repeats: bool) -> Shortlist:
         """Their likeliest items, their own, and the ``wanted`` pairs."""
@@ -138,5 +139,5 @@ def _least(rows: SparseScores) -> np.ndarray:
 
 
 def _marks(some: Pairs, cells: Pairs) -> np.ndarray:
-    """Mark the ``cells`` that are among ``some``, which they all hold. It is quicker than `Pairs.are_in`."""
+    """`Pairs.are_in`, without a search."""
     return np.asarray(SparseScores.of(some.binary()).at(cells) > 0)
