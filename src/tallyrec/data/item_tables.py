@@ -1,10 +1,19 @@
 """Sparse tables of items by items, as the catalogue and the log change under them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.numerics.neighbours import overlay
+
+
+class ItemChanges(NamedTuple):
+    """How the items differ from those of an earlier fit."""
+
+    rows: np.ndarray  # each item's index in that fit, or -1
+    young: np.ndarray  # ascending: the items of which what was learned no longer holds
 
 
 def moved(table: Pairs, item_rows: np.ndarray) -> Pairs:

@@ -72,6 +72,12 @@ class SparseScores(NamedTuple):
         kernels.keep_largest(self.compressed(), left_out.compressed(), buffers, n, out.compressed())
         return out.trimmed()
 
+    def least(self) -> np.ndarray:
+        """Each row's least value, or 1 if that is less."""
+        least = np.ones(len(self.indptr) - 1, np.float32)
+        np.minimum.at(least, self.rows(), self.values)
+        return least
+
     def at(self, wanted: "Pairs | SparseScores") -> np.ndarray:
         """The value at each of the ``wanted`` entries, or 0."""
         out = np.empty(len(wanted.indices), np.float32)

@@ -126,9 +126,7 @@ class LiveNext(NextPredictor):
         )
         rates *= (self._blend.scale * before**self._blend.power / np.maximum(after, 1e-300))[rows]
         probabilities = np.maximum(-np.expm1(-rates), 1e-30).astype(np.float32)
-        leaders = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS)
-        floors = np.ones(len(questions), np.float32)
-        np.minimum.at(floors, leaders.rows(), leaders.values)
+        floors = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS).least()
         cells = cells.with_values(np.minimum(probabilities, np.where(is_candidate, 1, _BELOW * floors[rows])))
         return (cells.where(cells.values >= floors[rows]) if extra is None else cells), floors
 

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.item_tables import ItemChanges
 from tallyrec.storage.arrays import State
 
 Record = dict[str, float]
@@ -95,6 +96,10 @@ class PreviousFit(Generic[Result]):
             for each in (self.degrees - self.degrees_gained, self.degrees)
         )
         return np.flatnonzero(now > before)
+
+    def changes(self) -> ItemChanges:
+        """What a slight update must follow."""
+        return ItemChanges(self.item_rows, self.young_items())
 
     def realigned(self, array: np.ndarray, fill: float) -> np.ndarray:
         """An array with a row for each previous item, in the new order and with ``fill`` for new items."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.item_tables import ItemChanges
 from tallyrec.models.auto.signal import Feature, Signal, SignalTypes
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.layout import round_up
@@ -68,18 +69,10 @@ class Features:
         """Undo `state`, checking everything."""
         return cls(snapshot, [kind.restore(snapshot, state.child(kind.name)) for kind in types])
 
-    def carried_over(
-        self,
-        snapshot: Snapshot,
-        data: Dataset,
-        item_rows: np.ndarray,
-        young_items: np.ndarray,
-        threads: Threads,
-    ) -> Self:
+    def carried_over(self, snapshot: Snapshot, data: Dataset, changes: ItemChanges, threads: Threads) -> Self:
         """`Signal.carried_over` for each."""
-        changes = item_rows, young_items
         return type(self)(
-            snapshot, [each.carried_over(snapshot, data, *changes, threads) for each in self.signals]
+            snapshot, [each.carried_over(snapshot, data, changes, threads) for each in self.signals]
         )
 
     def state(self) -> State:

@@ -94,9 +94,7 @@ def scorer_of(
         snapshot = snapshot.with_own_forecast(settings.seed)
         coefficients = replace(coefficients, forecast=snapshot.forecast)
     if kept and kept.is_slight:
-        features = kept.scorer.features.carried_over(
-            snapshot, data, kept.item_rows, kept.young_items(), threads
-        )
+        features = kept.scorer.features.carried_over(snapshot, data, kept.changes(), threads)
     else:
         features = Features.fit(coefficients.signal_types, snapshot, data, threads)
     return AutoScorer(features, coefficients)
@@ -120,7 +118,7 @@ def visit_predictor(
     """The ranker is learned here, unless it is given or is ``kept`` with the coefficients."""
     if kept and (previous := kept.scorer.next_predictor):
         if kept.is_slight and previous.is_current:
-            return previous.followed(data, kept.item_rows, kept.young_items(), threads)
+            return previous.followed(data, kept.changes(), threads)
         ranker = previous.ranker
     return VisitPredictor.fit(data, _horizon_seconds(data, frame, settings), ranker, settings.seed, threads)
 

@@ -232,11 +232,8 @@ class Predictor:
 
     def _calibrated_cells(self, log_shares: np.ndarray, terms: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """`_calibrate` for the log shares of single cells."""
-        low, middle, high = self._share_slopes
-        above_low, above_high = log_shares - self._knots[0], log_shares - self._knots[1]
-        logits = terms[-2][owners] + middle * above_high
-        logits += (low - middle) * np.minimum(above_low, 0) + (high - middle) * np.maximum(above_high, 0)
-        return np.asarray(terms[-1][owners] / (1 + np.exp(-np.maximum(logits, -60))), np.float32)
+        logits = terms[-2][owners] + _dot(share_segments(log_shares, self._knots), self._share_slopes)
+        return np.asarray(terms[-1][owners] * expit(np.maximum(logits, -60)), np.float32)
 
     def _repeat_probabilities(
         self, people: People, user_features: np.ndarray, log_shares: np.ndarray, terms: np.ndarray

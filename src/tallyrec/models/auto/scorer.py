@@ -9,6 +9,7 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.goals import Goal
+from tallyrec.data.item_tables import ItemChanges
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.clock import Clock
@@ -218,7 +219,9 @@ class AutoScorer(
             self.snapshot.types,
         )
         with Threads(allowed_threads()) as threads, serial_blas():
-            features = self.features.carried_over(snapshot, data, item_rows, np.empty(0, int), threads)
+            features = self.features.carried_over(
+                snapshot, data, ItemChanges(item_rows, np.empty(0, int)), threads
+            )
         next_predictor = self._next_predictor and self._next_predictor.with_items(data, item_rows)
         return type(self)(features, self.coefficients, next_predictor=next_predictor)
 

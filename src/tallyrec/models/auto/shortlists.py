@@ -92,10 +92,10 @@ class Shortlists:
         kept = kept.with_values(SparseScores.of(cells).at(kept))
         softmax = CellShares(kept, log_sums, user_features, rows[0])
         kept = kept.with_values(predictor.cell_probabilities(people, terms, softmax, with_repeats))
-        floors = _least(best._replace(values=SparseScores.of(kept).at(best)))
+        floors = best._replace(values=SparseScores.of(kept).at(best)).least()
         if launches:  # they were proposed by estimates, so one that was not may beat the worse of them
             better = launches._replace(values=SparseScores.of(kept).at(launches)).largest(_N_LAUNCHES // 2)
-            floors += _least(better) * (np.diff(launches.indptr) == _N_LAUNCHES)
+            floors += better.least() * (np.diff(launches.indptr) == _N_LAUNCHES)
         return Shortlist(kept, floors)
 
     def log_sums(self, people: People) -> np.ndarray:
@@ -129,13 +129,6 @@ class Shortlists:
             (log_shares, log_sums),
         )
         return cells.with_values(log_shares[: cells.n_pairs]), is_candidate, log_sums
-
-
-def _least(rows: SparseScores) -> np.ndarray:
-    """Each row's least probability, or 1."""
-    least = np.ones(len(rows.indptr) - 1, np.float32)
-    np.minimum.at(least, rows.rows(), rows.values)
-    return least
 
 
 def _marks(some: Pairs, cells: Pairs) -> np.ndarray:

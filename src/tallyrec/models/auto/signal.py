@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.item_tables import ItemChanges
 from tallyrec.models.auto.event_types import EventTypes
 from tallyrec.models.auto.snapshot import People, Snapshot
 from tallyrec.numerics.threads import Threads
@@ -72,19 +73,8 @@ class Signal:
         """The signal for a snapshot of ``data``."""
         return cls(snapshot)
 
-    def carried_over(
-        self,
-        snapshot: Snapshot,
-        data: Dataset,
-        item_rows: np.ndarray,
-        young_items: np.ndarray,
-        threads: Threads,
-    ) -> Self:
-        """The signal after a slight update, or a change of the item table. By default it is fitted again.
-
-        ``item_rows`` gives each item's index in the earlier snapshot, or -1. What it has learned of any but
-        the ``young_items`` still holds.
-        """
+    def carried_over(self, snapshot: Snapshot, data: Dataset, changes: ItemChanges, threads: Threads) -> Self:
+        """The signal after a slight update, or a change of the item table. By default it is fitted again."""
         return self.fit(snapshot, data, threads)
 
     def state(self) -> State:

@@ -54,13 +54,13 @@ class AutoTrainer(Trainer[AutoScorer]):
             previous = None
 
         self._taste_model = settings._new_taste_model()
-        self._goes_on = clock is not None and self._taste_model._continues_from_its_past
+        goes_on = clock is not None and self._taste_model._continues_from_its_past
         if clock is not None:
             self._taste_model = self._taste_model._beside_other_signals(backend)
         self._past: TasteFit | None = None
         self._whole: TasteFit | None = None
         self._ranker: Ranker | None = None  # of the visits, if a second worker has learned it meanwhile
-        if self._kept is not None or not self._goes_on:
+        if self._kept is not None or not goes_on:
             start = previous.with_scorer(previous.scorer.taste) if previous else None
             self._whole = TasteFit(self._taste_model, backend, start)
 
@@ -138,8 +138,6 @@ class AutoTrainer(Trainer[AutoScorer]):
                 self._begin_whole()
             assert self._whole is not None
             self._whole.resume(state.child("whole"))
-            if self._past is not None:
-                self._past.max_records = self._whole.max_records
 
     def _running(self) -> Trainer[Scorer] | None:
         """The trainer of the taste fit that is under way."""

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.item_tables import ItemChanges
 from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import Questions
 from tallyrec.data.sparse_scores import SparseScores
@@ -85,15 +86,13 @@ class VisitPredictor(NextPredictor):
         """Whether it has all of today's signals and features."""
         return _is_current(self.ranker)
 
-    def followed(
-        self, data: Dataset, item_rows: np.ndarray, young_items: np.ndarray, threads: Threads
-    ) -> Self | None:
+    def followed(self, data: Dataset, changes: ItemChanges, threads: Threads) -> Self | None:
         """The fit after a slight update, in which the tables change only for the young items."""
         if (visits := visits_of(data)) is None:
             return None
-        past = Past(visits, self._horizon, young_items)
+        past = Past(visits, self._horizon, changes.young)
         learned = {
-            kind.name: kind.learn(past, threads, self._learned[kind.name].with_items(item_rows))
+            kind.name: kind.learn(past, threads, self._learned[kind.name].with_items(changes.rows))
             for kind in self._types
         }
         return type(self)(data, self._horizon, learned, visits.have_repeats, self.ranker)
@@ -120,9 +119,7 @@ class VisitPredictor(NextPredictor):
         shares = log_softmax(self.ranker.scores(inputs), rows, is_candidate)
         probabilities = self.ranker.probabilities(shares, inputs)
 
-        leaders = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS)
-        floors = np.ones(len(questions), np.float32)
-        np.minimum.at(floors, leaders.rows(), leaders.values)
+        floors = SparseScores.of(cells, probabilities * is_candidate).largest(_N_LEADERS).least()
         ceilings = np.where(is_candidate, 1, _BELOW * floors[rows])
         cells = cells.with_values(np.minimum(probabilities, ceilings))
         return (cells.where(cells.values >= floors[rows]) if extra is None else cells), floors

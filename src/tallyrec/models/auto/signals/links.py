@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.item_tables import ItemChanges
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.signal import Feature, Scaling, Signal
@@ -45,17 +46,10 @@ class RecentLinks(Signal):
         pairs = _fitted_pairs(snapshot, form)
         return cls(snapshot, ItemLinks.fit(pairs, threads, Effort.affordable(pairs)), form)
 
-    def carried_over(
-        self,
-        snapshot: Snapshot,
-        data: Dataset,
-        item_rows: np.ndarray,
-        young_items: np.ndarray,
-        threads: Threads,
-    ) -> Self:
-        links = self.links.with_items(item_rows)
-        if len(young_items):
-            links = links.refreshed(_fitted_pairs(snapshot, self._form), young_items, threads)
+    def carried_over(self, snapshot: Snapshot, data: Dataset, changes: ItemChanges, threads: Threads) -> Self:
+        links = self.links.with_items(changes.rows)
+        if len(changes.young):
+            links = links.refreshed(_fitted_pairs(snapshot, self._form), changes.young, threads)
         return type(self)(snapshot, links, self._form)
 
     @property
