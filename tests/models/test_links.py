@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.samples import pairs_of, random_counts, tastes
 
-from tallyrec.models import links
-from tallyrec.models.links import THOROUGH, Effort, ItemLinks
+from tallyrec.models import link_solver
+from tallyrec.models.link_solver import THOROUGH, Effort
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics import gram
 from tallyrec.numerics.threads import Threads
 
@@ -34,7 +35,7 @@ def fitted_weights(values, n_threads=1, effort=THOROUGH):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(links, "_HEAD_ITEMS", 10)
+    monkeypatch.setattr(link_solver, "_HEAD_ITEMS", 10)
     return THOROUGH._replace(max_exact_items=1, cluster_items=5, block_items=40)
 
 
@@ -61,7 +62,7 @@ def test_clusters_come_close_where_it_does_not(small_blocks):
 
 
 def test_only_an_items_largest_links_are_kept(monkeypatch):
-    monkeypatch.setattr(links, "_MAX_LINKS", 5)
+    monkeypatch.setattr(link_solver, "_MAX_LINKS", 5)
     values = 1.0 * (random_counts(300, 40) > 0)
     found = fitted_weights(values)
     exact = np.abs(closed_form(values))
@@ -70,7 +71,9 @@ def test_only_an_items_largest_links_are_kept(monkeypatch):
 
 
 def test_a_giant_history_is_thinned():
-    degrees = links._thinned(pairs_of(np.arange(1000) < np.array([[1000], [50]])), 50).user_degrees()
+    degrees = link_solver._thinned(
+        pairs_of(np.arange(1000) < np.array([[1000], [50]])), np.array([20, 1])
+    ).user_degrees()
     assert 30 < degrees[0] < 70
     assert degrees[1] == 50
 
@@ -88,7 +91,7 @@ def test_the_gram_kernels(seed):
     assert not zeros.any()
 
     parents, places, scratch = np.empty((3, 9), np.int64)
-    gram.nearest_earlier(0, 9, *matrix, weights, parents, row)
+    gram.nearest_earlier(0, 9, *matrix, weights, (parents, np.empty(9, np.float32)), row)
     earlier = np.tril(products, -1) * weights
     np.testing.assert_array_equal(parents, np.where(earlier.any(axis=1), earlier.argmax(axis=1), -1))
 

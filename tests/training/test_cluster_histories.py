@@ -67,12 +67,20 @@ def is_mapped(array):
 
 
 def assert_same_file(found, expected, folder):
-    """All but the times taken. The data is equal to the bit, and the fit up to rounding."""
+    """All but the times taken. The data is equal to the bit, and the fit up to rounding.
+
+    The workers regroup the events by user. Each user's stay in the order in which they were read.
+    """
     contents = []
     for model in (found, expected):
         model.save(folder / "m.tally")
         contents.append(archive.read_archive(folder / "m.tally", "model"))
     ours, theirs = contents
+    if "events.times" in theirs.arrays:
+        for arrays in (ours.arrays, theirs.arrays):
+            order = np.argsort(arrays["events.users"], kind="stable")
+            for name in [name for name in arrays if name.startswith("events.") and ".ids." not in name]:
+                arrays[name] = arrays[name][order]
     assert ours.arrays.keys() == theirs.arrays.keys()
     for name in ours.header.keys() - {"fit_time", "posterior"}:
         assert ours.header[name] == theirs.header[name]

@@ -7,6 +7,7 @@ import numpy as np
 from tallyrec.data.event_rows import run_starts
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.sparse_scores import SparseScores, scratch
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.visits import Visits
 from tallyrec.numerics import neighbours as kernels
 from tallyrec.numerics.threads import Threads, balanced_spans
@@ -14,6 +15,7 @@ from tallyrec.numerics.threads import Threads, balanced_spans
 _MAX_ROW = 100  # entries of one item
 _MIN_ROW = 10
 _MAX_ENTRIES = 10**7  # past which rows get shorter
+_SENT_MULTIPLE = 3  # of the entries that a row keeps, which each process of a team offers
 _SHRINKAGE = 3  # lines that every item is taken to have besides its own
 _MAX_HALVINGS = 20
 _LINES_A_TASK = 2**15  # few, since Ctrl-C waits for each task
@@ -31,9 +33,17 @@ class Company(NamedTuple):
     size_power: float = 0  # by which a line's weight falls with the size of its visit or history
 
     def table(
-        self, visits: Visits, horizon: float, threads: Threads, items: np.ndarray | None = None
+        self,
+        visits: Visits,
+        horizon: float,
+        threads: Threads,
+        items: np.ndarray | None = None,
+        team: Team = ALONE,
     ) -> Pairs:
-        """The largest entries in the rows of all items, or of ascending ``items``. ``horizon`` is seconds."""
+        """The largest entries in the rows of all items, or of ascending ``items``. ``horizon`` is seconds.
+
+        A team's process gets its own rows. Each entry then lacks what was too small for a process to send.
+        """
         n_items = visits.n_items
         if self.within_visits:
             groups = visits.line_visits, visits.starts
@@ -44,7 +54,7 @@ class Company(NamedTuple):
         sizes = np.minimum(np.diff(groups[1]), 2 * self.reach)
         weights = fading(visits, self.half_life * horizon)
         weights *= (sizes ** -float(self.size_power)).astype(np.float32)[groups[0]]
-        totals = visits.sums_by_item(weights) + _SHRINKAGE * weights.mean(dtype=float)
+        totals = team.all_sum(visits.sums_by_item(weights)) + _SHRINKAGE * team.mean(weights)
         row_scales, column_scales = (
             (1 / totals, np.ones(n_items)) if self.is_directed else (totals**-0.5,) * 2
         )
@@ -55,24 +65,33 @@ class Company(NamedTuple):
         rows = slice(None) if items is None else items
         starts = np.append(0, np.cumsum(visits.counts[rows]))
         occurrences = visits.lines_by_item if items is None else visits.lines_of_items(items)
-        n_kept = int(np.clip(_MAX_ENTRIES // np.count_nonzero(visits.counts), _MIN_ROW, _MAX_ROW))
+        n_kept = int(
+            np.clip(_MAX_ENTRIES // np.count_nonzero(team.all_sum(visits.counts)), _MIN_ROW, _MAX_ROW)
+        )
+        n_counted = n_kept if team.size == 1 else _SENT_MULTIPLE * n_kept
         scales = column_scales.astype(np.float32)
 
         def count_rows(span: tuple[int, int]) -> Pairs:
             first, stop = span
-            out = SparseScores.with_room(stop - first, n_kept * (stop - first), n_items)
+            out = SparseScores.with_room(stop - first, n_counted * (stop - first), n_items)
             room = SparseScores.with_room(0, n_items + 1, n_items)
             buffers = scratch(n_items), room.indices, room.values
             own = starts[first : stop + 1], occurrences
-            kernels.count_company(own, lines, groups, shape, scales, buffers, n_kept, out.compressed())
+            kernels.count_company(own, lines, groups, shape, scales, buffers, n_counted, out.compressed())
             return out.trimmed().to_pairs()
 
-        parts = threads.map(count_rows, balanced_spans(starts, 1 + len(occurrences) // _LINES_A_TASK))
-        lengths = np.concatenate([part.user_degrees() for part in parts])
-        values = np.concatenate([part.values for part in parts])
-        values *= np.repeat(row_scales[rows].astype(np.float32), lengths)
-        indices = np.concatenate([part.indices for part in parts])
-        return Pairs(np.append(0, np.cumsum(lengths)), indices, values, n_items)
+        def rows_at(span: slice) -> Pairs:
+            own = starts[span.start : span.stop + 1] - starts[span.start]
+            tasks = np.add(balanced_spans(own, 1 + own[-1] // _LINES_A_TASK), span.start).tolist()
+            return Pairs.stacked(threads.map(count_rows, tasks))
+
+        if team.size == 1:
+            table = rows_at(slice(0, len(starts) - 1))
+        else:
+            rows, sums = team.own(n_items), team.summed_rows(n_items, rows_at)
+            table = Pairs.stacked([SparseScores.of(each).largest(n_kept).to_pairs() for each in sums])
+        table.values[:] *= np.repeat(row_scales[rows].astype(np.float32), table.user_degrees())
+        return table
 
 
 FOLLOWERS = Company(10, within_visits=False, distance_power=1, across=0.5, is_directed=True)

@@ -15,6 +15,8 @@ from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
 from tallyrec.data.scales import RatingScale, are_in_own_units, log_sums, look_like_ratings, usual_quantities
+from tallyrec.data.side_table import SideTable
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.values import UNRATED, ValueKind, given_ratings, held_ratings, rated_pairs
 from tallyrec.data.vocabulary import Vocabulary
 
@@ -37,7 +39,7 @@ class Liking:
     scale: RatingScale | None = None  # of ratings
 
     @classmethod
-    def of(cls, data: Dataset, drops_low_ratings: bool = True) -> "Liking":
+    def of(cls, data: Dataset, drops_low_ratings: bool = True, team: Team = ALONE) -> "Liking":
         """The liking that the data's values show. Unless it ``drops_low_ratings``, a rating is a count."""
         kind = data.value_kind
         if kind is ValueKind.COUNT or data.is_graph:
@@ -46,14 +48,10 @@ class Liking:
             return cls(scale=RatingScale.of_counts())
         pairs = undecayed_pairs(data)
         if kind is ValueKind.RATING or (
-            kind is ValueKind.UNSTATED and drops_low_ratings and look_like_ratings(pairs.values)
+            kind is ValueKind.UNSTATED and drops_low_ratings and look_like_ratings(pairs.values, team)
         ):
-            return cls(scale=RatingScale.of(given_ratings(_rated(pairs, data.events).values)))
-        return cls.of_amounts(kind, log_sums(pairs))
-
-    @classmethod
-    def of_amounts(cls, kind: ValueKind, sums: np.ndarray) -> "Liking":
-        """The same for values that are no ratings, from the `log_sums` of all the pairs."""
+            return cls(scale=RatingScale.of(given_ratings(_rated(pairs, data.events).values), team))
+        sums = team.all_sum(log_sums(pairs))
         is_quantity = kind is ValueKind.QUANTITY or are_in_own_units(sums)
         return cls(units=usual_quantities(sums)) if is_quantity else cls()
 
@@ -148,7 +146,9 @@ def liked_log(data: Dataset, drops_low_ratings: bool = True, half_life: float | 
     known = _liked_logs.setdefault(data, {})
     key = drops_low_ratings, half_life
     if key not in known:
-        known[key] = _changed_log(data, drops_low_ratings, half_life)
+        liking = Liking.of(data, drops_low_ratings)
+        # Data that stays as it is gets None, because a cached result must not keep its key alive.
+        known[key] = None if liking.takes_values_as_counts else changed_log(data, liking, half_life)
     return known[key] or LikedLog(AS_COUNTS, data, None)
 
 
@@ -188,11 +188,8 @@ def joined(pairs: Pairs, others: Pairs) -> Pairs:
     return Pairs(pairs.indptr + others.indptr, indices[order], values[order], pairs.n_items)
 
 
-def _changed_log(data: Dataset, drops_low_ratings: bool, half_life: float | None) -> LikedLog | None:
-    """None where the data stays as it is, because a cached result must not keep its key alive."""
-    liking = Liking.of(data, drops_low_ratings)
-    if liking.takes_values_as_counts:
-        return None
+def changed_log(data: Dataset, liking: Liking, half_life: float | None) -> LikedLog:
+    """`liked_log` for a given liking, which does not take values as counts."""
     liked = replace(data, unweighted=None, recent=None)
     if liking.scale is None:  # a unit divides a decayed quantity as it does any other
         pairs, events, _ = liking.of_rows(data.pairs, data.events)
@@ -208,10 +205,15 @@ def _changed_log(data: Dataset, drops_low_ratings: bool, half_life: float | None
         liked = replace(liked, pairs=pairs.with_values(pairs.values * fading))
     if (rows := data.untimed_rows) is not None:
         liked = replace(liked, untimed_rows=rows.where(is_liked[places_in(rated, rows)]))
-    if disliked is not None:  # with few likes left, such an item would pass for a promising new one
-        is_panned = disliked.item_degrees() > pairs.item_degrees()
-        liked = replace(liked, item_table=data.item_table.without_features_of(is_panned))
+    if disliked is not None:
+        table = without_panned(data.item_table, pairs.item_degrees(), disliked.item_degrees())
+        liked = replace(liked, item_table=table)
     return LikedLog(liking, liked, disliked)
+
+
+def without_panned(table: SideTable, n_likes: np.ndarray, n_dislikes: np.ndarray) -> SideTable:
+    """The table without the features of mostly disliked items, which would pass for promising new ones."""
+    return table.without_features_of(n_dislikes > n_likes)
 
 
 def _rounded(strengths: np.ndarray) -> np.ndarray:

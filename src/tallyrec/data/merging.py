@@ -39,23 +39,29 @@ def for_model(
     if events is None or keep_events:
         now = latest_time(data)
         return weighted(replace(data, last_time=now), half_life, now)
-    recent = RecentEvents.of(events, data.n_pairs, since)
-    now = recent.present(data.n_users)
+    return with_summed_events(with_recent(data, RecentEvents.of(events, data.n_pairs, since)), half_life)
+
+
+def with_recent(data: DatasetT, recent: RecentEvents) -> DatasetT:
+    """The data with these as its newest events, which set its present. Only their guests' baskets stay."""
+    if (now := recent.present(data.n_users)) is None:
+        return replace(data, last_time=None, recent=None)
+    guests = data.guests and data.guests.where(data.guests.rows.times > recent.since)
+    return replace(data, last_time=now, recent=recent, guests=guests or None)
+
+
+def with_summed_events(data: DatasetT, half_life: float | None) -> DatasetT:
+    """The data without its events, weighted as of its ``last_time``."""
+    events, now = data.events, data.last_time
+    assert events is not None
     if data.value_kind is ValueKind.RATING:  # a sum of ratings would be no rating
         rated = current_ratings(events, data.pairs.shape)
         pairs = sum_pairs(rated.users, rated.items, rated.values, data.pairs.shape)
         data = replace(data, pairs=pairs, events=rated)
-    data = replace(
-        data,
-        last_time=now,
-        recent=None if now is None else recent,
-        unweighted=None if half_life is None else data.pairs,
-    )
+    data = replace(data, unweighted=None if half_life is None else data.pairs)
     rows = events.without_times()
     if now is not None:  # only the recent events keep their baskets
         rows = rows.without(BASKET)
-        guests = data.guests and data.guests.where(data.guests.rows.times > recent.since)
-        data = replace(data, guests=guests or None)
     return with_rows(weighted(data, half_life, now), rows)
 
 

@@ -1,5 +1,6 @@
 """The sparse users-by-items matrix that every layer passes around."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -51,6 +52,13 @@ class Pairs:
     def empty(cls, n_users: int, n_items: int) -> "Pairs":
         """A matrix without any pair."""
         return cls(np.zeros(n_users + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_items)
+
+    @classmethod
+    def stacked(cls, blocks: Sequence["Pairs"]) -> "Pairs":
+        """Blocks of rows, one after another."""
+        indptr = np.cumsum(np.concatenate([[0], *(block.user_degrees() for block in blocks)]), dtype=np.int64)
+        indices = np.concatenate([block.indices for block in blocks])
+        return cls(indptr, indices, np.concatenate([block.values for block in blocks]), blocks[0].n_items)
 
     @classmethod
     def repeated(cls, items: np.ndarray, n_users: int, n_items: int) -> "Pairs":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.team import ALONE, Team
 from tallyrec.numerics.threads import spans
 
 _USUAL_TOPS = (5, 10, 100)
@@ -23,13 +24,13 @@ class RatingScale(NamedTuple):
     top: float
 
     @classmethod
-    def of(cls, ratings: np.ndarray) -> "RatingScale":
+    def of(cls, ratings: np.ndarray, team: Team = ALONE) -> "RatingScale":
         """The scale that ends at the highest rating. It starts at 0, or as far below 0 as it ends above."""
         ratings = ratings[~np.isnan(ratings)]
-        n_strays = _STRAY_SHARE * len(ratings)
-        limit = next((top for top in _USUAL_TOPS if np.count_nonzero(ratings > top) <= n_strays), math.inf)
-        top = float(ratings[ratings <= limit].max(initial=0)) or 1.0
-        has_two_sides = ((ratings >= -top) & (ratings < -top / 2)).any()
+        n_strays = _STRAY_SHARE * team.all_sum(len(ratings))
+        limit = next((top for top in _USUAL_TOPS if _count(ratings > top, team) <= n_strays), math.inf)
+        top = float(team.all_max(ratings[ratings <= limit].max(initial=0))) or 1.0
+        has_two_sides = _count((ratings >= -top) & (ratings < -top / 2), team) > 0
         return cls(0.0 if has_two_sides else top / 2, top)
 
     @classmethod
@@ -43,14 +44,18 @@ class RatingScale(NamedTuple):
         return np.nan_to_num(strengths, nan=1, copy=False)
 
 
-def look_like_ratings(values: np.ndarray) -> bool:
+def look_like_ratings(values: np.ndarray, team: Team = ALONE) -> bool:
     """Whether values are whole or half points out of 5 or 10, and mostly high. Counts are mostly low."""
-    if len(values) < _MIN_UNNAMED_RATINGS or np.count_nonzero(values > 10) > _STRAY_SHARE * len(values):
+    n_values = team.all_sum(len(values))
+    if n_values < _MIN_UNNAMED_RATINGS or _count(values > 10, team) > _STRAY_SHARE * n_values:
         return False
-    top = RatingScale.of(values).top
-    n_high = int(np.count_nonzero(values >= 0.7 * top))
-    n_low = int(np.count_nonzero(values <= top / 2))
-    return top in (5, 10) and n_high > 2 * n_low > 0 and not (values % 0.5).any()
+    top = RatingScale.of(values, team).top
+    n_high, n_low = _count(values >= 0.7 * top, team), _count(values <= top / 2, team)
+    return top in (5, 10) and n_high > 2 * n_low > 0 and _count(values % 0.5 != 0, team) == 0
+
+
+def _count(marks: np.ndarray, team: Team) -> int:
+    return int(team.all_sum(np.count_nonzero(marks)))
 
 
 def log_sums(pairs: Pairs) -> np.ndarray:

@@ -13,6 +13,7 @@ from tallyrec.data.events import Events, occurring
 from tallyrec.data.present import present
 from tallyrec.data.returns import settled
 from tallyrec.data.sparse_scores import SparseScores
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.traffic import DAY, MINUTE
 from tallyrec.numerics.sorting import lexsort_in_groups, stable_order
 from tallyrec.numerics.threads import spans
@@ -114,7 +115,11 @@ class Visits:
     @cached_property
     def have_repeats(self) -> bool:
         """Whether people take an item again in a later visit, by more than accident."""
-        return bool(self.latest_lines.mean() < 1 - _MIN_REPEAT_SHARE)
+        return self.have_repeats_in(ALONE)
+
+    def have_repeats_in(self, team: Team) -> bool:
+        """The same over the visits of a whole team."""
+        return team.mean(self.latest_lines) < 1 - _MIN_REPEAT_SHARE
 
     def lines_of(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each user's first line, and the one after their last. User -1 has none."""

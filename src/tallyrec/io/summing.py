@@ -10,8 +10,10 @@ from tallyrec.data.event_rows import BASKET, OPTIONAL_COLUMNS, EventColumn
 from tallyrec.data.events import Events, check_sums, sum_pairs
 from tallyrec.data.graph import as_graph
 from tallyrec.data.overlaps import repeated_rows
+from tallyrec.data.pairs import Pairs
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.returns import of_returned_pairs, remaining
+from tallyrec.data.source import Source
 from tallyrec.data.values import ValueKind, rated_pairs
 from tallyrec.errors import OptionNeededError
 from tallyrec.io.missing_ids import is_zero_the_guests
@@ -29,11 +31,11 @@ def sum_rows(
     guests, if it ``is_update``.
     """
     file_sizes = [len(table.arrays["user"]) for table in tables]
-    rows = _joined(tables)
+    rows = joined_tables(tables)
     n_rows = len(rows.arrays["user"])
     is_timed = "time" in rows.arrays
     if is_timed and len(tables) > 1:
-        rows.keep(~repeated_rows(_events(rows), file_sizes))
+        rows.keep(~repeated_rows(events_of(rows), file_sizes))
     n_repeated = n_rows - len(rows.arrays["user"])
     if rows.has_guests and rows.source.zero_is_guest is None and rows.users.has("0"):
         rows = _with_zero_settled(rows)
@@ -51,15 +53,13 @@ def sum_rows(
 
     for role in () if keep_unused_ids else rows.ids:
         rows.ids[role], rows.arrays[role] = without_unused(rows.ids[role], rows.arrays[role])
-    events = _events(rows)
+    events = events_of(rows)
     source = replace(rows.source, dropped=rows.dropped)
-    add = rated_pairs if source.value_kind is ValueKind.RATING and not is_timed else sum_pairs
-    pairs = add(events.users, events.items, events.values, (len(rows.users), len(rows.items)))
+    pairs = pairs_of(events, (len(rows.users), len(rows.items)), source, is_timed)
     check_sums(pairs, rows.users.ids, rows.items.ids, source.origin)
     source = accounted(source, n_rows, n_repeated, len(events), pairs.n_pairs)
-    if guests := _guest_rows(rows.guests):
-        note = f"Guests' rows still count as {counted(len(guests.users), 'basket')} of nobody's."
-        source = replace(source, notes=(*source.notes, note))
+    guests = guest_rows(rows.guests)
+    source = noting_guests(source, guests)
     data = cls(rows.users, rows.items, pairs, source=source, reading=source.reading, returned=returned)
     data = replace(data, guests=guests)
     return with_rows(data, events if is_timed else events.without_times())
@@ -78,7 +78,21 @@ def sum_edges(cls: type[DatasetT], tables: Sequence[Rows], keep_unused_ids: bool
     return replace(graph, source=replace(graph.source, used=n_edges, merged=n_rows - n_edges))
 
 
-def _joined(tables: Sequence[Rows]) -> Rows:
+def pairs_of(events: Events, shape: tuple[int, int], source: Source, is_timed: bool) -> Pairs:
+    """The sum of each pair's events. Of ratings without times, which no event keeps, it has one."""
+    add = rated_pairs if source.value_kind is ValueKind.RATING and not is_timed else sum_pairs
+    return add(events.users, events.items, events.values, shape)
+
+
+def noting_guests(source: Source, guests: RawRows | None) -> Source:
+    """The source with a note on any guests' baskets."""
+    if guests is None:
+        return source
+    note = f"Guests' rows still count as {counted(len(guests.users), 'basket')} of nobody's."
+    return replace(source, notes=(*source.notes, note))
+
+
+def joined_tables(tables: Sequence[Rows]) -> Rows:
     """The rows of all tables, with one vocabulary for each role. A single table's arrays are not copied."""
     source = joint_source([replace(table.source, dropped=table.dropped) for table in tables])
     rows = Rows(source, has_guests=tables[0].has_guests)
@@ -99,7 +113,7 @@ def _joined(tables: Sequence[Rows]) -> Rows:
     return rows
 
 
-def _events(rows: Rows) -> Events:
+def events_of(rows: Rows) -> Events:
     """The rows as they are. Those without times all have the time 0."""
     arrays = rows.arrays
     columns = {
@@ -111,12 +125,12 @@ def _events(rows: Rows) -> Events:
     return Events(arrays["user"], arrays["item"], arrays["value"], times, columns=columns)
 
 
-def _guest_rows(tables: Sequence[Rows]) -> RawRows | None:
+def guest_rows(tables: Sequence[Rows]) -> RawRows | None:
     """The distinct rows of guests' baskets. One whose event type has no weight is left out."""
     if not tables:
         return None
-    rows = _joined(tables)
-    raw = RawRows(rows.users, rows.items, _events(rows))
+    rows = joined_tables(tables)
+    raw = RawRows(rows.users, rows.items, events_of(rows))
     return raw.where(np.isfinite(raw.rows.values)).distinct() or None
 
 
@@ -132,7 +146,7 @@ def _settle(rows: Rows) -> RawRows | None:
     is_open = of_returned_pairs(rows.arrays["user"], rows.arrays["item"], rows.arrays["value"])
     if not is_open.any():
         return None
-    returned = RawRows(rows.users, rows.items, _events(rows)).where(is_open)
+    returned = RawRows(rows.users, rows.items, events_of(rows)).where(is_open)
     rows.arrays["value"] = rows.arrays["value"].copy()
     rows.arrays["value"][is_open] = remaining(returned.rows)
     rows.keep(rows.arrays["value"] > 0)

@@ -40,13 +40,14 @@ def nearest_earlier(
     by_user: Compressed,
     by_item: Compressed,
     inverse_norms: np.ndarray,
-    parents: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray],
     row: np.ndarray,
 ) -> None:
-    """Set parents[i] to the j < i with the most G[i, j] inverse_norms[j], or to -1 if all of those are 0.
+    """Set ``out`` at i to the j < i with the most G[i, j] inverse_norms[j] and to that, or to -1 and 0.
 
     i runs from ``first`` to ``stop``. ``row`` (items,) must be zeros, and is left so.
     """
+    parents, closeness = out
     user_starts, items, user_values = by_user
     item_starts, users, item_values = by_item
     for item in range(first, stop):
@@ -65,6 +66,7 @@ def nearest_earlier(
                     else:
                         row[other] += item_values[p] * user_values[_at(q)]
                     q += 1
+        closeness[item] = best
 
 
 @kernel

@@ -8,11 +8,14 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.side_table import SideTable
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.values import ValueKind
 from tallyrec.numerics.pair_hashes import events_hash, pairs_hash
-from tallyrec.numerics.threads import Threads
+from tallyrec.numerics.threads import Threads, spans
 from tallyrec.storage.archive import digest
 from tallyrec.storage.dataset import dataset_digest
+from tallyrec.storage.spool import release
 from tallyrec.training.segments import SegmentFactory, Segments, SegmentT
 from tallyrec.training.shards import Arguments
 from tallyrec.training.validation import ValidationSplit, validation_split
@@ -21,6 +24,11 @@ Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Other = TypeVar("Other")
+
+TeamJob = Callable[[Dataset, Threads, Team], Result]
+"""Work on one block of users, with the processes that have the other blocks."""
+
+_HASHED_EVENTS = 2**19  # at a time
 
 
 class WorkerLostError(Exception):
@@ -40,9 +48,15 @@ class Tasks(Generic[Shared]):
 
 
 class Backend:
-    """Runs a family's steps over the training data, knowing nothing of their mathematics."""
+    """Runs a family's steps over the training data, knowing nothing of their mathematics.
+
+    If the data `is_sharded`, no process can have it whole. A step then runs on all the blocks of users
+    `together`, or on a `sample`. Otherwise `run` and `tasks` serve too.
+    """
 
     is_local = True
+    is_sharded = False
+    sampled_share = 1.0  # of the users, in the `sample`
 
     def __init__(self, data: Dataset, threads: Threads) -> None:
         self._data = data
@@ -50,7 +64,7 @@ class Backend:
 
     @property
     def n_slots(self) -> int:
-        """How many `tasks` run at once."""
+        """How many `tasks` run at once. If the data is sharded, the threads that every process has."""
         return self.threads.count
 
     @property
@@ -69,6 +83,10 @@ class Backend:
     def map_blocks(self, function: Callable[[Pairs, int], Result]) -> list[Result]:
         """Call ``function(pairs, first_user)`` on each process's block of users, without moving the pairs."""
         return [function(self._data.pairs, 0)]
+
+    def item_degrees(self) -> np.ndarray:
+        """The number of pairs of each item."""
+        return np.asarray(np.sum(self.map_blocks(_item_degrees), axis=0))
 
     def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
         """Make a segment of the fit in each process, from its block of users."""
@@ -93,17 +111,32 @@ class Backend:
         """`run` two jobs that need nothing of each other. A cluster runs them at once, on two workers."""
         return first(self._data, self.threads), second(self._data, self.threads)
 
+    def together(self, job: TeamJob[Result]) -> list[Result]:
+        """Call a job on all blocks at once. Data that is not sharded is one block. It ends any `segments`."""
+        return [self.run(job, ALONE)]
+
+    def sample(self) -> "Backend":
+        """`over` as many of the users as one process can take. The others have no pairs there."""
+        return self
+
+    def close_sample(self) -> None:
+        """Drop what other processes hold for the `sample`."""
+
     def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
-        """The same in every process that runs `tasks`."""
+        """Call a function in every process, on all the data that it works with."""
         function(self._data, self.threads)
 
     def over(self, data: Dataset) -> "Backend":
         """A back end for other data, in the same place. It lasts until it or this one is closed."""
         return Backend(data, self.threads)
 
-    def mapped(self, function: Callable[[Pairs], Pairs]) -> "Backend":
-        """`over` the pairs that ``function`` makes of each block of users, where that block lies."""
-        return self.over(replace(self._data, pairs=function(self._data.pairs)))
+    def mapped(self, function: Callable[[Dataset], Dataset]) -> "Backend":
+        """`over` what ``function`` makes of each block, where that block lies."""
+        return self.over(function(self._data))
+
+    def change_item_table(self, change: Callable[[SideTable], SideTable]) -> None:
+        """Call it before `gather`. No block has the table."""
+        self._data = replace(self._data, item_table=change(self._data.item_table))
 
     def close(self) -> None:
         """Drop what other processes hold for this back end."""
@@ -115,22 +148,34 @@ class Backend:
         """A checksum of the training data, whichever way it is shared out."""
         hashes = [str(sum(self.map_blocks(_block_hash)) % 2**64)]
         if self._data.events is not None:
-            hashes += self.run(_event_hashes)
+            hashes += _event_hashes(self.gather())
         return dataset_digest(self._data, hashes)
 
 
-def _event_hashes(data: Dataset, threads: Threads) -> list[str]:
+def _event_hashes(data: Dataset) -> list[str]:
     """Checksums of the events and of each of their columns, which do not depend on the order of the rows."""
     events = data.events
     assert events is not None
 
     def with_each_event(cells: np.ndarray) -> str:
-        return str(events_hash(events.users, events.items, cells.view("u4"), events.times.view("i8")))
+        total = 0
+        for span in spans(len(events), _HASHED_EVENTS):
+            users, items, own, times = (
+                each[slice(*span)] for each in (events.users, events.items, cells, events.times)
+            )
+            total += int(events_hash(users, items, own.view("u4"), times.view("i8")))
+            for piece in (users, items, own, times):
+                release(piece)
+        return str(total % 2**64)
 
     hashes = [with_each_event(events.values)]
     for name, column in sorted(data.event_columns.items()):
         hashes += [digest(name, column.vocabulary.to_arrays()), with_each_event(column.indices)]
     return hashes
+
+
+def _item_degrees(pairs: Pairs, first_user: int) -> np.ndarray:
+    return pairs.item_degrees()
 
 
 def _block_hash(pairs: Pairs, first_user: int) -> int:

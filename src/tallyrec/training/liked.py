@@ -1,13 +1,12 @@
 """The one place where a family's training data turns from a log's values into strengths of liking."""
 
 import logging
-
-import numpy as np
+from functools import partial
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.liking import Liking, liked_log, undecayed_pairs
+from tallyrec.data.liking import Liking, changed_log, liked_log, without_panned
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.scales import RatingScale, log_sums
+from tallyrec.data.team import Team
 from tallyrec.data.values import ValueKind
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, option
@@ -19,50 +18,48 @@ logger = logging.getLogger(__name__)
 
 def liked_backend(backend: Backend, drops_low_ratings: bool, half_life: float | None) -> Backend:
     """A back end over the `liked_log` of this one's data, which may be this one itself."""
-    kind = backend.value_kind
-    if kind is ValueKind.COUNT:
+    if backend.value_kind is ValueKind.COUNT:
         return backend
-    if backend.is_local or drops_low_ratings or (kind is ValueKind.RATING and half_life is not None):
-        liked = backend.run(_liked_data, drops_low_ratings, half_life)
-        return backend if liked is None else backend.over(liked)
-    # Each pair can be judged alone, so no worker needs all the data.
-    if kind is ValueKind.RATING:
-        liking = Liking(scale=RatingScale.of_counts())
-    elif half_life is None:
-        liking = Liking.of_amounts(kind, np.sum(backend.map_blocks(_log_sums), axis=0))
-    else:
-        liking = Liking.of_amounts(kind, log_sums(undecayed_pairs(backend.gather())))
+    if not backend.is_sharded:
+        data = backend.run(_liked_data, drops_low_ratings, half_life)
+        return backend if data is None else backend.over(data)
+    liking, *_ = backend.together(partial(_liking, drops_low_ratings))
     if liking.takes_values_as_counts:
         return backend
-    liked_blocks = backend.mapped(liking.of_pairs)
-    _require_pairs(sum(liked_blocks.map_blocks(_n_pairs)))
-    _say_what_was_assumed(kind, liking)
-    return liked_blocks
+    degrees = backend.item_degrees()
+    liked = backend.mapped(partial(_liked_block, liking, half_life))
+    n_likes = liked.item_degrees()
+    _report(backend.value_kind, liking, int(n_likes.sum()), int(degrees.sum()))
+    liked.change_item_table(lambda table: without_panned(table, n_likes, degrees - n_likes))
+    return liked if all(liked.map_blocks(_has_pairs)) else backend.over(liked.gather())
+
+
+def _has_pairs(pairs: Pairs, first_user: int) -> bool:
+    """A team's steps need that of every block."""
+    return pairs.n_pairs > 0
+
+
+def _liking(drops_low_ratings: bool, block: Dataset, threads: Threads, team: Team) -> Liking:
+    return Liking.of(block, drops_low_ratings, team)
+
+
+def _liked_block(liking: Liking, half_life: float | None, block: Dataset) -> Dataset:
+    return changed_log(block, liking, half_life).data
 
 
 def _liked_data(
     data: Dataset, threads: Threads, drops_low_ratings: bool, half_life: float | None
 ) -> Dataset | None:
     """None if the data stays as it is."""
-    liking, liked, disliked = liked_log(data, drops_low_ratings, half_life)
-    _require_pairs(liked.n_pairs)
-    _say_what_was_assumed(data.value_kind, liking)
-    if liking.scale is not None and disliked is not None:
-        logger.info(
-            "A rating of %g or less is seen but not liked: %s of %s.",
-            liking.scale.middle,
-            counted(disliked.n_pairs, "pair"),
-            f"{data.n_pairs:,}",
-        )
+    liking, liked, _ = liked_log(data, drops_low_ratings, half_life)
+    _report(data.value_kind, liking, liked.n_pairs, data.n_pairs)
     return None if liked is data else liked
 
 
-def _require_pairs(n_liked: int) -> None:
+def _report(kind: ValueKind, liking: Liking, n_liked: int, n_pairs: int) -> None:
+    """Say what was assumed, or refuse data in which nothing is liked."""
     if n_liked == 0:
         raise DataError("There is nothing to fit: the data has no rating above zero.")
-
-
-def _say_what_was_assumed(kind: ValueKind, liking: Liking) -> None:
     if kind is ValueKind.UNSTATED and not liking.takes_values_as_counts:
         guess = (
             f"ratings out of {liking.scale.top:g}" if liking.scale else "quantities in each item's own unit"
@@ -70,11 +67,8 @@ def _say_what_was_assumed(kind: ValueKind, liking: Liking) -> None:
         logger.info(
             "The values look like %s. If they are counts, add %s.", guess, option("value_kind", "count")
         )
-
-
-def _log_sums(pairs: Pairs, first_user: int) -> np.ndarray:
-    return log_sums(pairs)
-
-
-def _n_pairs(pairs: Pairs, first_user: int) -> int:
-    return pairs.n_pairs
+    if liking.scale is not None and n_liked < n_pairs:
+        logger.info(
+            "A rating of %g or less is seen but not liked: %s of %s.",
+            *(liking.scale.middle, counted(n_pairs - n_liked, "pair"), f"{n_pairs:,}"),
+        )

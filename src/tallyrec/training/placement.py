@@ -51,10 +51,10 @@ def open_backend(
     source: LocalSource | ScanSource
     if not isinstance(data, Scan) or is_of_database(data):
         source = LocalSource(with_catalogue(prepared(data)))
-    elif keep_events or data.options.edges or data.options.context:  # which the shuffle does not handle
+    elif data.options.edges:
         source = WholeScanSource(data, prepared, with_catalogue, spool)
     else:
-        source = ScanSource(data, settings.half_life, with_catalogue, spool)
+        source = ScanSource(data, settings.half_life, keep_events, with_catalogue, spool)
     with (
         Threads(thread_count(settings)) as threads,
         ClusterBackend(client, source, threads, spool) as backend,

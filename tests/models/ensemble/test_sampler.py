@@ -14,7 +14,8 @@ from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, Sampler, run
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, N_PASSES
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
-from tallyrec.models.links import THOROUGH, ItemLinks
+from tallyrec.models.link_solver import THOROUGH
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.compression import compress
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp
 
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.traffic import DAY
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.kernels import occasions as kernels
@@ -52,17 +53,17 @@ class Forecast:
         return cls(EVEN_MIXTURE, Network.of_linear(np.zeros(_N_INPUTS - 1), _N_INPUTS))
 
     @classmethod
-    def fit(cls, occasions: Occasions, n_items: int, clock: Clock, seed: int) -> Self:
+    def fit(cls, occasions: Occasions, n_items: int, clock: Clock, seed: int, team: Team = ALONE) -> Self:
         """From the windows before the clock's now. A log too short to have one gets the `usual` forecast."""
         usual, rng = cls.usual(), np.random.default_rng([seed, 5])
-        n_windows = min(N_WINDOWS, int(occasions.ages.max() - 0.5))
+        n_windows = min(N_WINDOWS, int(team.all_max(occasions.ages.max()) - 0.5))
         if n_windows < 1:
             return usual
-        degrees = np.bincount(occasions.items, occasions.ages < n_windows + 1, n_items)
+        degrees = team.all_sum(np.bincount(occasions.items, occasions.ages < n_windows + 1, n_items))
         sizes = degrees / degrees.sum() + _FLAT_SHARE / n_items
         chances = np.minimum(sizes * _MAX_ITEMS + (n_items <= _MAX_ITEMS), 1)
         items = np.flatnonzero(rng.random(n_items) < chances)
-        history = _History(occasions, n_items, items, n_windows, clock)
+        history = _History(occasions, n_items, items, n_windows, clock, team)
         choices = history.choices(1 / chances[items], rng)
         if (n_votes := choices.chosen.sum()) == 0:
             return usual
@@ -108,12 +109,19 @@ class _Counts(NamedTuple):
 
     @classmethod
     def of(
-        cls, occasions: Occasions, oldest: np.ndarray, items: np.ndarray, origin: float, n_cuts: int
+        cls,
+        occasions: Occasions,
+        oldest: np.ndarray,
+        items: np.ndarray,
+        origin: float,
+        n_cuts: int,
+        team: Team,
     ) -> Self:
         rows = np.full(len(oldest), -1, np.int32)
         rows[items] = np.arange(len(items))
         counts = np.zeros((len(items) + 1, n_cuts, 3, N_DECAYS))
         kernels.count_by_window(tuple(occasions), origin, rows, np.zeros(N_HORIZONS + 1), counts)
+        counts = team.all_sum(counts)
         for cut in range(n_cuts - 2, -1, -1):
             counts[:, cut] += counts[:, cut + 1] * np.exp2(-1 / np.array(HALF_LIVES))
         return cls(counts, oldest - origin)
@@ -138,17 +146,24 @@ class _History:
     """The network's inputs for some items, now and at the start of each of the last windows."""
 
     def __init__(
-        self, occasions: Occasions, n_items: int, items: np.ndarray, n_windows: int, clock: Clock
+        self,
+        occasions: Occasions,
+        n_items: int,
+        items: np.ndarray,
+        n_windows: int,
+        clock: Clock,
+        team: Team = ALONE,
     ) -> None:
         oldest = np.full(n_items, -1, np.float32)
         np.maximum.at(oldest, occasions.items, occasions.ages)
+        oldest = team.all_max(oldest)
         self._ages = np.where(oldest < 0, np.inf, oldest)[items]  # an item without occasions is no launch
         self._n_windows = n_windows
-        self._counts = _Counts.of(occasions, oldest, items, 0.0, n_windows + 1)
+        self._counts = _Counts.of(occasions, oldest, items, 0.0, n_windows + 1, team)
         year = float(clock.trading.ages(clock.now - _YEAR, clock.now)) / (clock.horizon * DAY)
         self._last_year = None
         if _MIN_YEAR < year < oldest.max():
-            self._last_year = _Counts.of(occasions, oldest, items, year - 1, n_windows + 2)
+            self._last_year = _Counts.of(occasions, oldest, items, year - 1, n_windows + 2, team)
 
     def inputs(self, cut: int) -> np.ndarray:
         """(items, inputs). Each count enters as the logarithm of its ratio to what the mixture expects."""

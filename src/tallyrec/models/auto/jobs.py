@@ -1,15 +1,12 @@
-"""The steps of AutoPF's fit that read the log. A back end runs each in a process that has the data."""
+"""The steps of AutoPF's fit that read the log. Each runs in one process, on the log or on its sample."""
 
 import logging
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
 from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.data.horizon import default_horizon
-from tallyrec.data.pairs import Pairs
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.traffic import DAY
 from tallyrec.models.auto import signals
@@ -37,6 +34,7 @@ class Frame(NamedTuple):
 
     clock: Clock | None  # None if times cannot be used
     types: EventTypes
+    visits_horizon: float  # seconds. The model of visits needs one even where there is no clock
 
 
 def starting_point(
@@ -45,33 +43,32 @@ def starting_point(
     """The frame, and any coefficients that need not be learned again."""
     types = EventTypes.of(data, settings.goal)
     clock = new_clock(data, settings.horizon)
+    days = (
+        clock.horizon if clock else (settings.horizon or default_horizon(data.events)) if data.events else 1
+    )
+    frame = Frame(clock, types, days * DAY)
     if previous and previous.clock and clock and previous.coefficients.cover(signals.suiting(types)):
         assert data.events is not None
         if types.serve_as(previous.snapshot.types) and clock.has_a_window_like(previous.clock, data.events):
-            return Frame(replace(clock, window=previous.clock.window), types), previous.coefficients
+            return frame._replace(clock=replace(clock, window=previous.clock.window)), previous.coefficients
     if clock is not None:
         logger.info("AutoPF learns from the %s.", clock.describe_window())
-    return Frame(clock, types), None
+    return frame, None
 
 
 def past_of(data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings) -> Dataset | None:
     """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
-    window = cut_window(replace(data, item_table=SideTable()), *frame, settings)
+    window = cut_window(replace(data, item_table=SideTable()), frame.clock, frame.types, settings)
     return None if window is None else without_events(window.past)
-
-
-def item_degrees(pairs: Pairs, first_user: int) -> np.ndarray:
-    """Within one block of users."""
-    return pairs.item_degrees()
 
 
 def learned_coefficients(
     data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings, taste: Scorer, usual: Coefficients
 ) -> Coefficients:
     """The window is cut a second time here, so that its events take no memory while ``taste`` is fitted."""
-    window = cut_window(data, *frame, settings)
+    window = cut_window(data, frame.clock, frame.types, settings)
     assert window is not None
-    clock, types = frame
+    clock, types, _ = frame
     is_pooled = bool(clock and types.goal and window.taken.n_pairs < ENOUGH_HITS)
     if clock and is_pooled:
         windows = chain([window], earlier_windows(data, clock, types, settings))
@@ -102,9 +99,7 @@ def scorer_of(
 
 def learned_ranker(data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings) -> Ranker | None:
     """That of the model of visits."""
-    return VisitPredictor.learned_ranker(
-        data, _horizon_seconds(data, frame, settings), settings.seed, threads
-    )
+    return VisitPredictor.learned_ranker(data, frame.visits_horizon, settings.seed, threads)
 
 
 def visit_predictor(
@@ -120,10 +115,4 @@ def visit_predictor(
         if kept.is_slight and previous.is_current:
             return previous.followed(data, kept.changes(), threads)
         ranker = previous.ranker
-    return VisitPredictor.fit(data, _horizon_seconds(data, frame, settings), ranker, settings.seed, threads)
-
-
-def _horizon_seconds(data: Dataset, frame: Frame, settings: AutoSettings) -> float:
-    if frame.clock:
-        return frame.clock.horizon * DAY
-    return (settings.horizon or default_horizon(data.events)) * DAY if data.events else DAY
+    return VisitPredictor.fit(data, frame.visits_horizon, ranker, settings.seed, threads)

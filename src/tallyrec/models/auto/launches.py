@@ -18,6 +18,9 @@ class Launches:
     def __init__(self, snapshot: Snapshot, unsold_scale: float, sold_scale: float) -> None:
         """The scales multiply the weights of the items without events, and of the others."""
         self.scales = unsold_scale, sold_scale
+        self.items, self.weights, self._guesser = np.empty(0, np.int64), np.empty(0, np.float32), None
+        if not snapshot.featured.any():  # so a cluster's client reads no occasion
+            return
         popularity, occasions = snapshot.popularity, snapshot.occasions
         degrees = np.zeros(len(popularity.is_old))
         degrees[popularity.is_old] = popularity.counts[:, DEGREE]

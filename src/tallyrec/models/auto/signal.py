@@ -70,8 +70,16 @@ class Signal:
 
     @classmethod
     def fit(cls, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:
-        """The signal for a snapshot of ``data``."""
+        """The signal for a snapshot of ``data``.
+
+        That may be one block of a sharded log, without the taste model. Add up over ``snapshot.team``.
+        """
         return cls(snapshot)
+
+    @classmethod
+    def joined(cls, snapshot: Snapshot, states: Sequence[State]) -> Self:
+        """The signal of a sharded log, from the `state` of each block's fit. By default all are alike."""
+        return cls.restore(snapshot, states[0])
 
     def carried_over(self, snapshot: Snapshot, data: Dataset, changes: ItemChanges, threads: Threads) -> Self:
         """The signal after a slight update, or a change of the item table. By default it is fitted again."""

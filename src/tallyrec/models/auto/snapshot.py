@@ -11,6 +11,7 @@ from tallyrec.data.events import Events
 from tallyrec.data.goals import undoings
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.returns import actions_of
+from tallyrec.data.team import ALONE, Team
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
 from tallyrec.models.auto.forecast import Forecast
@@ -55,6 +56,7 @@ class Snapshot:
     types: EventTypes
     typed: TypedOccasions | None
     undone: TypedOccasions | None
+    team: Team = ALONE  # while signals are fitted to one block of a sharded log
 
     @classmethod
     def of(
@@ -82,7 +84,9 @@ class Snapshot:
         """The snapshot with the forecast that its own windows teach."""
         if self.clock is None:
             return self
-        return replace(self, forecast=Forecast.fit(self.occasions, self.pairs.n_items, self.clock, seed))
+        return replace(
+            self, forecast=Forecast.fit(self.occasions, self.pairs.n_items, self.clock, seed, self.team)
+        )
 
     @property
     def block_users(self) -> int:

@@ -1,8 +1,6 @@
 """One fit of the taste model, stepped from within AutoPF's."""
 
-from tallyrec.data.dataset import Dataset
 from tallyrec.models.base import AnyModel
-from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
 from tallyrec.training.backend import Backend
@@ -62,12 +60,7 @@ class TasteFit:
         self.max_records = state.entry("max_records", int) or None
         if "scorer" in state.header:
             self.trainer = None
-            self.scorer = self.backend.run(_restored, self._model, state.child("scorer"))
+            self.scorer = self._model._restore_scorer(state.child("scorer"), self.backend.gather())
         else:
             self.trainer.resume(state.child("trainer"))
             self.trainer.finished = state.entry("finished", bool)
-
-
-def _restored(data: Dataset, threads: Threads, model: AnyModel, state: State) -> Scorer:
-    scorer: Scorer = model._restore_scorer(state, data)
-    return scorer

@@ -4,8 +4,6 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from tallyrec.messages import counted, option
 from tallyrec.models.auto import jobs, signals
 from tallyrec.models.auto.coefficients import Coefficients
@@ -14,6 +12,7 @@ from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.occasions import require_supported
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
+from tallyrec.models.auto.sharded import sharded_scorer
 from tallyrec.models.auto.taste_fit import TasteFit
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
@@ -30,6 +29,8 @@ _MIN_SLIGHT_PAIRS = 30_000  # a smaller log is fitted again whole in about a sec
 class AutoTrainer(Trainer[AutoScorer]):
     """The trace is that of the taste fit of the whole log. Only the back end's processes read the log.
 
+    Of a sharded log, the past and the coefficients are those of a sample of the users.
+
     An update keeps the coefficients if they have all of today's features, and the window is much the same.
     It is then *slight*: the chains, the links and the tables of visits change only for the young items.
     """
@@ -40,10 +41,14 @@ class AutoTrainer(Trainer[AutoScorer]):
         self._settings = settings
         self._backend = backend
         require_supported(backend.gather().pairs.shape)
-        self._frame, self._coefficients = backend.run(
+        if backend.is_sharded:
+            logger.info(
+                "AutoPF learns its weights from a sample of %.0f%% of the users.", 100 * backend.sampled_share
+            )
+        self._frame, self._coefficients = backend.sample().run(
             jobs.starting_point, settings, previous.scorer if previous else None
         )
-        clock, types = self._frame
+        clock, types, _ = self._frame
         self._usual = Coefficients.usual(signals.suiting(types)) if clock else Coefficients.without_times()
         self._kept = None  # the previous fit, if its coefficients stay
         if previous and self._coefficients is not None:
@@ -101,6 +106,9 @@ class AutoTrainer(Trainer[AutoScorer]):
         self._past = None
         settings, frame, kept = self._settings, self._frame, self._kept
         taste, coefficients = self._whole.scorer, self._coefficients
+        if self._backend.is_sharded:
+            ranker = self._ranker or self._backend.sample().run(jobs.learned_ranker, frame, settings)
+            return sharded_scorer(self._backend, settings.seed, frame, taste, coefficients, ranker)
         scorer, next_predictor = self._backend.run_both(
             partial(
                 jobs.scorer_of,
@@ -115,7 +123,8 @@ class AutoTrainer(Trainer[AutoScorer]):
         return scorer.with_next(next_predictor)
 
     def state(self) -> State:
-        state = State({}, {}).with_child("types", self._frame.types.state())
+        state = State({"sampled_share": self._backend.sampled_share}, {})
+        state = state.with_child("types", self._frame.types.state())
         for name, part in (
             ("past", self._past),
             ("coefficients", self._coefficients),
@@ -126,7 +135,9 @@ class AutoTrainer(Trainer[AutoScorer]):
         return state
 
     def resume(self, state: State) -> None:
-        if EventTypes.restore(state.child("types")) == self._frame.types:  # or else what it learned is no use
+        # With another sample or other types, what it has learned from the past is no use.
+        has_same_sample = state.header.get("sampled_share", 1.0) == self._backend.sampled_share
+        if has_same_sample and EventTypes.restore(state.child("types")) == self._frame.types:
             if "past" in state.header:
                 self._begin_past()
                 assert self._past is not None
@@ -145,7 +156,7 @@ class AutoTrainer(Trainer[AutoScorer]):
 
     def _begin_past(self) -> None:
         """Cut the log, and start a taste fit on its past. It stops where any fit of the whole log did."""
-        past = self._backend.run(jobs.past_of, self._frame, self._settings)
+        past = self._backend.sample().run(jobs.past_of, self._frame, self._settings)
         if past is None:
             self._coefficients = self._usual
             return
@@ -156,8 +167,11 @@ class AutoTrainer(Trainer[AutoScorer]):
         """Go on from the fit of the past. The other way round, the window would leak into its features."""
         start = None
         if self._past is not None and self._past.trainer is None:
-            item_rows = self._past.backend.gather().items.indices(self._backend.gather().items.ids)
-            degrees = sum(self._backend.map_blocks(jobs.item_degrees), np.zeros(len(item_rows), np.int64))
+            items = self._backend.sample().gather().items
+            item_rows, degrees = (
+                self._past.backend.gather().items.indices(items.ids),
+                self._backend.item_degrees(),
+            )
             start = PreviousFit(self._past.scorer, item_rows, degrees, degrees * (item_rows < 0))
         self._whole = TasteFit(self._taste_model, self._backend, start)
 
@@ -175,10 +189,10 @@ class AutoTrainer(Trainer[AutoScorer]):
             learned = self._backend.run(learning)
         else:
             ranking = partial(jobs.learned_ranker, frame=frame, settings=settings)
-            learned, self._ranker = self._backend.run_both(learning, ranking)
+            learned, self._ranker = self._backend.sample().run_both(learning, ranking)
         self._past.backend.close()
         n_new, n_repeats, _ = learned.reliability[:, :, 2].sum(axis=1)
-        clock, types = self._frame
+        clock, types, _ = self._frame
         if clock is not None and types.goal is not None:
             if (n_hits := round(n_new + n_repeats)) < _FEW_HITS:
                 logger.warning(

@@ -11,7 +11,7 @@ from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.models.ensemble.scorer import N_TERMS, Blend, EnsembleScorer
 from tallyrec.models.ensemble.shares import ChainShares
 from tallyrec.models.ensemble.user_knn import UserKnnMember
-from tallyrec.models.links import THOROUGH
+from tallyrec.models.link_solver import THOROUGH
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.training.validation import stream_key, validation_split
 
@@ -39,13 +39,11 @@ def default_blend(plan: Plan) -> Blend:
 
 
 def validation_mask(plan: Plan, data: Dataset) -> np.ndarray | None:
-    """Mark a tenth of some users' `pairs_with_own_items`. None if they or the chains are too few to use."""
-    user_share = min(1.0, _MAX_VALIDATION_USERS / data.n_users)
+    """Mark a tenth of some users' `pairs_with_own_items`. None if they are too few to use."""
+    user_share = min(1.0, _MAX_VALIDATION_USERS / np.count_nonzero(data.pairs.user_degrees()))
     split = validation_split(data, user_share, 0.1, stream_key(plan.seed, 0))
     mask = split.held_out(pairs_with_own_items(data), np.arange(data.n_users))
-    if mask.sum() < _MIN_VALIDATION_PAIRS or plan.n_chains < 2 * N_SIZES:
-        return None
-    return mask
+    return None if mask.sum() < _MIN_VALIDATION_PAIRS else mask
 
 
 def best_blend(

@@ -11,6 +11,7 @@ import numpy as np
 
 from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.team import ALONE, Team
 from tallyrec.models.ensemble.kernels import sweep as kernels
 from tallyrec.models.ensemble.plan import N_SAMPLES, Plan
 from tallyrec.models.ensemble.shares import ChainShares
@@ -24,9 +25,9 @@ _SLIGHT_SWEEPS = 4
 class IndexedPairs:
     """The pairs that a chain labels, with an index of them by item, which the chains of one process share."""
 
-    def __init__(self, pairs: Pairs) -> None:
+    def __init__(self, pairs: Pairs, team: Team = ALONE) -> None:
         self.pairs = pairs
-        self.degrees = pairs.item_degrees()
+        self.degrees = team.all_sum(pairs.item_degrees())
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -49,6 +50,13 @@ class ChainTask(NamedTuple):
     number: int  # with the plan's seed, this seeds the chain
     size: int
     warm_start: WarmStart | None = None
+
+    def schedule(self) -> np.ndarray:
+        """The evenly spaced sweeps after which the labels are sampled. The last ends the chain."""
+        n_sweeps = self.plan.n_sweeps
+        if self.warm_start is None:
+            return _schedule(n_sweeps / 2, n_sweeps)
+        return _schedule(n_sweeps / 6, math.ceil(n_sweeps / 2))
 
 
 class ItemLists(NamedTuple):
@@ -110,28 +118,30 @@ class Sampler:
         return lists
 
 
-def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
-    """Run a chain to its end, and average its samples."""
-    plan, start, pairs = task.plan, task.warm_start, indexed.pairs
-    rng = np.random.default_rng([plan.seed, task.number])
+def started_sampler(indexed: IndexedPairs, task: ChainTask, rng: np.random.Generator) -> Sampler:
+    """With random labels, or with those of a warm start."""
+    plan, pairs = task.plan, indexed.pairs
     n_factors = plan.chain_factors(task.size)
     labels = rng.integers(n_factors, size=pairs.n_pairs, dtype=np.uint16)
-    if start is None:
-        schedule = plan.n_sweeps / 2, plan.n_sweeps
-    else:
-        _redraw_labels(rng, start, pairs.indices, labels)
-        schedule = plan.n_sweeps / 6, math.ceil(plan.n_sweeps / 2)
-    sampler = Sampler(indexed, labels, n_factors, plan.user_prior, plan.item_prior)
+    if task.warm_start is not None:
+        _redraw_labels(rng, task.warm_start, pairs.indices, labels)
+    return Sampler(indexed, labels, n_factors, plan.user_prior, plan.item_prior)
+
+
+def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
+    """Run a chain to its end, and average its samples."""
+    start, pairs = task.warm_start, indexed.pairs
+    rng = np.random.default_rng([task.plan.seed, task.number])
+    sampler = started_sampler(indexed, task, rng)
     if start is None or start.young_items is None:
-        return _tallied(
-            task, _samples(sampler, slice(None), *schedule, rng), indexed.degrees, indexed.positions
-        )
+        samples = _samples(sampler, slice(None), task.schedule(), rng)
+        return _tallied(task, samples, indexed.degrees, indexed.positions)
 
     # Only the users of the young items are swept, and all other items keep their shares.
     young = start.young_items
     positions = np.flatnonzero(occurring(young, pairs.n_items)[pairs.indices])
     sampler.keep_to(np.unique(np.searchsorted(pairs.indptr, positions, "right") - 1))
-    samples = _samples(sampler, positions, _SLIGHT_SWEEPS / 2, _SLIGHT_SWEEPS, rng)
+    samples = _samples(sampler, positions, _schedule(_SLIGHT_SWEEPS / 2, _SLIGHT_SWEEPS), rng)
     fresh = _tallied(task, samples, indexed.degrees[young], stable_order(pairs.indices[positions]))
     item_rows = start.item_rows.copy()
     item_rows[young] = len(start.chain.lengths) + np.arange(len(young))
@@ -139,13 +149,16 @@ def run_chain(indexed: IndexedPairs, task: ChainTask) -> ChainShares:
     return ChainShares(task.size, *both).with_items(item_rows)
 
 
+def _schedule(burn_in: float, n_sweeps: int) -> np.ndarray:
+    return np.ceil(np.linspace(burn_in, n_sweeps, N_SAMPLES)).astype(int)
+
+
 def _samples(
-    sampler: Sampler, pairs: np.ndarray | slice, burn_in: float, n_sweeps: int, rng: np.random.Generator
+    sampler: Sampler, pairs: np.ndarray | slice, sampled_after: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Samples of some pairs' labels from evenly spaced sweeps after the burn-in, (pairs, N_SAMPLES)."""
+    """Samples of some pairs' labels after so many sweeps, (pairs, N_SAMPLES)."""
     samples = np.empty((len(sampler.labels[pairs]), N_SAMPLES), np.uint16)
-    sampled_after = np.ceil(np.linspace(burn_in, n_sweeps, N_SAMPLES))
-    for n_done in range(1, n_sweeps + 1):
+    for n_done in range(1, sampled_after[-1] + 1):
         sampler.sweep(rng)
         for column in np.flatnonzero(sampled_after == n_done):
             samples[:, column] = sampler.labels[pairs]

@@ -4,11 +4,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.team import ALONE, Team
 from tallyrec.models.ensemble.kernels import scores as kernels
 from tallyrec.models.ensemble.kernels.chains import MIN_LOADING, damp_counts
 from tallyrec.models.ensemble.plan import Plan
 from tallyrec.models.ensemble.shares import ChainShares
-from tallyrec.models.links import THOROUGH, Effort, ItemLinks
+from tallyrec.models.link_solver import THOROUGH, Effort
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 
 LINKS_PENALTY = 0.3  # the popularity penalty at which the links' scores stay as they are
@@ -89,10 +91,12 @@ class LinkMember:
         return np.asarray(parts / (parts.sum() or 1))
 
 
-def fit_links(plan: Plan, pairs: Pairs, threads: Threads, effort: Effort = THOROUGH) -> ItemLinks:
+def fit_links(
+    plan: Plan, pairs: Pairs, threads: Threads, effort: Effort = THOROUGH, team: Team = ALONE
+) -> ItemLinks:
     """The links between the items of ``pairs``. They are empty if the plan gives them no weight."""
     linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else pairs.binary()
-    return ItemLinks.fit(linked_pairs, threads, effort)
+    return ItemLinks.fit(linked_pairs, threads, effort, team)
 
 
 def for_neighbours(plan: Plan, histories: Pairs) -> Pairs:

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from tallyrec.data.dataset import Dataset, pairs_with_own_items
+from tallyrec.data.team import Team
 from tallyrec.models.base import Model
 from tallyrec.models.ensemble.plan import Plan, lean_settings
 from tallyrec.models.ensemble.scorer import EnsembleScorer
@@ -93,7 +94,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
     def _trainer(
         self, settings: EnsembleSettings, backend: Backend, previous: PreviousFit[EnsembleScorer] | None
     ) -> EnsembleTrainer:
-        plan = previous.scorer.plan if previous else backend.run(_plan, settings)
+        plan = previous.scorer.plan if previous else backend.together(partial(_plan, settings))[0]
         backend.run_everywhere(partial(_check_memory, plan, self._describe_fit(backend.gather().pairs.shape)))
         return EnsembleTrainer(plan, backend, previous)
 
@@ -101,7 +102,7 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         """A few short chains of few factors, without links. A setting that the user has changed stays."""
         usual = EnsembleSettings()
         given = {name: value for name, value in vars(self).items() if value != getattr(usual, name, value)}
-        return self.set_params(**(backend.run(_lean_settings) | given))
+        return self.set_params(**(backend.together(_lean_settings)[0] | given))
 
     def _lists_new_items(self) -> bool:
         return True
@@ -122,12 +123,12 @@ class EnsemblePF(EnsembleSettings, Model[EnsembleSettings, EnsembleScorer]):
         )
 
 
-def _plan(data: Dataset, threads: Threads, settings: EnsembleSettings) -> Plan:
-    return Plan.make(settings, pairs_with_own_items(data))
+def _plan(settings: EnsembleSettings, data: Dataset, threads: Threads, team: Team) -> Plan:
+    return Plan.make(settings, pairs_with_own_items(data), team)
 
 
-def _lean_settings(data: Dataset, threads: Threads) -> dict[str, float]:
-    return lean_settings(pairs_with_own_items(data))
+def _lean_settings(data: Dataset, threads: Threads, team: Team) -> dict[str, float]:
+    return lean_settings(pairs_with_own_items(data), team)
 
 
 def _check_memory(plan: Plan, work: str, data: Dataset, threads: Threads) -> None:

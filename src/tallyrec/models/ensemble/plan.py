@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.team import ALONE, Team
 from tallyrec.models.ensemble.settings import EnsembleSettings
 
 # Chains come in three sizes. A chain's `size` is an index into these multiples of `n_factors`.
@@ -33,16 +34,17 @@ class Plan:
     has_half_life: bool = False
 
     @classmethod
-    def make(cls, settings: EnsembleSettings, pairs: Pairs) -> Self:
+    def make(cls, settings: EnsembleSettings, pairs: Pairs, team: Team = ALONE) -> Self:
         """Choose from the data each setting that was left at None."""
-        degrees = pairs.item_degrees()
-        item_shares = degrees[degrees > 0] / pairs.n_pairs
+        degrees = team.all_sum(pairs.item_degrees())
+        n_pairs, n_users = team.all_sum([pairs.n_pairs, int(np.count_nonzero(pairs.user_degrees()))]).tolist()
+        item_shares = degrees[degrees > 0] / n_pairs
         return cls(
             n_factors=settings.n_factors or _default_n_factors(item_shares),
             seed=settings.seed,
-            n_chains=settings.n_chains or _default_n_chains(len(item_shares), pairs.n_pairs),
+            n_chains=settings.n_chains or _default_n_chains(len(item_shares), n_pairs),
             n_sweeps=settings.n_sweeps,
-            user_prior=settings.user_prior or _default_user_prior(pairs),
+            user_prior=settings.user_prior or _default_user_prior(n_pairs / n_users),
             item_prior=settings.item_prior or _DEFAULT_ITEM_PRIOR,
             neighbour_weight=settings.neighbour_weight,
             popularity_penalty=settings.popularity_penalty,
@@ -63,17 +65,18 @@ class Plan:
         return float(32 * pairs.n_pairs + n_running * running_chain + self.n_chains * finished_chain)
 
 
-def lean_settings(pairs: Pairs) -> dict[str, float]:
+def lean_settings(pairs: Pairs, team: Team) -> dict[str, float]:
     """The settings of an ensemble within AutoPF.
 
     What people take next depends on broad tastes, which smaller chains find sooner and with less noise.
     AutoPF has links of its own, and learns how to weigh them and popularity. A small or sparse log, where
     chains disagree most, gets more of them.
     """
-    plan = Plan.make(EnsembleSettings(), pairs)
+    plan = Plan.make(EnsembleSettings(), pairs, team)
+    n_users, n_pairs = team.all_sum([pairs.n_users, pairs.n_pairs])
     return {
         "n_factors": max(plan.n_factors // 2, 6),
-        "n_chains": int(np.clip(1 + (20 * sum(pairs.shape) + 2e5) / pairs.n_pairs, 2, 5)),
+        "n_chains": int(np.clip(1 + (20 * (n_users + pairs.n_items) + 2e5) / n_pairs, 2, 5)),
         "n_sweeps": 20,
         "user_prior": plan.user_prior,
         "neighbour_weight": 0,
@@ -94,6 +97,5 @@ def _default_n_chains(n_items: int, n_pairs: int) -> int:
     return 2 * round(float(min(wanted, affordable)) / 2)
 
 
-def _default_user_prior(pairs: Pairs) -> float:
-    mean_degree = pairs.n_pairs / np.count_nonzero(pairs.user_degrees())
+def _default_user_prior(mean_degree: float) -> float:
     return float(np.clip(0.8 * math.sqrt(mean_degree), 1, 16))

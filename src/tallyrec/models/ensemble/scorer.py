@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -71,33 +72,54 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         links: ItemLinks,
         histories: Pairs,
         pairs: Pairs,
+        degrees: np.ndarray | None = None,
     ) -> None:
         """The members were fitted to ``pairs``: the training users' ``histories``, with any own items.
 
         So a graph's nodes are linked to themselves. Without that link, two nodes would look alike only
         through a shared neighbour, and never through an edge.
+
+        Given the items' ``degrees``, nothing large is read or made before the first score.
         """
         self.plan = plan
         self.shares = shares
         self.blend = blend
         self.pairs = histories
-        degrees = pairs.item_degrees()
-        self.chains = [ChainMember(plan, chain, degrees) for chain in shares]
-        self._stack = ChainStack(self.chains)
+        self._fitted_pairs = pairs
+        self._degrees = degrees = pairs.item_degrees() if degrees is None else degrees
         self.links = links
         self.content: ContentMember | None = None
         self._link_member = LinkMember(links, degrees, blend.penalty)
-        self.user_knn = UserKnnMember(pairs, blend.penalty) if blend.user_knn_weight > 0 else None
         self.block_users = int(np.clip(_BLOCK_SCORES // pairs.n_items, 4, 64))
         self._discounts = ((degrees + 1.0) ** -blend.penalty).astype(np.float32)
         sizes = [chain.size for chain in shares]
-        # These two have a row for each size of chain, and then one for all together.
+        # It has a row for each size of chain, and then one for all together.
         self._chain_weights = np.zeros((N_SIZES + 1, len(sizes)), np.float32)
-        self._prior_scores = np.zeros((N_SIZES + 1, pairs.n_items), np.float32)
-        for number, (chain, size) in enumerate(zip(self.chains, sizes, strict=True)):
-            weight = blend.weights[size] / sizes.count(size)
-            self._chain_weights[[size, _ALL_SIZES], number] = weight
-            self._prior_scores[[size, _ALL_SIZES]] += weight * plan.user_prior * chain.prior_scores()
+        for number, size in enumerate(sizes):
+            self._chain_weights[[size, _ALL_SIZES], number] = blend.weights[size] / sizes.count(size)
+
+    @cached_property
+    def chains(self) -> list[ChainMember]:
+        return [ChainMember(self.plan, chain, self._degrees) for chain in self.shares]
+
+    @cached_property
+    def user_knn(self) -> UserKnnMember | None:
+        is_used = self.blend.user_knn_weight > 0
+        return UserKnnMember(self._fitted_pairs, self.blend.penalty) if is_used else None
+
+    @cached_property
+    def _stack(self) -> ChainStack:
+        return ChainStack(self.chains)
+
+    @cached_property
+    def _prior_scores(self) -> np.ndarray:
+        """With the rows of the chains' weights."""
+        scores = np.zeros((N_SIZES + 1, self.pairs.n_items), np.float32)
+        sizes = [chain.size for chain in self.shares]
+        for chain, size in zip(self.chains, sizes, strict=True):
+            weight = self.blend.weights[size] / sizes.count(size)
+            scores[[size, _ALL_SIZES]] += weight * self.plan.user_prior * chain.prior_scores()
+        return scores
 
     @classmethod
     def restore(cls, state: State, data: Dataset) -> Self:

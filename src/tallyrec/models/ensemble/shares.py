@@ -8,6 +8,7 @@ import numpy as np
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.ensemble.plan import N_SIZES, Plan
 from tallyrec.storage.arrays import Arrays, checked
+from tallyrec.storage.spool import concatenated
 
 
 class ChainShares(NamedTuple):
@@ -17,6 +18,12 @@ class ChainShares(NamedTuple):
     lengths: np.ndarray  # uint16 (items,): each item's number of entries
     factors: np.ndarray  # uint16 (entries,)
     shares: np.ndarray  # float16 (entries,)
+
+    @classmethod
+    def joined(cls, parts: Sequence["ChainShares"]) -> "ChainShares":
+        """The chain from its shares for each span of the items."""
+        lengths, factors, shares = (concatenated(arrays) for arrays in list(zip(*parts, strict=True))[1:])
+        return cls(parts[0].size, lengths, factors, shares)
 
     def indptr(self) -> np.ndarray:
         """The offset of each item's entries, (items + 1,)."""

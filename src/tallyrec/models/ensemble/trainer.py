@@ -8,14 +8,17 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.team import Team
 from tallyrec.models.ensemble import blending
 from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, WarmStart, run_chain
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.plan import N_SIZES, SIZE_RATIOS, Plan
 from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
+from tallyrec.models.ensemble.sharded_chains import run_sharded_chains
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
-from tallyrec.storage.arrays import State
+from tallyrec.storage.arrays import Arrays, State
 from tallyrec.training.backend import Backend, Tasks
 from tallyrec.training.trainer import PreviousFit, Progress, Record, Trainer
 
@@ -46,11 +49,20 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
             self.blend = blending.default_blend(plan)
             sizes = []
         self._chains: Tasks[IndexedPairs] | None = None  # while chains run
-        will_tune = previous is None and self.backend.run(_can_validate, plan)
+        will_tune = previous is None and _may_tune(plan) and self.backend.sample().run(_can_validate, plan)
+        if will_tune and self.backend.is_sharded:
+            self.blend, will_tune = self._blend_of_sample(), False
         n_scheduled = N_SIZES * max(1, plan.n_chains // (3 * N_SIZES)) if will_tune else plan.n_chains
         self.sizes = _extend_sizes(sizes, n_scheduled, self.blend)  # of the chains scheduled so far
         self.shares: list[ChainShares] = []  # of the chains that have run
         self.n_reported = 0
+
+    def _blend_of_sample(self) -> Blend:
+        """Tuning needs all its data in one process, so a sharded log has further chains for it."""
+        tuner = EnsembleTrainer(self.plan, self.backend.sample())
+        while len(tuner.sizes) < self.plan.n_chains:
+            tuner.advance()
+        return tuner.blend
 
     def advance(self) -> Record | None:
         if self.n_reported == len(self.sizes):
@@ -72,7 +84,16 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
 
     def result(self) -> EnsembleScorer:
         self._chains = None  # to make room for the scorer's arrays
-        return self.backend.run(_scorer, self.plan, self.shares[: self.n_reported], self.blend)
+        backend, plan, shares = self.backend, self.plan, self.shares[: self.n_reported]
+        if not backend.is_sharded:
+            return backend.run(_scorer, plan, shares, self.blend)
+        links, data = ItemLinks.joined(backend.together(partial(_own_links, plan))), backend.gather()
+        scorer = EnsembleScorer(
+            plan, shares, self.blend, links, data.pairs, data.pairs, backend.item_degrees()
+        )
+        if data.item_table.features is not None:
+            scorer.content = ContentMember.fit(data, scorer.warm_scores, backend.threads)
+        return scorer
 
     def state(self) -> State:
         header = {
@@ -89,7 +110,7 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         self.shares = checked_shares(state.arrays, self.plan, self.backend.gather().n_items)
         self.n_reported = state.entry("n_reported", int)
         sizes = state.entry("sizes", list)
-        if len(sizes) > len(self.sizes):  # the blend had been chosen
+        if len(sizes) == self.plan.n_chains:  # the blend had been chosen
             blend = state.child("blend")
             weights = tuple(blend.entry("weights", list))
             self.blend = Blend(weights, blend.number("penalty"), blend.number("user_knn_weight"))
@@ -100,6 +121,10 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         first = len(self.shares)
         stop = min(first + self.backend.n_slots, len(self.sizes))
         tasks = [self._task(number) for number in range(first, stop)]
+        if self.backend.is_sharded:
+            parts = self.backend.together(partial(run_sharded_chains, tasks))
+            self.shares += map(ChainShares.joined, zip(*parts, strict=True))
+            return
         if self._chains is None:
             is_tuning = len(self.sizes) < self.plan.n_chains
             self._chains = self.backend.tasks(partial(_indexed_pairs, self.plan, is_tuning))
@@ -118,6 +143,10 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         self.blend = self.backend.run(_best_blend, self.plan, self.shares)
         # Last, so that a checkpoint after Ctrl-C never has these without their blend.
         self.sizes = _extend_sizes(self.sizes, self.plan.n_chains, self.blend)
+
+
+def _may_tune(plan: Plan) -> bool:
+    return plan.n_chains >= 2 * N_SIZES
 
 
 def _can_validate(data: Dataset, threads: Threads, plan: Plan) -> bool:
@@ -148,6 +177,10 @@ def _scorer(
     scorer = EnsembleScorer(plan, shares, blend, links, data.pairs, pairs)
     scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
     return scorer
+
+
+def _own_links(plan: Plan, block: Dataset, threads: Threads, team: Team) -> Arrays:
+    return blending.fit_links(plan, block.pairs, threads, team=team).arrays()
 
 
 def _extend_sizes(sizes: Sequence[int], n_chains: int, blend: Blend) -> list[int]:

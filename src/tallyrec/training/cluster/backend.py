@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Concatenate, NamedTuple, Self, cast
 
-import numpy as np
 from distributed import Client, Future
 
 from tallyrec.data.dataset import Dataset
@@ -14,9 +14,10 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.errors import TallyrecError
 from tallyrec.messages import current_option_style
 from tallyrec.numerics.threads import Threads
-from tallyrec.storage.spool import Spool, concatenated
-from tallyrec.training.backend import Backend, Other, Result, Shared, Tasks, WorkerLostError
-from tallyrec.training.cluster import transfers, worker_state
+from tallyrec.storage.spool import Spool
+from tallyrec.training import blocks
+from tallyrec.training.backend import Backend, Other, Result, Shared, Tasks, TeamJob, WorkerLostError
+from tallyrec.training.cluster import loading, transfers, worker_state
 from tallyrec.training.cluster.loading import LocalSource, ScanSource
 from tallyrec.training.cluster.relay import call_together
 from tallyrec.training.cluster.transfers import Held
@@ -30,9 +31,9 @@ _MAX_LOSSES = 5
 
 
 class ClusterBackend(Backend):
-    """Gives each worker one block of users, and all the data if it asks. Use it as a context manager.
+    """Gives each worker one block of users, and a copy of all the data if that is not sharded.
 
-    What the client fetches of either goes to the ``spool``.
+    What the client fetches goes to the ``spool``. Use it as a context manager.
     """
 
     is_local = False
@@ -51,6 +52,7 @@ class ClusterBackend(Backend):
         self.spool = spool
         self._gathered: Dataset | None = None
         self._copies: DataCopies | None = None
+        self._sample: Backend | None = None
         self._others: list[Backend] = []  # from `over`
         self.fit = uuid.uuid4().hex  # the name that the workers know it by
 
@@ -66,20 +68,18 @@ class ClusterBackend(Backend):
 
     @property
     def n_slots(self) -> int:
-        return sum(self.workers.threads.values())
+        n_threads = self.workers.threads.values()
+        return min(n_threads) if self.is_sharded else sum(n_threads)
 
     def gather(self) -> Dataset:
         if isinstance(self.source, LocalSource):
             return self._data
         if self._gathered is None:
-            pairs = _stacked(self.map_blocks(_own_pairs))
-            values = self.source.unweighted_values if isinstance(self.source, ScanSource) else None
-            unweighted = None if values is None else pairs.with_values(values)
-            self._gathered = replace(self._data, pairs=pairs, unweighted=unweighted)
+            self._gathered = blocks.joined(self._data, self._map(_bulk))
         return self._gathered
 
     def map_blocks(self, function: Callable[[Pairs, int], Result]) -> list[Result]:
-        return self.call_each([Call(WorkerState.map_block, (function,))] * len(self.addresses))
+        return self._call_all(WorkerState.map_pairs, function)
 
     def segments(self, factory: SegmentFactory[SegmentT]) -> Segments[SegmentT]:
         return ClusterSegments(factory, self)
@@ -105,14 +105,39 @@ class ClusterBackend(Backend):
         jobs: list[Callable[[Dataset, Threads], object]] = [first, second]
         return cast(tuple[Result, Other], tuple(self._data_copies().run(jobs, self.workers.addresses[:2])))
 
+    def together(self, job: TeamJob[Result]) -> list[Result]:
+        if not self.is_sharded:
+            return super().together(job)
+        self.connect()
+        self._call_all(WorkerState.take_job, job)
+        self.call_together(Call(WorkerState.run_job))
+        return self._call_all(WorkerState.give_result)
+
+    def sample(self) -> Backend:
+        if self._sample is None and self.is_sharded:
+            share, outline = self.sampled_share, blocks.block_outline(self._data, 0, self._data.n_users)
+            bulks = self._map(partial(_sampled_bulk, share))
+            self._sample = self.over(blocks.joined(blocks.sampled(outline, share), bulks))
+        return self._sample or self
+
+    def close_sample(self) -> None:
+        if self._sample is not None:
+            self._sample.close()
+        self._sample = None
+
     def run_everywhere(self, function: Callable[[Dataset, Threads], None]) -> None:
-        self._data_copies().run([function] * len(self.workers.addresses), self.workers.addresses)
+        if self.is_sharded:
+            self._map(function)
+        else:
+            self._data_copies().run([function] * len(self.workers.addresses), self.workers.addresses)
 
     def over(self, data: Dataset) -> Backend:
-        return self._beside(LocalSource(data))
+        return self._beside(LocalSource(data, may_be_copied=True))
 
-    def mapped(self, function: Callable[[Pairs], Pairs]) -> Backend:
-        return self._beside(_MappedSource(self, self._data, function))
+    def mapped(self, function: Callable[[Dataset], Dataset]) -> Backend:
+        assert self.is_sharded
+        outline = replace(self._data, recent=None)
+        return self._beside(_MappedSource(self, outline, self.source.n_rows, function))
 
     def _beside(self, source: "LocalSource | _MappedSource") -> Backend:
         other = ClusterBackend(self.client, source, self.threads, self.spool)
@@ -123,7 +148,7 @@ class ClusterBackend(Backend):
     def close(self) -> None:
         while self._others:
             self._others.pop().close()
-        self._copies = None
+        self._copies = self._sample = None
         with suppress(Exception):  # a cluster that has gone needs no tidying
             self.client.run(worker_state.evict, self.fit, on_error="ignore")
 
@@ -148,21 +173,41 @@ class ClusterBackend(Backend):
             parcels.append(Held(future, address))
         return transfers.fetch(workers, parcels, self.spool)
 
+    def connect(self) -> None:
+        """Get the workers ready for `call_together`."""
+        addresses = self.addresses
+        self.call_each(
+            [Call(WorkerState.connect, (self.fit, number, addresses)) for number in range(len(addresses))]
+        )
+
+    def call_together(self, call: Call) -> object:
+        """Make a call of every `WorkerState` at once, in which they may wait for each other."""
+        return call_together(self.workers, self.addresses[0], self.fit, current_option_style(), call)
+
+    def _call_all(self, method: Callable[..., object], *arguments: object) -> list[Any]:
+        return self.call_each([Call(method, arguments)] * len(self.addresses))
+
+    def _map(self, function: Callable[[Dataset, Threads], Result]) -> list[Result]:
+        return self._call_all(WorkerState.map_block, function)
+
     def _data_copies(self) -> DataCopies:
+        assert not self.is_sharded
         if self._copies is None:
             self._copies = DataCopies(self.workers, self.gather(), self.spool)
         return self._copies
 
     def _load(self) -> None:
         self.workers = workers = Workers(self.client)
-        blocks = self.source.blocks(workers)
-        self._data = self.source.data
-        self.addresses = workers.addresses[: len(blocks)]
+        sent = self.source.blocks(workers)
+        self._data, self.is_sharded = self.source.data, self.source.is_sharded
+        self.addresses = workers.addresses[: len(sent)]
+        if self.is_sharded:  # a worker holds the sample beside its block, so that is at most half as large
+            self.sampled_share = max(loading.MAX_COPIED_ROWS / self.source.n_rows, 0.5 / len(sent))
         futures = [
             workers.submit(
                 worker_state.install, (self.fit, number), block, workers.threads[address], on=address
             )
-            for number, (block, address) in enumerate(zip(blocks, self.addresses, strict=True))
+            for number, (block, address) in enumerate(zip(sent, self.addresses, strict=True))
         ]
         workers.results(futures)
 
@@ -171,11 +216,13 @@ class _MappedSource(NamedTuple):
     """The blocks of another back end, each changed on its worker."""
 
     backend: ClusterBackend
-    data: Dataset  # all but the pairs
-    function: Callable[[Pairs], Pairs]
+    data: Dataset  # the outline
+    n_rows: int
+    function: Callable[[Dataset], Dataset]
+    is_sharded: bool = True
 
     def blocks(self, workers: Workers) -> list[Future]:
-        """A `Block` on each of the first workers, in user order."""
+        """A block on each of the first workers, in user order."""
         addresses = self.backend.addresses
         if workers.addresses[: len(addresses)] != addresses:
             raise WorkerLostError("The workers have changed.")
@@ -191,10 +238,8 @@ class ClusterSegments(Segments[SegmentT]):
 
     def __init__(self, factory: SegmentFactory[SegmentT], backend: ClusterBackend) -> None:
         self.backend = backend
-        addresses = backend.addresses
-        numbers = range(len(addresses))
-        backend.call_each([Call(WorkerState.connect, (backend.fit, number, addresses)) for number in numbers])
-        self._call_together(Call(WorkerState.make_segment, (factory,)))
+        backend.connect()
+        backend.call_together(Call(WorkerState.make_segment, (factory,)))
 
     def run(
         self,
@@ -202,7 +247,7 @@ class ClusterSegments(Segments[SegmentT]):
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
-        return cast(Result, self._call_together(_of_segment(Call(method, arguments, keywords))))
+        return cast(Result, self.backend.call_together(_of_segment(Call(method, arguments, keywords))))
 
     def map(self, method: Callable[[SegmentT], Result]) -> list[Result]:
         return self.backend.call_each([_of_segment(Call(method))] * len(self.backend.addresses))
@@ -210,22 +255,14 @@ class ClusterSegments(Segments[SegmentT]):
     def scatter(self, method: Callable[[SegmentT, Argument], None], arguments: Sequence[Argument]) -> None:
         self.backend.call_each([_of_segment(Call(method, (argument,))) for argument in arguments])
 
-    def _call_together(self, call: Call) -> object:
-        backend = self.backend
-        return call_together(backend.workers, backend.addresses[0], backend.fit, current_option_style(), call)
-
 
 def _of_segment(call: Call) -> Call:
     return Call(WorkerState.call_segment, (call,))
 
 
-def _stacked(blocks: Sequence[Pairs]) -> Pairs:
-    """Blocks of users, one after another."""
-    indptr = np.cumsum(np.concatenate([[0], *(block.user_degrees() for block in blocks)]), dtype=np.int64)
-    indices = concatenated([block.indices for block in blocks])
-    values = concatenated([block.values for block in blocks])
-    return Pairs(indptr, indices, values, blocks[0].n_items)
+def _bulk(block: Dataset, threads: Threads) -> blocks.Bulk:
+    return blocks.bulk_of(block)
 
 
-def _own_pairs(pairs: Pairs, first_user: int) -> Pairs:
-    return pairs
+def _sampled_bulk(share: float, block: Dataset, threads: Threads) -> blocks.Bulk:
+    return blocks.bulk_of(blocks.sampled(block, share))

@@ -1,21 +1,20 @@
-"""Getting each worker the pairs of one run of users."""
+"""Getting each worker its block of users."""
 
 import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask.dataframe as dd
 import numpy as np
 from distributed import Future
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
 from tallyrec.data.events import Events
+from tallyrec.data.merging import with_recent
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.raw_rows import RawRows
 from tallyrec.data.recency import no_times
@@ -27,42 +26,53 @@ from tallyrec.errors import DataError
 from tallyrec.io.logs import LogColumns, LogReader, checked_rows, number_texts
 from tallyrec.io.missing_ids import is_zero_the_guests
 from tallyrec.io.number_texts import parse_together
+from tallyrec.io.roles import ID_ROLES
 from tallyrec.io.rows import Rows, accounted, joint_source, no_interactions
 from tallyrec.io.scan import Scan
 from tallyrec.io.sources.parquet import parquet_rows
 from tallyrec.io.sources.registry import files_of
+from tallyrec.io.summing import noting_guests
 from tallyrec.numerics.threads import balanced_spans, spans
-from tallyrec.storage.spool import Spool, concatenated
+from tallyrec.storage.spool import Spool
+from tallyrec.training.blocks import block_outline, joined_rows, pairs_block, user_block
 from tallyrec.training.cluster import runs, transfers
 from tallyrec.training.cluster.transfers import Held, Parcel
 from tallyrec.training.cluster.whole_data import made_on_a_worker
-from tallyrec.training.cluster.worker_state import Block
 from tallyrec.training.cluster.workers import Opaque, Workers
 
 logger = logging.getLogger(__name__)
 
-_PARTITION_ROWS = 2**23
+MAX_COPIED_ROWS = 2 * 10**6  # of a log that a worker may get whole. A larger one is *sharded*
+
+_PARTITION_ROWS = 2**21
 _SUMMARIES_A_MERGE = 8
 
 
 class LocalSource:
-    """Data that this process already has."""
+    """Data that this process already has. A graph is never sharded, nor is data that ``may_be_copied``."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, may_be_copied: bool = False) -> None:
         self.data = data
+        self.n_rows = len(data.events) if data.events else data.n_pairs
+        self.is_sharded = self.n_rows > MAX_COPIED_ROWS and not (may_be_copied or data.is_graph)
 
     def blocks(self, workers: Workers) -> list[Future]:
-        """A `Block` on each of the first workers, in user order."""
-        pairs = self.data.pairs
-        user_spans = balanced_spans(pairs.indptr, len(workers.addresses))
+        """A block on each of the first workers, in user order. Unless they are sharded, only the pairs."""
+        data = self.data
+        blocks = (
+            user_block(data, first, stop)
+            if self.is_sharded
+            else pairs_block(data.pairs.block(first, stop), first)
+            for first, stop in balanced_spans(data.pairs.indptr, len(workers.addresses))
+        )
         return [
-            transfers.send(workers, Block(pairs.block(first, stop), first), [address])[0]
-            for (first, stop), address in zip(user_spans, workers.addresses, strict=False)
+            transfers.send(workers, block, [address])[0]
+            for block, address in zip(blocks, workers.addresses, strict=False)
         ]
 
 
 class WholeScanSource(LocalSource):
-    """Files that one worker reads whole, with ``read``. This process keeps the data in the ``spool``."""
+    """A graph's files, which one worker reads whole. This process keeps the data in the ``spool``."""
 
     def __init__(
         self,
@@ -80,7 +90,7 @@ class WholeScanSource(LocalSource):
     def blocks(self, workers: Workers) -> list[Future]:
         if not self._is_read:
             data = made_on_a_worker(workers, partial(self._read, replace(self.scan, names=None)), self._spool)
-            self.data = self._with_catalogue(self.scan._named(data))
+            super().__init__(self._with_catalogue(self.scan._named(data)))
             self._is_read = True
         return super().blocks(workers)
 
@@ -95,48 +105,71 @@ class _Summary(NamedTuple):
 
 
 class ScanSource:
-    """Files that the workers read, and regroup by user with Dask's shuffle."""
+    """Files that the workers read, and regroup by user."""
 
-    data: Dataset  # once they are read: all but the pairs, which stay on the workers
-    unweighted_values: np.ndarray | None = None  # of those pairs, if they have had a half-life
+    # Once they are read:
+    data: Dataset  # the outline. The pairs and the events stay on the workers
+    n_rows: int
 
     def __init__(
-        self, scan: Scan, half_life: float | None, with_catalogue: Callable[[Dataset], Dataset], spool: Spool
+        self,
+        scan: Scan,
+        half_life: float | None,
+        keep_events: bool,
+        with_catalogue: Callable[[Dataset], Dataset],
+        spool: Spool,
     ) -> None:
         self.scan = scan
         self.half_life = half_life
+        self._keep_events = keep_events
         self._with_catalogue = with_catalogue
         self._spool = spool
         self._ids: dict[str, Vocabulary] | None = None  # as first read
 
+    @property
+    def is_sharded(self) -> bool:
+        return self.n_rows > MAX_COPIED_ROWS
+
     def blocks(self, workers: Workers) -> list[Future]:
-        """A `Block` on each of the first workers, in user order."""
-        source, numbering, held = self._runs(workers)
+        """A block on each of the first workers, in user order."""
+        source, numbering, held, guests = self._runs(workers)
         counts: list[runs.Counts] = workers.results([workers.submit(runs.counts, run) for run, _ in held])
-        source = _with_counts(source, counts)
+        source = noting_guests(_with_counts(source, counts), guests)
         if self._ids is None:
-            self.data = self._without_pairs(workers, source, numbering, held, counts)
+            self.data = self._outline(workers, source, numbering, held, counts, guests)
+            self.n_rows = source.used + source.merged
         ids = runs.FinalIds(
             Renumbering.between(numbering.users, self.data.users).places,
             Renumbering.between(numbering.items, self.data.items).places,
             self.data.n_items,
+            set(self.data.event_columns),
         )
         (sent,) = workers.send(ids, workers.addresses[:1])
-        held = [run for run, own in zip(held, counts, strict=True) if own.n_pairs]
-        if self._ids is None and numbering.is_timed:
-            self._keep_times(workers, held, sent, source.used)
+        held = [
+            Held(workers.submit(runs.renumbered, run, sent, on=address), address)
+            for (run, address), own in zip(held, counts, strict=True)
+            if own.n_pairs
+        ]
+        if self._ids is None and self.data.events is not None:
+            self._keep_times(workers, held, source.used)
         self._ids = {"user": numbering.users, "item": numbering.items}
         logger.info("%s", source.describe())
-        now = self.data.last_time
-        return [
-            workers.submit(runs.block, run, sent, self.half_life, now, on=address) for run, address in held
-        ]
+        edges = np.cumsum([0, *(own.has_user.sum() for own in counts if own.n_pairs)]).tolist()
+        blocks = []
+        for (block, address), span in zip(held, pairwise(edges), strict=True):
+            (outline,) = transfers.send(workers, block_outline(self.data, *span), [address])
+            blocks.append(
+                workers.submit(runs.prepared, block, outline, self.half_life, self._keep_events, on=address)
+            )
+        return blocks
 
-    def _runs(self, workers: Workers) -> tuple[Source, runs.Numbering, list[Held]]:
-        """Read the files, and leave a `Run` on each of the first workers."""
+    def _runs(self, workers: Workers) -> tuple[Source, runs.Numbering, list[Held], RawRows | None]:
+        """Read the files, and leave a `Run` on each of the first workers. The guests' rows come here."""
         reader = LogReader(self.scan.options)
-        n_workers = len(workers.addresses)
-        (partitions,) = workers.results([workers.submit(_partitions, Opaque(self.scan.paths), n_workers)])
+        addresses = workers.addresses
+        (partitions,) = workers.results(
+            [workers.submit(_partitions, Opaque(self.scan.paths), len(addresses))]
+        )
         fetched = [workers.submit(reader.fetch, path, span) for path, span in partitions]
         texts = workers.results([workers.submit(number_texts, columns) for columns in fetched])
         tables = [
@@ -149,24 +182,15 @@ class ScanSource:
             tables = [workers.submit(Rows.without_user_zero, table) for table in tables]
             summary = _summarize(workers, tables)
         source = self._checked_source(summary)
-        files = {path: number for number, path in enumerate(dict(partitions))}
-        numbering = _numbering(summary, source, len(files), n_workers)
-        (sent,) = workers.send(numbering, workers.addresses[:1])
-        frames = [
-            workers.submit(runs.numbered, table, sent, files[path])
-            for table, (path, _) in zip(tables, partitions, strict=True)
-        ]
-        with workers.client.as_current():
-            rows = dd.from_delayed(frames, meta=numbering.columns(), verify_meta=False)
-            by_run = rows.set_index("run", divisions=list(range(len(numbering.edges)))).to_delayed()
-            regrouped = workers.client.compute(by_run)
-        held = [
-            Held(workers.submit(runs.summed, frame, sent, source.origin, first, stop, on=address), address)
-            for frame, (first, stop), address in zip(
-                regrouped, pairwise(numbering.edges), workers.addresses, strict=False
-            )
-        ]
-        return source, numbering, held  # with no future of an earlier stage, so Dask frees each as it can
+        guests = _guests(workers, tables, self._spool)
+        numbering = _numbering(summary, [path for path, _ in partitions], len(addresses))
+        (sent,) = workers.send(numbering, addresses[:1])
+        pieces = [workers.submit(runs.pieces, table, sent) for table in tables]
+        held = []
+        for number, address in enumerate(addresses[: len(numbering.edges) - 1]):
+            own = [workers.submit(runs.piece, each, number) for each in pieces]
+            held.append(Held(workers.submit(runs.summed, sent, number, *own, on=address), address))
+        return source, numbering, held, guests  # no future of an earlier stage, so Dask frees each as it can
 
     def _checked_source(self, summary: _Summary) -> Source:
         """The account of the reading so far, in which every row that was not dropped counts as merged."""
@@ -180,32 +204,37 @@ class ScanSource:
             raise no_times()
         return source
 
-    def _without_pairs(
+    def _outline(
         self,
         workers: Workers,
         source: Source,
         numbering: runs.Numbering,
         held: list[Held],
         counts: list[runs.Counts],
+        guests: RawRows | None,
     ) -> Dataset:
-        """The ids that have pairs, with the catalogue and the returns."""
+        """The ids that have pairs, with the catalogue, the returns and the guests."""
         users = numbering.users.take(np.concatenate([own.has_user for own in counts]))
         items = numbering.items.take(np.any([own.has_item for own in counts], axis=0))
-        rows = _joined(self._fetched(workers, held, runs.returned))
+        rows = joined_rows(self._fetched(workers, held, runs.returned))
         returned = RawRows(numbering.users, numbering.items, rows).where(np.ones(len(rows), bool)) or None
         no_pairs = Pairs.empty(len(users), len(items))
-        data = Dataset(users, items, no_pairs, reading=source.reading, returned=returned)
-        return self._with_catalogue(self.scan._named(data))
+        data = Dataset(users, items, no_pairs, reading=source.reading, returned=returned, guests=guests)
+        no_rows = next(own.no_rows for own in counts if own.n_pairs)  # whose columns the catalogue chooses
+        if isinstance(no_rows, Events):
+            return self._with_catalogue(self.scan._named(replace(data, events=no_rows)))
+        return self._with_catalogue(self.scan._named(replace(data, untimed_rows=no_rows)))
 
-    def _keep_times(self, workers: Workers, held: list[Held], sent: Future, n_pairs: int) -> None:
-        """Give the data what `merging.for_model` keeps of its times."""
+    def _keep_times(self, workers: Workers, held: list[Held], n_pairs: int) -> None:
+        """Give the data what `merging.for_model` keeps of its times. The newest events set its present."""
         n_kept = max_kept(n_pairs)
-        times = [workers.submit(runs.own_newest_times, run, n_kept) for run, _ in held]
+        times = [workers.submit(runs.own_newest_times, block, n_kept) for block, _ in held]
         (since,) = workers.results([workers.submit(runs.joint_cutoff, n_kept, *times)])
-        recent = RecentEvents(_joined(self._fetched(workers, held, runs.events_after, sent, since)), since)
-        self.data = replace(self.data, recent=recent, last_time=recent.present(self.data.n_users))
-        if self.half_life is not None:
-            self.unweighted_values = concatenated(self._fetched(workers, held, runs.unweighted_values))
+        recent = RecentEvents(joined_rows(self._fetched(workers, held, runs.events_after, since)), since)
+        if self._keep_events:
+            self.data = replace(self.data, last_time=recent.present(self.data.n_users))
+        else:
+            self.data = replace(with_recent(self.data, recent), events=None)
 
     def _fetched(
         self, workers: Workers, held: list[Held], make: Callable[..., Parcel], *arguments: object
@@ -215,16 +244,20 @@ class ScanSource:
         return transfers.fetch(workers, parcels, self._spool)
 
 
-def _numbering(summary: _Summary, source: Source, n_files: int, n_workers: int) -> runs.Numbering:
+def _numbering(summary: _Summary, paths: list[Path], n_workers: int) -> runs.Numbering:
     """The whole log's ids, and runs of users with about equally many rows."""
     edges = [0, *(stop for _, stop in balanced_spans(np.append(0, np.cumsum(summary.user_rows)), n_workers))]
-    types = None
-    if EVENT_TYPE in summary.ids:
-        types = EventColumn(summary.ids[EVENT_TYPE], np.empty(0, np.int32), source.columns[EVENT_TYPE])
-    users, items = summary.ids["user"], summary.ids["item"]
-    return runs.Numbering(
-        users, items, types, edges, bool(summary.last_times), n_files, source.reading.value_kind
+    files = {path: number for number, path in enumerate(dict.fromkeys(paths))}
+    return runs.Numbering(summary.ids["user"], summary.ids["item"], edges, [files[path] for path in paths])
+
+
+def _guests(workers: Workers, tables: list[Future], spool: Spool) -> RawRows | None:
+    """The rows of guests' baskets, which the last worker puts together."""
+    own, address = [workers.submit(runs.guests_of, table) for table in tables], workers.addresses[-1]
+    guests: list[RawRows | None] = transfers.fetch(
+        workers, [Held(workers.submit(runs.joint_guests, *own, on=address), address)], spool
     )
+    return guests[0]
 
 
 def _with_counts(source: Source, counts: list[runs.Counts]) -> Source:
@@ -238,18 +271,6 @@ def _with_counts(source: Source, counts: list[runs.Counts]) -> Source:
     return source
 
 
-def _joined(runs_events: list[Events]) -> Events:
-    """The events of all the runs, whose arrays stay in the spool."""
-    arrays = {
-        name: concatenated([each.arrays()[name] for each in runs_events]) for name in runs_events[0].arrays()
-    }
-    columns = {
-        name: reduce(EventColumn.followed_by, [each.columns[name] for each in runs_events]).compacted()
-        for name in runs_events[0].columns
-    }
-    return Events(**arrays, columns=columns)
-
-
 def _partitions(paths: Opaque[tuple[str, ...]], n_workers: int) -> list[tuple[Path, tuple[int, int] | None]]:
     """Parquet files in runs of rows, at least one for each worker; other files whole."""
     sizes = {path: parquet_rows(path) for path in files_of(paths.content)}
@@ -260,11 +281,8 @@ def _partitions(paths: Opaque[tuple[str, ...]], n_workers: int) -> list[tuple[Pa
 
 
 def _checked(columns: LogColumns, parsed: Opaque[dict[str, np.ndarray]], drop_invalid: bool) -> Rows:
-    """`checked_rows` without their baskets, leaving the columns whole in case the task is run again."""
-    rows = checked_rows(columns.copy(), parsed.content, drop_invalid)
-    rows.ids.pop(BASKET, None)
-    rows.arrays.pop(BASKET, None)
-    return replace(rows, guests=[])
+    """`checked_rows`, leaving the columns whole in case the task is run again."""
+    return checked_rows(columns.copy(), parsed.content, drop_invalid)
 
 
 def _summarize(workers: Workers, tables: list[Future]) -> _Summary:
@@ -299,7 +317,7 @@ def _summary(rows: Rows) -> _Summary:
     times = rows.arrays.get("time", ())
     return _Summary(
         sources=[replace(rows.source, dropped=rows.dropped)],
-        ids={role: ids.take(rows.arrays[role]) for role, ids in rows.ids.items()},
+        ids={role: rows.ids[role].take(rows.arrays[role]) for role in ID_ROLES},
         user_rows=user_rows[user_rows > 0],
         last_times=[float(np.max(times))] if len(times) else [],
     )

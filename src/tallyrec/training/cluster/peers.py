@@ -1,11 +1,12 @@
-"""`Peers` on a cluster: workers send each other the rows that the other needs, without padding."""
+"""`Team` and `Peers` on a cluster. Peers send each other the rows that the other needs, without padding."""
 
 import math
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from tallyrec.data.team import Team
 from tallyrec.numerics.rows import pack_rows, unpack_rows
 from tallyrec.numerics.threads import Threads, spans
 from tallyrec.training.cluster.channels import Channels
@@ -13,6 +14,24 @@ from tallyrec.training.peers import Peers, Value
 
 RowsByPeer = Mapping[int, np.ndarray]
 _RowKernel = Callable[[np.ndarray, np.ndarray, np.ndarray, bool], None]
+
+
+class WorkerTeam(Team):
+    """The workers at the ends of some open ``channels``."""
+
+    def __init__(self, channels: Channels) -> None:
+        self._channels = channels
+        self.number = channels.number
+        self.size = len(channels.addresses)
+
+    def all_to_all(self, messages: Sequence[Value]) -> list[Value]:
+        distinct = {id(messages[peer]): messages[peer] for peer in self._channels.others}
+        pickled = {key: np.frombuffer(pickle.dumps(each, 5), np.uint8) for key, each in distinct.items()}
+        arrivals = self._channels.exchange(
+            (peer, pickled[id(messages[peer])]) for peer in self._channels.others
+        )
+        received = {peer: pickle.loads(content.data) for peer, content in arrivals}
+        return [received.get(peer, own) for peer, own in enumerate(messages)]
 
 
 class WorkerPeers(Peers):
@@ -26,8 +45,8 @@ class WorkerPeers(Peers):
         self.channels = channels
         self.threads = threads
         self._buffer = np.empty(0, np.float32)  # of the rows that are on their way out
-        count = len(channels.addresses)
-        owned = [slice(self.n_items * n // count, self.n_items * (n + 1) // count) for n in range(count)]
+        self._team = WorkerTeam(channels)
+        owned = self._team.spans(self.n_items)
         self.own = owned[channels.number]
 
         ours = {peer: is_used[owned[peer]] for peer in channels.others}
@@ -40,10 +59,7 @@ class WorkerPeers(Peers):
         self._unwanted = {peer: self.own.start + np.flatnonzero(~mask) for peer, mask in theirs.items()}
 
     def all_gather(self, value: Value) -> list[Value]:
-        message = np.frombuffer(pickle.dumps(value), np.uint8)
-        messages = dict(self.channels.exchange((peer, message) for peer in self.channels.others))
-        messages[self.channels.number] = message
-        return [pickle.loads(messages[number].data) for number in sorted(messages)]
+        return self._team.all_gather(value)
 
     def reduce_scatter(self, stack: np.ndarray, n_factors: int) -> np.ndarray:
         def merge_copies(span: tuple[int, int]) -> None:

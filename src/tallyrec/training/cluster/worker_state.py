@@ -5,22 +5,23 @@ state that the steps change in place.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from distributed import Worker, get_worker
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
 from tallyrec.messages import OptionStyle
 from tallyrec.numerics.machine import require_memory
+from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.numerics.threads import Threads, serial_blas
-from tallyrec.training.backend import Result, WorkerLostError
+from tallyrec.training.backend import Result, TeamJob, WorkerLostError
+from tallyrec.training.blocks import first_user
 from tallyrec.training.cluster.channels import Channels
-from tallyrec.training.cluster.peers import WorkerPeers
+from tallyrec.training.cluster.peers import WorkerPeers, WorkerTeam
 from tallyrec.training.cluster.relay import Relay
 from tallyrec.training.cluster.transfers import Parcel
 from tallyrec.training.cluster.workers import Opaque, on_worker
@@ -29,13 +30,6 @@ from tallyrec.training.segments import SegmentFactory
 Key = tuple[str, int]  # a fit's unique name, and the number of one of its blocks
 
 _states: dict[Key, "WorkerState"] = {}
-
-
-class Block(NamedTuple):
-    """The pairs of a run of users, and the index of the first."""
-
-    pairs: Pairs
-    first_user: int
 
 
 @dataclass(frozen=True)
@@ -53,16 +47,21 @@ class Call:
 class WorkerState:
     """One worker's block of users. Its methods serve those of `Backend` and `Segments`."""
 
-    def __init__(self, pairs: Pairs, first_user: int, n_threads: int) -> None:
-        self.pairs = pairs
-        self.first_user = first_user
+    def __init__(self, block: Dataset, n_threads: int) -> None:
+        self.block = block
+        self.pairs = block.pairs
         self.threads = Threads(n_threads)
         self.segment: object = None
         self._channels: Channels | None = None
         self._relay: Relay | None = None
+        self._job: TeamJob[object] | None = None
+        self._result: object = None  # of that job
 
-    def map_block(self, function: Callable[[Pairs, int], Result]) -> Result:
-        return function(self.pairs, self.first_user)
+    def map_pairs(self, function: Callable[[Pairs, int], Result]) -> Result:
+        return function(self.pairs, first_user(self.block))
+
+    def map_block(self, function: Callable[[Dataset, Threads], Result]) -> Result:
+        return function(self.block, self.threads)
 
     def connect(self, fit: str, number: int, addresses: Sequence[str]) -> None:
         """Get ready for calls and arrays from the other workers. This one is at ``addresses[number]``."""
@@ -82,34 +81,44 @@ class WorkerState:
         """All workers do this at once."""
         assert self._channels is not None
         pairs = self.pairs
-        _release_shuffle_memory()
         needed = factory.memory_needed(pairs, self.threads.count, len(self._channels.addresses))
         remedy = "Add workers, raise their memory limit, or use fewer factors."
         require_memory(needed, "A worker's share of the fit", remedy)
         is_used = occurring(pairs.indices, pairs.n_items) | factory.uses_every_item
         peers = WorkerPeers(self._channels, is_used, self.threads)
-        self.segment = factory.make_segment(pairs, self.first_user, self.threads, peers)
+        self.segment = factory.make_segment(pairs, first_user(self.block), self.threads, peers)
 
     def call_segment(self, call: Call) -> object:
         return call(self.segment)
+
+    def take_job(self, job: TeamJob[object]) -> None:
+        self._job = job
+
+    def run_job(self) -> None:
+        """All workers do this at once."""
+        assert self._channels is not None and self._job is not None
+        self._channels.open()
+        job, self._job = self._job, None
+        with limited_threads(self.threads.count):
+            self._result = job(self.block, self.threads, WorkerTeam(self._channels))
+
+    def give_result(self) -> object:
+        result, self._result = self._result, None
+        self.disconnect()
+        return result
 
     def _run_relayed(self, worker: Worker, style: OptionStyle, call: Call) -> object:
         with on_worker(worker, style), serial_blas():
             return call(self)
 
 
-def _release_shuffle_memory() -> None:
-    """Arrow keeps what Dask's shuffle has freed, and that counts against the worker's limit."""
-    pa.allocate_buffer(1)  # its allocator ignores a thread that has never used it
-    pa.default_memory_pool().release_unused()
-
-
-def install(key: Key, sent: Opaque[Block], n_threads: int) -> None:
-    """Keep a block on this worker, in arrays that the kernels accept."""
-    pairs, first_user = sent.content
-    arrays = [np.require(array, requirements=["C", "W", "A"]) for array in pairs.compressed()]
-    indptr, indices, values = arrays
-    _states[key] = WorkerState(Pairs(indptr, indices, values, pairs.n_items), first_user, n_threads)
+def install(key: Key, sent: Opaque[Dataset], n_threads: int) -> None:
+    """Keep a block on this worker, with its pairs in arrays that the kernels accept."""
+    block = sent.content
+    indptr, indices, values = (
+        np.require(array, requirements=["C", "W", "A"]) for array in block.pairs.compressed()
+    )
+    _states[key] = WorkerState(replace(block, pairs=Pairs(indptr, indices, values, block.n_items)), n_threads)
 
 
 def run_call(key: Key, request: Opaque[Call]) -> Parcel:
@@ -120,12 +129,11 @@ def run_call(key: Key, request: Opaque[Call]) -> Parcel:
         return Parcel(request.content(_states[key]))
 
 
-def mapped_block(key: Key, function: Opaque[Callable[[Pairs], Pairs]]) -> Opaque[Block]:
+def mapped_block(key: Key, function: Opaque[Callable[[Dataset], Dataset]]) -> Opaque[Dataset]:
     """The block that ``function`` makes of the one that was installed under ``key``."""
     if key not in _states:
         raise WorkerLostError("A worker has restarted.")
-    state = _states[key]
-    return Opaque(Block(function.content(state.pairs), state.first_user))
+    return Opaque(function.content(_states[key].block))
 
 
 def evict(fit: str) -> None:

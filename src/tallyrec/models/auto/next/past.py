@@ -10,9 +10,12 @@ import numpy as np
 from tallyrec.data.company import Company
 from tallyrec.data.item_tables import moved, patched
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.visits import Visits
 from tallyrec.numerics.threads import Threads
 from tallyrec.storage.arrays import Arrays, State, checked, checked_pairs, pairs_arrays
+from tallyrec.storage.spool import concatenated
+from tallyrec.training.blocks import stacked
 
 _MAX_STORED = 1e12
 
@@ -24,6 +27,7 @@ class Past:
     visits: Visits
     horizon: float  # seconds, in which ages are measured
     young_items: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # of a slight update
+    team: Team = ALONE  # which has the other users' visits. A table then has only this process's own rows
     _tables: dict[tuple[Company, bool], Pairs] = field(default_factory=dict)
 
     @cached_property
@@ -42,7 +46,7 @@ class Past:
             return self._tables[company, distinct]
         visits = self.visits.as_histories() if distinct else self.visits
         if earlier is None:
-            table = company.table(visits, self.horizon, threads)
+            table = company.table(visits, self.horizon, threads, team=self.team)
         elif len(self.young_items):
             rows = company.table(visits, self.horizon, threads, self.young_items)
             table = patched(earlier, self.young_items, rows, None if company.is_directed else rows)
@@ -81,6 +85,20 @@ class Learned:
                 name: checked(arrays, name, np.float32, (n_items, width), *limits)
                 for name, width in vectors.items()
             },
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """From each process's `own_part`."""
+        tables = {name: stacked([part.tables[name] for part in parts]) for name in parts[0].tables}
+        return cls(
+            tables, {name: concatenated([part.vectors[name] for part in parts]) for name in parts[0].vectors}
+        )
+
+    def own_part(self, team: Team) -> Self:
+        """With only the own rows of the vectors too."""
+        return type(self)(
+            self.tables, {name: each[team.own(len(each))].copy() for name, each in self.vectors.items()}
         )
 
     def state(self) -> State:

@@ -11,6 +11,7 @@ from tallyrec.data.item_tables import ItemChanges
 from tallyrec.data.pairs import Pairs, pairs_at
 from tallyrec.data.questions import Questions
 from tallyrec.data.sparse_scores import SparseScores
+from tallyrec.data.team import Team
 from tallyrec.data.visits import Visits, visits_of
 from tallyrec.models.auto.next import signals
 from tallyrec.models.auto.next.evidence import Evidence
@@ -53,6 +54,17 @@ class VisitPredictor(NextPredictor):
         past = Past(visits, horizon)
         learned = {kind.name: kind.learn(past, threads, Learned()) for kind in signals.SIGNALS}
         return cls(data, horizon, learned, visits.have_repeats, ranker)
+
+    @staticmethod
+    def learned_part(
+        horizon: float, block: Dataset, threads: Threads, team: Team
+    ) -> tuple[dict[str, Learned], bool]:
+        """One process's part of what the signals learn from a sharded log, and whether people take again."""
+        visits = visits_of(block)
+        assert visits is not None
+        past = Past(replace(visits, now=float(team.all_max(visits.now))), horizon, team=team)
+        learned = {kind.name: kind.learn(past, threads, Learned()).own_part(team) for kind in signals.SIGNALS}
+        return learned, past.visits.have_repeats_in(team)
 
     @staticmethod
     def learned_ranker(data: Dataset, horizon: float, seed: int, threads: Threads) -> Ranker | None:

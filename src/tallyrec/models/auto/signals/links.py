@@ -1,5 +1,6 @@
 """Recent links: the items that have lately gone with a user's latest ones."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.data.sparse_scores import SparseScores
 from tallyrec.models.auto.signal import Feature, Scaling, Signal
 from tallyrec.models.auto.snapshot import People, Snapshot
-from tallyrec.models.links import Effort, ItemLinks
+from tallyrec.models.link_solver import Effort
+from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.explanations import TASTE
 from tallyrec.query.taste import LazyRows, LazyScorer
@@ -43,8 +45,12 @@ class RecentLinks(Signal):
     @classmethod
     def fit(cls, snapshot: Snapshot, data: Dataset, threads: Threads) -> Self:
         form = _Form()
-        pairs = _fitted_pairs(snapshot, form)
-        return cls(snapshot, ItemLinks.fit(pairs, threads, Effort.affordable(pairs)), form)
+        pairs, team = _fitted_pairs(snapshot, form), snapshot.team
+        return cls(snapshot, ItemLinks.fit(pairs, threads, Effort.affordable(pairs, team), team), form)
+
+    @classmethod
+    def joined(cls, snapshot: Snapshot, states: Sequence[State]) -> Self:
+        return cls(snapshot, ItemLinks.joined([state.arrays for state in states]), _Form())
 
     def carried_over(self, snapshot: Snapshot, data: Dataset, changes: ItemChanges, threads: Threads) -> Self:
         links = self.links.with_items(changes.rows)

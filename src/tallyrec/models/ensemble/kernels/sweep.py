@@ -71,6 +71,37 @@ def fill_lists(
 
 
 @kernel
+def combine_lists(
+    starts: np.ndarray,
+    parts: tuple[np.ndarray, np.ndarray],
+    weights: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray],
+    scratch: np.ndarray,
+) -> None:
+    """Write the lists whose counts are a weighted sum of those of the ``parts``. No sum may be negative.
+
+    ``parts`` and ``out`` are the two views of (parts, words) and of (words,). ``weights`` is (parts,).
+    ``scratch`` (K,) must be zeros, and is left so.
+    """
+    part_factors, part_counts = parts
+    factors, counts = out
+    for start in starts[:-1]:
+        for part, weight in enumerate(weights):
+            for slot in range(start + 2, start + 2 + part_factors[part, _at(start)], 2):
+                scratch[part_factors[part, _at(slot)]] += weight * part_counts[part, _at(slot + 1)]
+        end = start + 2
+        for part in range(len(weights)):
+            for slot in range(start + 2, start + 2 + part_factors[part, _at(start)], 2):
+                k = part_factors[part, _at(slot)]
+                if scratch[k] > 0:
+                    factors[_at(end)] = k
+                    counts[_at(end + 1)] = scratch[k]
+                    end += 2
+                scratch[k] = 0
+        factors[_at(start)] = end - start - 2
+
+
+@kernel
 def sweep(
     users: np.ndarray,
     indptr: np.ndarray,

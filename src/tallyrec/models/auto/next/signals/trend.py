@@ -39,25 +39,27 @@ class Trend(Signal):
     @classmethod
     def learn(cls, past: Past, threads: Threads, earlier: Learned) -> Learned:
         """An item's own age is no feature: what it did in one window misleads in the next."""
-        visits = past.visits
-        n_sold = np.count_nonzero(visits.counts)
+        visits, team = past.visits, past.team
+        n_visits = team.all_sum(visits.counts)
+
+        def sums(weights: np.ndarray) -> np.ndarray:
+            return team.all_sum(visits.sums_by_item(weights))
 
         shares = np.repeat(1 / visits.sizes.astype(np.float32), visits.sizes)  # each line's, of its visit
         roots = np.sqrt(shares)
-        counts = [visits.sums_by_item(fading(visits, each * past.horizon) * roots) for each in _HALF_LIVES]
-        counts.append(visits.sums_by_item(fading(visits, past.horizon) * visits.latest_lines))
+        counts = [sums(fading(visits, each * past.horizon) * roots) for each in _HALF_LIVES]
+        counts.append(sums(fading(visits, past.horizon) * visits.latest_lines))
         opens = visits.times == np.repeat(visits.times[visits.starts[:-1]], visits.sizes)
         n_openers = np.add.reduceat(opens, visits.starts[:-1], dtype=np.float32)
-        openings = visits.sums_by_item(opens / np.repeat(n_openers, visits.sizes))
-        visit_shares = visits.sums_by_item(shares)
+        openings, visit_shares = sums(opens / np.repeat(n_openers, visits.sizes)), sums(shares)
         ages = np.zeros(visits.n_items, np.float32)
         np.maximum.at(ages, visits.items, visits.ages)
         columns = [
-            *(np.log1p(10 * n_sold * each / each.sum()) for each in counts),
-            np.log((visits.counts + 1) / (visits.sums_by_item(visits.latest_lines) + 1)),
+            *(np.log1p(10 * np.count_nonzero(n_visits) * each / each.sum()) for each in counts),
+            np.log((n_visits + 1) / (sums(visits.latest_lines) + 1)),
             np.log((openings + 2) / (visit_shares + 2)),
-            np.log(3 * (visit_shares + 1) / (visits.counts + 3)),
-            np.log1p(50 * ages / past.horizon),
+            np.log(3 * (visit_shares + 1) / (n_visits + 3)),
+            np.log1p(50 * team.all_max(ages) / past.horizon),
         ]
         return Learned(vectors={"items": np.column_stack(columns).astype(np.float32)})
 

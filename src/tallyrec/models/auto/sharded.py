@@ -1,0 +1,102 @@
+"""AutoPF's scorer of a sharded log. The workers fit its parts together, and the client only joins them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from tallyrec.data.dataset import Dataset, featured
+from tallyrec.data.team import Team
+from tallyrec.models.auto.coefficients import Coefficients
+from tallyrec.models.auto.event_types import TypedOccasions
+from tallyrec.models.auto.features import Features
+from tallyrec.models.auto.forecast import Forecast
+from tallyrec.models.auto.jobs import Frame
+from tallyrec.models.auto.next.past import Learned
+from tallyrec.models.auto.next.predictor import VisitPredictor
+from tallyrec.models.auto.next.ranker import Ranker
+from tallyrec.models.auto.occasions import Occasions
+from tallyrec.models.auto.scorer import AutoScorer
+from tallyrec.models.auto.snapshot import Snapshot
+from tallyrec.numerics.threads import Threads
+from tallyrec.query.scorer import Scorer
+from tallyrec.storage.arrays import State
+from tallyrec.training.backend import Backend
+from tallyrec.training.blocks import stacked_arrays
+
+_NO_TASTE = cast(Scorer, None)  # which holds every user's history, and which no signal's fit reads
+
+
+class _Part(NamedTuple):
+    """What one block gives."""
+
+    forecast: Forecast
+    occasions: Occasions
+    typed: TypedOccasions | None
+    undone: TypedOccasions | None
+    signals: list[State]
+
+
+def sharded_scorer(
+    backend: Backend,
+    seed: int,
+    frame: Frame,
+    taste: Scorer,
+    coefficients: Coefficients,
+    ranker: Ranker | None,
+) -> AutoScorer:
+    """As `jobs.scorer_of` and `jobs.visit_predictor` give it. A log without a ``ranker`` shows no visits."""
+    backend.close_sample()
+    data, clock = backend.gather(), frame.clock
+    if clock is not None and data.last_time is not None:  # the sample's present may be earlier
+        clock = replace(clock, now=data.last_time)
+    parts = backend.together(partial(_part, frame._replace(clock=clock), coefficients, seed))
+    forecast, n_users = parts[0].forecast, [len(part.occasions.indptr) - 1 for part in parts]
+    snapshot = Snapshot(
+        taste,
+        clock,
+        data.pairs,
+        Occasions(*stacked_arrays([part.occasions for part in parts])),
+        featured(data),
+        None,
+        forecast,
+        frame.types,
+        _stacked([part.typed for part in parts], n_users),
+        _stacked([part.undone for part in parts], n_users),
+    )
+    signals = [
+        kind.joined(snapshot, [part.signals[number] for part in parts])
+        for number, kind in enumerate(coefficients.signal_types)
+    ]
+    scorer = AutoScorer(Features(snapshot, signals), replace(coefficients, forecast=forecast))
+    return scorer.with_next(_visit_predictor(backend, frame.visits_horizon, ranker) if ranker else None)
+
+
+def _part(
+    frame: Frame, coefficients: Coefficients, seed: int, block: Dataset, threads: Threads, team: Team
+) -> _Part:
+    snapshot = Snapshot.of(block, _NO_TASTE, frame.clock, coefficients.forecast, frame.types)
+    snapshot = replace(snapshot, team=team).with_own_forecast(seed)
+    states = [kind.fit(snapshot, block, threads).state() for kind in coefficients.signal_types]
+    return _Part(snapshot.forecast, snapshot.occasions, snapshot.typed, snapshot.undone, states)
+
+
+def _stacked(blocks: Sequence[TypedOccasions | None], n_users: Sequence[int]) -> TypedOccasions | None:
+    """A block that has none gets empty rows."""
+    if (some := next(filter(None, blocks), None)) is None:
+        return None
+    no_entries = [array[:0] for array in some[1:]]
+    filled = [
+        block or [np.zeros(count + 1, np.int64), *no_entries]
+        for block, count in zip(blocks, n_users, strict=True)
+    ]
+    return TypedOccasions(*stacked_arrays(filled))
+
+
+def _visit_predictor(backend: Backend, horizon: float, ranker: Ranker) -> VisitPredictor:
+    parts = backend.together(partial(VisitPredictor.learned_part, horizon))
+    names, takes_again = parts[0]
+    learned = {name: Learned.joined([own[name] for own, _ in parts]) for name in names}
+    return VisitPredictor(backend.gather(), horizon, learned, takes_again, ranker)
