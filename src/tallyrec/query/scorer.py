@@ -62,6 +62,10 @@ class Scorer(ABC):
     def state(self) -> State:
         """What a model file must keep."""
 
+    def without_histories(self) -> "Scorer":
+        """The scorer without any training pairs that it holds, for a worker that scores a sample."""
+        return self
+
     def provider(self, capability: type) -> "Scorer":
         """The scorer to ask for a capability. One that is built on another may hand some over to it."""
         return self

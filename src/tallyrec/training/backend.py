@@ -1,14 +1,12 @@
 """Where a fit's data lies and its work runs. This is one machine's threads; `cluster` has Dask's workers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Concatenate, Generic, TypeVar
 
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
-from tallyrec.data.side_table import SideTable
 from tallyrec.data.team import ALONE, Team
 from tallyrec.data.values import ValueKind
 from tallyrec.numerics.pair_hashes import events_hash, pairs_hash
@@ -134,9 +132,9 @@ class Backend:
         """`over` what ``function`` makes of each block, where that block lies."""
         return self.over(function(self._data))
 
-    def change_item_table(self, change: Callable[[SideTable], SideTable]) -> None:
-        """Call it before `gather`. No block has the table."""
-        self._data = replace(self._data, item_table=change(self._data.item_table))
+    def change_outline(self, change: Callable[[Dataset], Dataset]) -> None:
+        """Change the ids or the tables that `gather` will put around the `mapped` blocks."""
+        self._data = change(self._data)
 
     def close(self) -> None:
         """Drop what other processes hold for this back end."""

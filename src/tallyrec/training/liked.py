@@ -1,6 +1,7 @@
 """The one place where a family's training data turns from a log's values into strengths of liking."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 
 from tallyrec.data.dataset import Dataset
@@ -30,7 +31,9 @@ def liked_backend(backend: Backend, drops_low_ratings: bool, half_life: float | 
     liked = backend.mapped(partial(_liked_block, liking, half_life))
     n_likes = liked.item_degrees()
     _report(backend.value_kind, liking, int(n_likes.sum()), int(degrees.sum()))
-    liked.change_item_table(lambda table: without_panned(table, n_likes, degrees - n_likes))
+    liked.change_outline(
+        lambda data: replace(data, item_table=without_panned(data.item_table, n_likes, degrees - n_likes))
+    )
     return liked if all(liked.map_blocks(_has_pairs)) else backend.over(liked.gather())
 
 

@@ -69,6 +69,13 @@ class Features:
         """Undo `state`, checking everything."""
         return cls(snapshot, [kind.restore(snapshot, state.child(kind.name)) for kind in types])
 
+    @classmethod
+    def joined(cls, types: SignalTypes, snapshot: Snapshot, states: Sequence[State]) -> Self:
+        """From the `state` of each block of a sharded log."""
+        return cls(
+            snapshot, [kind.joined(snapshot, [each.child(kind.name) for each in states]) for kind in types]
+        )
+
     def carried_over(self, snapshot: Snapshot, data: Dataset, changes: ItemChanges, threads: Threads) -> Self:
         """`Signal.carried_over` for each."""
         return type(self)(

@@ -56,7 +56,7 @@ class Forecast:
     def fit(cls, occasions: Occasions, n_items: int, clock: Clock, seed: int, team: Team = ALONE) -> Self:
         """From the windows before the clock's now. A log too short to have one gets the `usual` forecast."""
         usual, rng = cls.usual(), np.random.default_rng([seed, 5])
-        n_windows = min(N_WINDOWS, int(team.all_max(occasions.ages.max()) - 0.5))
+        n_windows = min(N_WINDOWS, int(team.all_max(occasions.ages.max(initial=0)) - 0.5))
         if n_windows < 1:
             return usual
         degrees = team.all_sum(np.bincount(occasions.items, occasions.ages < n_windows + 1, n_items))
@@ -87,12 +87,16 @@ class Forecast:
         mixture = np.array([self.mixture[name] for name in SHARE_NAMES])
         return State({}, {"mixture": mixture} | (self.network.arrays() if self._corrects else {}))
 
-    def next_shares(self, popularity: Popularity, occasions: Occasions, clock: Clock | None) -> np.ndarray:
+    def next_shares(
+        self, popularity: Popularity, occasions: Occasions, clock: Clock | None, team: Team = ALONE
+    ) -> np.ndarray:
         """(old items,), which add up to 1."""
         shares = popularity.next_shares(self.mixture)
         if clock is None or not self._corrects:
             return shares
-        history = _History(occasions, len(popularity.is_old), np.flatnonzero(popularity.is_old), 0, clock)
+        history = _History(
+            occasions, len(popularity.is_old), np.flatnonzero(popularity.is_old), 0, clock, team
+        )
         scores = np.log(shares) + self.network.scores(history.inputs(0))
         return np.asarray(np.exp(np.maximum(scores - logsumexp(scores), -60)))
 

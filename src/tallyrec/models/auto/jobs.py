@@ -9,6 +9,7 @@ from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.data.horizon import default_horizon
 from tallyrec.data.side_table import SideTable
 from tallyrec.data.traffic import DAY
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.models.auto import signals
 from tallyrec.models.auto.clock import Clock, new_clock
 from tallyrec.models.auto.coefficients import Coefficients
@@ -20,10 +21,11 @@ from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.pooling import ENOUGH_HITS, with_pooled_repeats
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
-from tallyrec.models.auto.snapshot import Snapshot
+from tallyrec.models.auto.snapshot import Snapshot, Trends
 from tallyrec.models.auto.windows import cut_window, earlier_windows
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
+from tallyrec.storage.arrays import State
 from tallyrec.training.trainer import PreviousFit
 
 logger = logging.getLogger(__name__)
@@ -56,24 +58,49 @@ def starting_point(
     return frame, None
 
 
-def past_of(data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings) -> Dataset | None:
+class WholePast(NamedTuple):
+    """What all the users of a sharded log say of the items of its past. The sample is scored with that."""
+
+    items: Vocabulary
+    trends: Trends
+    signals: list[State]  # of each block
+
+
+def past_of(
+    data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings, items: Vocabulary | None
+) -> Dataset | None:
     """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
-    window = cut_window(replace(data, item_table=SideTable()), frame.clock, frame.types, settings)
+    window = cut_window(replace(data, item_table=SideTable()), frame.clock, frame.types, settings, items)
     return None if window is None else without_events(window.past)
 
 
 def learned_coefficients(
-    data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings, taste: Scorer, usual: Coefficients
+    data: Dataset,
+    threads: Threads,
+    frame: Frame,
+    settings: AutoSettings,
+    taste: Scorer,
+    usual: Coefficients,
+    whole: WholePast | None,
 ) -> Coefficients:
     """The window is cut a second time here, so that its events take no memory while ``taste`` is fitted."""
-    window = cut_window(data, frame.clock, frame.types, settings)
+    window = cut_window(data, frame.clock, frame.types, settings, whole.items if whole else None)
     assert window is not None
     clock, types, _ = frame
     is_pooled = bool(clock and types.goal and window.taken.n_pairs < ENOUGH_HITS)
     if clock and is_pooled:
         windows = chain([window], earlier_windows(data, clock, types, settings))
         usual = with_pooled_repeats(usual, windows, taste, settings.seed, threads)
-    return learn(usual, window, taste, settings.seed, threads, is_pooled)
+    snapshot = Snapshot.of(window.past, taste, window.clock, usual.forecast, types)
+    if whole is None:
+        features = Features.fit(
+            usual.signal_types, snapshot.with_own_forecast(settings.seed), window.past, threads
+        )
+    else:
+        features = Features.joined(
+            usual.signal_types, replace(snapshot, whole_trends=whole.trends), whole.signals
+        )
+    return learn(usual, window, features, settings.seed, threads, is_pooled)
 
 
 def scorer_of(

@@ -21,7 +21,6 @@ from tallyrec.models.auto.features import SHARE_SEGMENTS, Evidence, Features
 from tallyrec.models.auto.kernels.shares import SEEN_WEIGHT
 from tallyrec.models.auto.predictor import Predictor, share_segments
 from tallyrec.models.auto.signals.weights import Weights
-from tallyrec.models.auto.snapshot import Snapshot
 from tallyrec.models.auto.windows import Window
 from tallyrec.numerics.regression import (
     Prior,
@@ -32,7 +31,6 @@ from tallyrec.numerics.regression import (
     sampled_ranks,
 )
 from tallyrec.numerics.threads import Threads, spans
-from tallyrec.query.scorer import Scorer
 
 # Only a sample of the window is scored, so the cost has a ceiling.
 _MAX_USERS = 3000
@@ -73,19 +71,21 @@ class _Sample(NamedTuple):
 
 
 def learn(
-    usual: Coefficients, window: Window, taste: Scorer, seed: int, threads: Threads, is_pooled: bool = False
+    usual: Coefficients,
+    window: Window,
+    features: Features,
+    seed: int,
+    threads: Threads,
+    is_pooled: bool = False,
 ) -> Coefficients:
     """The coefficients that best predict the window, under priors at the ``usual`` ones.
 
-    ``taste`` was fitted to the window's past. If the usual coefficients of repeats ``is_pooled`` from several
-    windows, this one moves them little.
+    The ``features`` are those of the window's past. If the usual coefficients of repeats ``is_pooled`` from
+    several windows, this one moves them little.
     """
-    snapshot = Snapshot.of(window.past, taste, window.clock, usual.forecast, window.types)
-    snapshot = snapshot.with_own_forecast(seed)
+    snapshot = features.snapshot
     new = window.taken.where(~window.taken.are_in(snapshot.pairs))
-    learner = _Learner(
-        Features.fit(usual.signal_types, snapshot, window.past, threads), window, seed, threads
-    )
+    learner = _Learner(features, window, seed, threads)
     launch_ratio = _n_launch_pairs(window) / (new.n_pairs + 1)
     coefficients = learner.with_user_ranges(replace(usual, launch_ratio=launch_ratio))
     sample = learner.sample(coefficients)

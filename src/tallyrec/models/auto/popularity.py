@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tallyrec.data.team import ALONE, Team
 from tallyrec.models.auto.kernels import occasions as kernels
 from tallyrec.models.auto.occasions import Occasions
 
@@ -19,9 +20,10 @@ class Popularity:
     figure of the old ones, so the counts and the shares have rows for old items only.
     """
 
-    def __init__(self, occasions: Occasions, featured: np.ndarray) -> None:
+    def __init__(self, occasions: Occasions, featured: np.ndarray, team: Team = ALONE) -> None:
         counts = np.zeros((len(featured), kernels.N_ITEM_COUNTS))
         kernels.count_by_item(*occasions, counts)
+        counts = team.all_sum(counts)
         self.is_old = (counts[:, kernels.DEGREE] > 0) | ~featured
         self.counts = counts[self.is_old]
         self.n_old = len(self.counts)

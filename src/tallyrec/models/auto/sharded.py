@@ -1,4 +1,4 @@
-"""AutoPF's scorer of a sharded log. The workers fit its parts together, and the client only joins them."""
+"""AutoPF's signals on a sharded log. The workers fit their parts together, and the client only joins them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,19 +7,25 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, featured
+from tallyrec.data.dataset import Dataset, featured, with_ids, without_events
+from tallyrec.data.events import occurring
+from tallyrec.data.pairs import Pairs
+from tallyrec.data.recency import weighted
+from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.team import Team
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.models.auto.coefficients import Coefficients
-from tallyrec.models.auto.event_types import TypedOccasions
+from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
 from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.forecast import Forecast
-from tallyrec.models.auto.jobs import Frame
+from tallyrec.models.auto.jobs import Frame, WholePast
 from tallyrec.models.auto.next.past import Learned
 from tallyrec.models.auto.next.predictor import VisitPredictor
 from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.snapshot import Snapshot
+from tallyrec.models.auto.windows import past_at
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
@@ -36,7 +42,21 @@ class _Part(NamedTuple):
     occasions: Occasions
     typed: TypedOccasions | None
     undone: TypedOccasions | None
-    signals: list[State]
+    signals: State
+
+
+def whole_past(backend: Backend, seed: int, frame: Frame, usual: Coefficients) -> WholePast:
+    """The signals at the window's start. A sample's own are weaker, and would get too little weight."""
+    parts = backend.together(partial(_past_part, frame, usual, seed))
+    return parts[0]._replace(signals=[state for part in parts for state in part.signals])
+
+
+def past_backend(backend: Backend, frame: Frame, half_life: float | None, items: Vocabulary) -> Backend:
+    """Over every block's past, which has these ``items``. A user who came later has no pairs."""
+    assert frame.clock is not None
+    past = backend.mapped(partial(_past_block, frame.clock.window.start, frame.types, half_life, items))
+    past.change_outline(lambda whole: Dataset(whole.users, items, Pairs.empty(whole.n_users, len(items))))
+    return past
 
 
 def sharded_scorer(
@@ -66,21 +86,47 @@ def sharded_scorer(
         _stacked([part.typed for part in parts], n_users),
         _stacked([part.undone for part in parts], n_users),
     )
-    signals = [
-        kind.joined(snapshot, [part.signals[number] for part in parts])
-        for number, kind in enumerate(coefficients.signal_types)
-    ]
-    scorer = AutoScorer(Features(snapshot, signals), replace(coefficients, forecast=forecast))
+    features = Features.joined(coefficients.signal_types, snapshot, [part.signals for part in parts])
+    scorer = AutoScorer(features, replace(coefficients, forecast=forecast))
     return scorer.with_next(_visit_predictor(backend, frame.visits_horizon, ranker) if ranker else None)
 
 
 def _part(
     frame: Frame, coefficients: Coefficients, seed: int, block: Dataset, threads: Threads, team: Team
 ) -> _Part:
+    features = _features(frame, coefficients, seed, block, threads, team)
+    snapshot = features.snapshot
+    return _Part(snapshot.forecast, snapshot.occasions, snapshot.typed, snapshot.undone, features.state())
+
+
+def _past_part(
+    frame: Frame, usual: Coefficients, seed: int, block: Dataset, threads: Threads, team: Team
+) -> WholePast:
+    assert frame.clock is not None
+    clock = replace(frame.clock, now=frame.clock.window.start)
+    past = past_at(block, clock.now, frame.types)
+    items = block.items.take(team.all_max(occurring(past.items.ids, block.n_items)))
+    past = _among(past, block.users, items)
+    features = _features(frame._replace(clock=clock), usual, seed, past, threads, team)
+    return WholePast(items, features.snapshot.trends, [features.state()])
+
+
+def _past_block(
+    cut: float, types: EventTypes, half_life: float | None, items: Vocabulary, block: Dataset
+) -> Dataset:
+    return without_events(weighted(_among(past_at(block, cut, types), block.users, items), half_life, cut))
+
+
+def _among(data: Dataset, users: Vocabulary, items: Vocabulary) -> Dataset:
+    return with_ids(data, Renumbering.between(data.users, users), Renumbering.between(data.items, items))
+
+
+def _features(
+    frame: Frame, coefficients: Coefficients, seed: int, block: Dataset, threads: Threads, team: Team
+) -> Features:
     snapshot = Snapshot.of(block, _NO_TASTE, frame.clock, coefficients.forecast, frame.types)
     snapshot = replace(snapshot, team=team).with_own_forecast(seed)
-    states = [kind.fit(snapshot, block, threads).state() for kind in coefficients.signal_types]
-    return _Part(snapshot.forecast, snapshot.occasions, snapshot.typed, snapshot.undone, states)
+    return Features.fit(coefficients.signal_types, snapshot, block, threads)
 
 
 def _stacked(blocks: Sequence[TypedOccasions | None], n_users: Sequence[int]) -> TypedOccasions | None:

@@ -42,6 +42,13 @@ class People(NamedTuple):
         )
 
 
+class Trends(NamedTuple):
+    """What all the users' occasions say of the items."""
+
+    popularity: Popularity
+    log_next_shares: np.ndarray  # float32, (items,): of each one's next share over the average item's
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """A log as of its clock's now, with the taste model that was fitted to it."""
@@ -57,6 +64,7 @@ class Snapshot:
     typed: TypedOccasions | None
     undone: TypedOccasions | None
     team: Team = ALONE  # while signals are fitted to one block of a sharded log
+    whole_trends: Trends | None = None  # if the users are only a sample
 
     @classmethod
     def of(
@@ -94,16 +102,22 @@ class Snapshot:
         return int(np.clip(_BLOCK_SCORES // self.pairs.n_items, 8, 64))
 
     @cached_property
-    def popularity(self) -> Popularity:
-        return Popularity(self.occasions, self.featured)
-
-    @cached_property
-    def log_next_shares(self) -> np.ndarray:
-        """float32, (items,): the logarithm of each item's next share over the average item's."""
-        relative = self.popularity.n_old * self.forecast.next_shares(
-            self.popularity, self.occasions, self.clock
+    def trends(self) -> Trends:
+        if self.whole_trends is not None:
+            return self.whole_trends
+        popularity = Popularity(self.occasions, self.featured, self.team)
+        relative = popularity.n_old * self.forecast.next_shares(
+            popularity, self.occasions, self.clock, self.team
         )
-        return self.popularity.log_of_every_item(relative).astype(np.float32)
+        return Trends(popularity, popularity.log_of_every_item(relative).astype(np.float32))
+
+    @property
+    def popularity(self) -> Popularity:
+        return self.trends.popularity
+
+    @property
+    def log_next_shares(self) -> np.ndarray:
+        return self.trends.log_next_shares
 
     def training_users(self, users: np.ndarray, histories: Pairs | None = None) -> People:
         """The users at these indices, whose ``histories`` the caller may have at hand."""

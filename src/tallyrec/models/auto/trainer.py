@@ -12,7 +12,7 @@ from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.occasions import require_supported
 from tallyrec.models.auto.scorer import AutoScorer
 from tallyrec.models.auto.settings import AutoSettings
-from tallyrec.models.auto.sharded import sharded_scorer
+from tallyrec.models.auto.sharded import past_backend, sharded_scorer, whole_past
 from tallyrec.models.auto.taste_fit import TasteFit
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
@@ -29,7 +29,7 @@ _MIN_SLIGHT_PAIRS = 30_000  # a smaller log is fitted again whole in about a sec
 class AutoTrainer(Trainer[AutoScorer]):
     """The trace is that of the taste fit of the whole log. Only the back end's processes read the log.
 
-    Of a sharded log, the past and the coefficients are those of a sample of the users.
+    Of a sharded log, the coefficients are learned on a sample of the users.
 
     An update keeps the coefficients if they have all of today's features, and the window is much the same.
     It is then *slight*: the chains, the links and the tables of visits change only for the young items.
@@ -63,6 +63,7 @@ class AutoTrainer(Trainer[AutoScorer]):
         if clock is not None:
             self._taste_model = self._taste_model._beside_other_signals(backend)
         self._past: TasteFit | None = None
+        self._whole_past: jobs.WholePast | None = None  # until the coefficients are learned
         self._whole: TasteFit | None = None
         self._ranker: Ranker | None = None  # of the visits, if a second worker has learned it meanwhile
         if self._kept is not None or not goes_on:
@@ -156,12 +157,19 @@ class AutoTrainer(Trainer[AutoScorer]):
 
     def _begin_past(self) -> None:
         """Cut the log, and start a taste fit on its past. It stops where any fit of the whole log did."""
-        past = self._backend.sample().run(jobs.past_of, self._frame, self._settings)
-        if past is None:
+        backend, frame, settings, items = self._backend, self._frame, self._settings, None
+        if backend.is_sharded and frame.clock is not None:
+            self._whole_past = whole_past(backend, settings.seed, frame, self._usual)
+            items = self._whole_past.items
+        if items is not None and self._taste_model._continues_from_its_past:
+            past = past_backend(backend, frame, settings.half_life, items)
+        elif (data := backend.sample().run(jobs.past_of, frame, settings, items)) is not None:
+            past = backend.over(data)
+        else:
             self._coefficients = self._usual
             return
         max_records = self._whole.max_records if self._whole else None
-        self._past = TasteFit(self._taste_model, self._backend.over(past), max_records=max_records)
+        self._past = TasteFit(self._taste_model, past, max_records=max_records)
 
     def _begin_whole(self) -> None:
         """Go on from the fit of the past. The other way round, the window would leak into its features."""
@@ -177,13 +185,16 @@ class AutoTrainer(Trainer[AutoScorer]):
 
     def _learn(self) -> None:
         assert self._past is not None
-        frame, settings = self._frame, self._settings
+        frame, settings, taste = self._frame, self._settings, self._past.scorer
+        if self._past.backend.is_sharded:
+            taste = taste.without_histories()
         learning = partial(
             jobs.learned_coefficients,
             frame=frame,
             settings=settings,
-            taste=self._past.scorer,
+            taste=taste,
             usual=self._usual,
+            whole=self._whole_past,
         )
         if self._backend.is_local:  # where the visits would only take memory until the end
             learned = self._backend.run(learning)
@@ -191,6 +202,7 @@ class AutoTrainer(Trainer[AutoScorer]):
             ranking = partial(jobs.learned_ranker, frame=frame, settings=settings)
             learned, self._ranker = self._backend.sample().run_both(learning, ranking)
         self._past.backend.close()
+        self._whole_past = None
         n_new, n_repeats, _ = learned.reliability[:, :, 2].sum(axis=1)
         clock, types, _ = self._frame
         if clock is not None and types.goal is not None:

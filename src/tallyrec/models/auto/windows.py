@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.dataset import Dataset, n_edges
+from tallyrec.data.dataset import Dataset, n_edges, with_ids
 from tallyrec.data.events import occurring, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
+from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.splits import as_of, select_events, split_at_random
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.event_types import EventTypes
 from tallyrec.models.auto.settings import AutoSettings
@@ -19,7 +21,7 @@ _HELD_OUT_SHARE = 0.2
 
 
 class Window(NamedTuple):
-    """A past, and what its users did next with its items. Every item of the past has events."""
+    """A past, and what its users did next with its items. Every item of the whole past has events."""
 
     past: Dataset
     clock: Clock | None  # at the end of the past. None if the window is a random hold-out
@@ -30,11 +32,15 @@ class Window(NamedTuple):
 
 
 def cut_window(
-    data: Dataset, clock: Clock | None, types: EventTypes, settings: AutoSettings
+    data: Dataset,
+    clock: Clock | None,
+    types: EventTypes,
+    settings: AutoSettings,
+    items: Vocabulary | None = None,
 ) -> Window | None:
     """The clock's window, or without a clock pairs that are held out at random.
 
-    None if there is only one pair to split.
+    None if there is only one pair to split. If the data is a sample, ``items`` are those of the whole past.
     """
     goal = types.goal
     if clock is None:
@@ -47,9 +53,10 @@ def cut_window(
         return Window(past, None, types, _lined_up(held_out, past)[0], np.ones(past.n_users, bool), held_out)
     assert data.events is not None
     cut = clock.window.start
-    in_past = data.events.times <= cut
-    past = _with_own_ids(as_of(data, cut)) if types.names else select_events(data, in_past)
-    later = select_events(data, ~in_past & (data.events.times <= clock.window.end))
+    past = past_at(data, cut, types)
+    if items is not None:
+        past = with_ids(past, Renumbering.unchanged(past.users), Renumbering.between(past.items, items))
+    later = select_events(data, (data.events.times > cut) & (data.events.times <= clock.window.end))
     taken, active = _lined_up(later, past)
     if goal:
         later = goal.alone_in(later)
@@ -59,8 +66,12 @@ def cut_window(
     )
 
 
-def _with_own_ids(past: Dataset) -> Dataset:
-    """The past without ids that have no event. It keeps the rows that undo, since they are evidence."""
+def past_at(data: Dataset, cut: float, types: EventTypes) -> Dataset:
+    """The past without ids that have no event. With event types, the rows that undo stay as evidence."""
+    assert data.events is not None
+    if not types.names:
+        return select_events(data, data.events.times <= cut)
+    past = as_of(data, cut)
     assert past.events is not None
     return replace(select_events(past, np.ones(len(past.events), bool)), returned=past.returned)
 

@@ -1,7 +1,7 @@
 """A fitted ensemble. It keeps only the items' side, and folds every user in when asked."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -165,6 +165,11 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         with Threads(allowed_threads()) as threads:
             scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
         return scorer
+
+    def without_histories(self) -> Self:
+        """User kNN goes with them."""
+        no_pairs, blend = Pairs.empty(0, self.pairs.n_items), replace(self.blend, user_knn_weight=0.0)
+        return type(self)(self.plan, self.shares, blend, self.links, no_pairs, no_pairs, self._degrees)
 
     def scores_by_events(self, histories: Pairs) -> np.ndarray:
         return self.warm_scores(histories if self.content is None else self.content.warm_histories(histories))
