@@ -127,38 +127,7 @@ def child(work, folder):
     return timed(lambda: tallyrec.AutoPF(horizon=HORIZON_DAYS, n_threads=2).fit(folder))[0]
 
 
-def worker_peak():
-    """In GB. Unlike `resource`'s figure, it leaves out the parent's peak."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-
-
-def cluster():
-    """Local workers of one thread each. Their first fit, which loads the kernels, is not timed."""
-    from tallyrec.training.cluster.connecting import local_cluster
-
-    with tempfile.TemporaryDirectory() as scratch:
-        small, folder = Path(scratch, "small"), Path(scratch, "log")
-        simulated.write_timed_log(small, 0.002)
-        simulated.write_timed_log(folder, *WIDE)
-        model = tallyrec.AutoPF(horizon=HORIZON_DAYS, n_threads=2)
-        on_threads, _ = timed(lambda: model.fit(folder))
-        rows = []
-        for n_workers in (1, 2, 4):
-            with local_cluster(n_workers, n_threads=n_workers) as client:
-                model.fit(tallyrec.scan(small), client=client)
-                seconds, _ = timed(lambda: model.fit(tallyrec.scan(folder), client=client))
-                peaks = sorted(client.run(worker_peak).values(), reverse=True)
-            cells = [
-                f"{seconds:.1f}",
-                f"{on_threads / seconds:.2f}",
-                ", ".join(f"{each:.2f}" for each in peaks),
-            ]
-            rows.append([n_workers, *cells])
-    print_table(["Workers", "Seconds", "Speed over two threads'", "Each one's peak GB"], rows)
-
-
-PARTS = {"large": large, "fits": fits, "million": million, "cluster": cluster}
+PARTS = {"large": large, "fits": fits, "million": million}
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:

@@ -24,6 +24,7 @@ class Sequel(Signal):
         is_same_user = users[1:] == users[:-1]
         counts = np.zeros((data.n_items, data.n_items), np.float32)
         np.add.at(counts, (items[:-1][is_same_user], items[1:][is_same_user]), 1)
+        counts = snapshot.team.all_sum(counts)  # on a cluster, the data may be one block of the users
         return cls(snapshot, counts / (counts.sum(axis=1, keepdims=True) + 1))
 
     def state(self):

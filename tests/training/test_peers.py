@@ -1,48 +1,24 @@
 """The workers' exchanges of item rows, with threads for workers and queues for their connections."""
 
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from support.teams import connected
 
 from tallyrec.numerics.threads import Threads
 from tallyrec.training.cluster.peers import WorkerPeers
 
 
-class QueueChannels:
-    def __init__(self, number, count, queues):
-        self.number = number
-        self.addresses = range(count)
-        self.others = [peer for peer in range(count) if peer != number]
-        self.queues = queues
-        self.bytes_sent = 0
-
-    def open(self):
-        pass
-
-    def exchange(self, messages):
-        for peer, array in messages:
-            self.bytes_sent += array.nbytes
-            self.queues[self.number, peer].put(array.reshape(-1).view(np.uint8).copy())
-        for peer in self.others:
-            yield peer, self.queues[peer, self.number].get(timeout=60)
-
-
 def on_every_worker(step, is_used, n_threads):
     """``step(peers, number)`` of each worker, whose items are marked in its row of ``is_used``."""
-    count = len(is_used)
-    queues = {(sender, receiver): SimpleQueue() for sender in range(count) for receiver in range(count)}
 
-    def work(number):
+    def work(channels):
         with Threads(n_threads) as threads:
-            peers = WorkerPeers(QueueChannels(number, count, queues), is_used[number], threads)
-            peers.channels.bytes_sent = 0
-            return step(peers, number)
+            peers = WorkerPeers(channels, is_used[channels.number], threads)
+            channels.bytes_sent = 0
+            return step(peers, channels.number)
 
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(work, range(count)))
+    return connected(len(is_used), work)
 
 
 cases = given(

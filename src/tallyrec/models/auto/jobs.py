@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from tallyrec.data.dataset import Dataset, without_events
 from tallyrec.data.horizon import default_horizon
 from tallyrec.data.side_table import SideTable
@@ -63,6 +65,7 @@ class WholePast(NamedTuple):
 
     items: Vocabulary
     trends: Trends
+    item_features: np.ndarray
     signals: list[State]  # of each block
 
 
@@ -100,6 +103,7 @@ def learned_coefficients(
         features = Features.joined(
             usual.signal_types, replace(snapshot, whole_trends=whole.trends), whole.signals
         )
+        features.of_items = whole.item_features
     return learn(usual, window, features, settings.seed, threads, is_pooled)
 
 

@@ -108,7 +108,7 @@ def _past_part(
     items = block.items.take(team.all_max(occurring(past.items.ids, block.n_items)))
     past = _among(past, block.users, items)
     features = _features(frame._replace(clock=clock), usual, seed, past, threads, team)
-    return WholePast(items, features.snapshot.trends, [features.state()])
+    return WholePast(items, features.snapshot.trends, features.of_items, [features.state()])
 
 
 def _past_block(

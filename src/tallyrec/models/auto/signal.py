@@ -107,7 +107,7 @@ class Signal:
         return Scaling(total=self.snapshot.popularity.n_old)
 
     def item_features(self) -> np.ndarray:
-        """(items, ITEM_FEATURES)."""
+        """(items, ITEM_FEATURES). As in `fit`, add up over ``snapshot.team``."""
         raise NotImplementedError
 
     def pair_features(self, people: People) -> np.ndarray:

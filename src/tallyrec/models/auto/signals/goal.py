@@ -49,7 +49,9 @@ class GoalEvents(Signal):
         def relative(
             hits: np.ndarray, trials: np.ndarray, prior: float, usual: np.ndarray | float = 1.0
         ) -> np.ndarray:
-            found, expected = (np.bincount(typed.items, each, n_items) for each in (hits, trials))
+            found, expected = self.snapshot.team.all_sum(
+                [np.bincount(typed.items, each, n_items) for each in (hits, trials)]
+            ).astype(float)
             expected *= usual * (found.sum() + 1) / ((expected * usual).sum() + 1)
             return np.asarray((found + prior) / (expected + prior))
 

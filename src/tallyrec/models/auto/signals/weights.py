@@ -26,17 +26,23 @@ class Weights(Signal):
     def item_features(self) -> np.ndarray:
         typed, n_items = self.snapshot.typed, self.snapshot.pairs.n_items
         assert typed is not None
-        return self._log_mean(typed, typed.items, n_items, _ITEM_HALF_LIFE, _PRIOR_OCCASIONS)[:, None]
+        sums = self.snapshot.team.all_sum(self._sums(typed, typed.items, n_items, _ITEM_HALF_LIFE))
+        return _log_mean(sums, _PRIOR_OCCASIONS)[:, None]
 
     def pair_features(self, people: People) -> np.ndarray:
         typed, n_pairs = people.typed, people.histories.n_pairs
         assert typed is not None
         places = typed.pair_places()
-        return np.column_stack([self._log_mean(typed, places, n_pairs, each, 0.1) for each in _HALF_LIVES])
+        return np.column_stack(
+            [_log_mean(self._sums(typed, places, n_pairs, each), 0.1) for each in _HALF_LIVES]
+        )
 
-    def _log_mean(
-        self, typed: TypedOccasions, owners: np.ndarray, n_owners: int, half_life: float, prior: float
-    ) -> np.ndarray:
+    def _sums(self, typed: TypedOccasions, owners: np.ndarray, n_owners: int, half_life: float) -> np.ndarray:
+        """(2, owners): their decayed occasions, with the weights and without."""
         decay = typed.decay(half_life)
-        weighted = np.bincount(owners, np.array(self.snapshot.types.weights)[typed.types] * decay, n_owners)
-        return np.asarray(np.log((weighted + prior) / (np.bincount(owners, decay, n_owners) + prior)))
+        weighted = np.array(self.snapshot.types.weights)[typed.types] * decay
+        return np.array([np.bincount(owners, each, n_owners) for each in (weighted, decay)])
+
+
+def _log_mean(sums: np.ndarray, prior: float) -> np.ndarray:
+    return np.asarray(np.log((sums[0] + prior) / (sums[1] + prior)))
