@@ -10,7 +10,7 @@ def test_a_list_takes_the_librarys_intervals(run, model_file):
     model = tallyrec.load(model_file)
     expected = model.predict_interval(outcome.column("user"), outcome.column("item"), interval=0.8)
     assert len(expected) == 6
-    for name in ("score", "low", "high"):
+    for name in ("score", "low", "high", "expected"):
         assert list(map(float, outcome.column(name))) == pytest.approx(expected[name], rel=1e-5)
 
 

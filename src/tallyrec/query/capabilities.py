@@ -102,13 +102,13 @@ class HasProbabilities(Capability):
 
 
 class HasIntervals(Capability):
-    """A posterior over the scores."""
+    """A posterior over the expected counts."""
 
     lack = "This model gives no credible intervals."
 
     @abstractmethod
-    def intervals(self, users: np.ndarray, items: np.ndarray, level: float) -> np.ndarray:
-        """(pairs, 2): the central credible interval of the score of each (training user, item)."""
+    def intervals(self, pairs: Pairs, users: np.ndarray, items: np.ndarray, level: float) -> np.ndarray:
+        """(cells, 3): the mean and the central interval, given the training ``pairs``, of each cell."""
 
 
 class HasContexts(Capability):

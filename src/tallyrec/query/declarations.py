@@ -68,7 +68,9 @@ class Recommend(PersonalListRequest):
     ] = None
     interval: Annotated[
         float | None,
-        About(Kind.NUMBER, "Add low and high: each score's credible interval at this level, such as 0.95."),
+        About(
+            Kind.NUMBER, "Add each pair's expected count, with its credible interval at a level such as 0.95."
+        ),
     ] = None
     client: Annotated["Client | None", About(Kind.CLIENT, "Each worker ranks for a share of the users.")] = (
         None
@@ -308,17 +310,20 @@ class Predict(Request["np.ndarray"]):
 
 @dataclass(frozen=True, eq=False)
 class PredictInterval(Request["Table"]):
-    """Give each pair's score and its credible interval, from a variational model.
+    """Give each pair's expected count and its credible interval, from a variational model.
 
-    The columns are ``user``, ``item``, ``score``, ``low`` and ``high``. The interval is for the score, not
-    for a count. A mean-field posterior is too sure of itself, so the interval is too narrow.
+    The columns are ``user``, ``item``, ``score``, ``low``, ``high`` and ``expected``. The interval is of
+    ``expected``: the pair's mean count in another log like the training one. The first call draws from the
+    posterior, which takes a few times as long as the fit.
 
     Examples
     --------
     >>> row = model.predict_interval("ana", "pot")[0]
-    >>> bool(row["low"] < row["score"] < row["high"])
+    >>> bool(row["low"] < row["expected"] < row["high"])
     True
     """
+
+    COLUMNS = ("low", "high", "expected")  # that a list gains
 
     route = "/predict"
     answer = answered_by("inspection:predict_interval")

@@ -11,6 +11,7 @@ from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.families import offering
 from tallyrec.messages import option
+from tallyrec.numerics.thread_limit import limited_threads
 from tallyrec.query.capabilities import HasIntervals, HasProbabilities
 from tallyrec.query.column_rules import ColumnRules
 from tallyrec.query.declarations import (
@@ -73,14 +74,17 @@ def predict(request: Predict, whole_fit: Fitted) -> Result:
 
 
 def predict_interval(request: PredictInterval, fit: Fitted) -> Result:
-    """Each pair's score between its bounds."""
+    """Each pair's score, and its expected count between its bounds."""
     data = fit.data
     level = between(0.01, 0.9999)("interval", request.interval)
     users, items = pair_indices(data, request.users, request.items)
     posterior = HasIntervals.required(fit.scorer, f"{offering('interval')} do.")
-    low, high = posterior.intervals(users, items, level).T.copy()
+    with limited_threads(fit.n_threads):
+        expected, low, high = posterior.intervals(fit.liked.data.pairs, users, items, level).T.copy()
     pairs = {"user": data.users.ids[users], "item": data.items.ids[items]}
-    return Result(Table(pairs | {"score": fit.scores(users, items), "low": low, "high": high}))
+    return Result(
+        Table(pairs | {"score": fit.scores(users, items), "low": low, "high": high, "expected": expected})
+    )
 
 
 def explain(request: Explain, fit: Fitted) -> Result:

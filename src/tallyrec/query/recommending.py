@@ -75,7 +75,7 @@ def recommend(request: Recommend, whole_fit: Fitted) -> Result:
     if request.interval is not None:
         bounds = PredictInterval(table["user"], table["item"], interval=request.interval).answer(fit).table
         columns = {name: table[name] for name in table.columns}
-        table = Table(columns | {"low": bounds["low"], "high": bounds["high"]})
+        table = Table(columns | {name: bounds[name] for name in PredictInterval.COLUMNS})
     return notes.result(table, _n_cold_starts(is_cold, rules))
 
 

@@ -31,8 +31,9 @@ class RankedItem(Ranked):
 
     item: Id
     name: str | None = None
-    low: float | None = Field(None, description="The lower end of the score's interval, if asked for.")
-    high: float | None = Field(None, description="The upper end of the score's interval, if asked for.")
+    low: float | None = Field(None, description="The lower end of the interval of `expected`.")
+    high: float | None = Field(None, description="The upper end of the interval of `expected`.")
+    expected: float | None = Field(None, description="The expected count, if an interval is asked for.")
     baskets: int | None = Field(None, description="From /together: those that hold it with the query.")
     confidence: float | None = Field(None, description="From /together: their share of the query's baskets.")
     lift: float | None = Field(
@@ -91,6 +92,7 @@ class Predictions(Answer):
     probabilities: list[float] | None = Field(None, description="If asked for, or if the scores are such.")
     low: list[float] | None = Field(None, description="The lower ends of the intervals, if asked for.")
     high: list[float] | None = Field(None, description="The upper ends of the intervals, if asked for.")
+    expected: list[float] | None = Field(None, description="The expected counts that the intervals are of.")
 
 
 class Contribution(BaseModel):

@@ -73,6 +73,8 @@ class Work:
         if self._route.cost is not Cost.ONE_LIST or not self._served.fit.scorer.ranks_quickly:
             return False
         fields = vars(self._parsed())
+        if fields.get("interval") is not None:  # the first one runs a sampler
+            return False
         length: int = fields.get("n", 0) + fields.get("offset", 0)
         if self._route.method == "GET":
             return length <= _MAX_INLINE_LENGTH

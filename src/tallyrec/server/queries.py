@@ -144,7 +144,7 @@ def _predict(served: Served, fields: JsonObject) -> JsonObject:
         content["probabilities"] = result.table["probability"].tolist()
     if "interval" in fields:
         bounds = served.answer(_request(PredictInterval, fields)).table
-        content |= {end: bounds[end].tolist() for end in ("low", "high")}
+        content |= {name: bounds[name].tolist() for name in PredictInterval.COLUMNS}
     return content | {"notices": result.notices}
 
 

@@ -20,21 +20,6 @@ def test_the_posteriors_means_are_the_factors(model):
         assert not (shape.flags.writeable or rate.flags.writeable)
 
 
-@pytest.mark.parametrize("level", [0.5, 0.95])
-def test_an_interval_holds_its_share_of_the_posterior(model, level):
-    rng = np.random.default_rng(0)
-    items = np.arange(0, 60, 5)
-    table = model.predict_interval(4, items, interval=level)
-    np.testing.assert_array_equal(table["score"], model.predict(4, items))
-
-    def draws(posterior, rows):
-        return rng.gamma(posterior.shape[rows], 1 / posterior.rate[rows], (4000, len(rows), model.n_factors))
-
-    scores = (draws(model.user_posterior, [4]) * draws(model.item_posterior, items)).sum(axis=2)
-    inside = ((table["low"] < scores) & (scores < table["high"])).mean(axis=0)
-    np.testing.assert_allclose(inside, level, atol=0.15 * (1 - level) + 0.02)
-
-
 def test_only_exact_coordinate_ascent_has_an_elbo(model):
     assert ("elbo" in model.history) == isinstance(model, tallyrec.HPF | tallyrec.NBF)
 

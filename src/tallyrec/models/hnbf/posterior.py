@@ -25,22 +25,6 @@ class Gammas(NamedTuple):
         return cls(view[..., 0], view[..., 1])
 
 
-def score_quantiles(users: np.ndarray, items: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(pairs, shares): quantiles of theta . beta, from each pair's two posteriors (pairs, K, 2).
-
-    They are those of the gamma distribution with the score's exact mean and variance.
-    """
-    from scipy.special import gammaincinv
-
-    user_shapes = users[..., 0].astype(np.float64)
-    item_shapes = items[..., 0].astype(np.float64)
-    terms = user_shapes / users[..., 1] * item_shapes / items[..., 1]
-    mean = terms.sum(axis=1, keepdims=True)
-    relative_variances = (user_shapes + item_shapes + 1) / (user_shapes * item_shapes)
-    variance = (terms**2 * relative_variances).sum(axis=1, keepdims=True)
-    return np.asarray(gammaincinv(mean**2 / variance, shares) * variance / mean)
-
-
 def posterior_means(posterior: np.ndarray, n_factors: int) -> np.ndarray:
     """Each shape over its rate, as (rows, K)."""
     return posterior[:, :n_factors, 0] / posterior[:, :n_factors, 1]

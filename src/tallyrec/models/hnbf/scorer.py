@@ -8,19 +8,20 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.hnbf.intervals import CountDraws
 from tallyrec.models.hnbf.kernels import epoch
 from tallyrec.models.hnbf.plan import Plan
-from tallyrec.models.hnbf.posterior import Gammas, posterior_means, score_quantiles
+from tallyrec.models.hnbf.posterior import Gammas, posterior_means
 from tallyrec.models.hnbf.users import ItemView, Users, fold_in, user_blocks
 from tallyrec.numerics import sparse
 from tallyrec.numerics.layout import aligned_zeros, interleaved, interleaved_zeros, padded
-from tallyrec.numerics.threads import serial_blas, spans
+from tallyrec.numerics.thread_limit import allowed_threads
+from tallyrec.numerics.threads import Threads, serial_blas, spans
 from tallyrec.query.capabilities import HasIntervals
 from tallyrec.query.factor_scorer import FactorScorer, dot_products
 from tallyrec.query.scorer import Explanation, UserBatch
 from tallyrec.storage.arrays import State, checked
 
-_BLOCK_FACTORS = 2**20  # pairs times factors whose intervals are found at once
 _BLOCK_USERS = 2**14  # whose dispersions are found at once
 _PAIR = np.dtype([("user", "i8"), ("item", "i8"), ("count", "f4"), ("score", "f4"), ("dispersion", "f4")])
 
@@ -37,6 +38,7 @@ class VariationalScorer(FactorScorer, HasIntervals):
     zero_factors: np.ndarray | None  # delta (items, K), if FastHNBF's zero model ended active
 
     def __post_init__(self) -> None:
+        self._draws: CountDraws | None = None  # until an interval is asked for
         self.user_factors = posterior_means(self.user_posterior, self.plan.n_factors)
         self.item_factors = posterior_means(self.item_posterior, self.plan.n_factors)
 
@@ -114,14 +116,13 @@ class VariationalScorer(FactorScorer, HasIntervals):
             best = best[np.argsort(-best["dispersion"], kind="stable")[:n]]
         return best
 
-    def intervals(self, users: np.ndarray, items: np.ndarray, level: float) -> np.ndarray:
-        shares = np.array([1 - level, 1 + level]) / 2
-        bounds = np.empty((len(users), 2), np.float32)
-        for first, stop in spans(len(users), max(1, _BLOCK_FACTORS // self.plan.n_factors)):
-            user_posterior = self.user_posterior[users[first:stop]]
-            item_posterior = self.item_posterior[items[first:stop]]
-            bounds[first:stop] = score_quantiles(user_posterior, item_posterior, shares)
-        return bounds
+    def intervals(self, pairs: Pairs, users: np.ndarray, items: np.ndarray, level: float) -> np.ndarray:
+        if self._draws is None:
+            with Threads(allowed_threads()) as threads:
+                self._draws = CountDraws.sample(
+                    self.plan, pairs, self.user_factors, self.item_factors, threads
+                )
+        return self._draws.intervals(users, items, level)
 
     @property
     def rates_are_relative(self) -> bool:
