@@ -69,6 +69,40 @@ def test_no_worker_gets_the_whole_log(is_scan, client, scanned, tmp_path, monkey
     assert in_own_group(reloaded(model, tmp_path).updated(steady_shop(90, 1))) > 0.95
 
 
+def test_the_window_is_counted_over_all_users_so_an_update_keeps_the_coefficients(client):
+    log = steady_shop()
+    model = quick_auto().fit(log, client=client)
+    assert model._scorer.clock.window.n_events == np.sum(
+        log["time"].astype("M8[s]").astype(int) <= model._scorer.clock.window.end
+    )
+    assert (
+        model.updated(steady_shop(90, 1))._scorer.coefficients.ranking == model._scorer.coefficients.ranking
+    )
+
+
+@pytest.mark.parametrize(
+    "taste", [{"model": "ensemble", "n_chains": 2, "n_factors": 40}, {"model": "hpf", "n_factors": 40}]
+)
+def test_without_times_the_probabilities_are_one_machines(taste, client):
+    """The sample is too small to find the 40 groups by itself."""
+    rng = np.random.default_rng(0)
+    users = rng.integers(2000, size=16_000)
+    log = pd.DataFrame({"user": users, "item": 40 * rng.integers(40, size=len(users)) + users % 40})
+    found, expected = (
+        quick_auto(taste=taste).fit(log, client=on).recommend()["probability"].mean() for on in (client, None)
+    )
+    assert found == pytest.approx(expected, rel=0.2)
+
+
+def test_a_goal_that_no_sampled_user_reaches(client):
+    log = funnel.funnel()
+    for user in (0, 1):
+        rare = log.assign(
+            event=log["event"].mask((log["user"] == user) & (log["event"] == "purchase"), "preorder")
+        )
+        assert funnel.quick(goal="preorder").fit(rare, client=client).fitted_goal == ["preorder"]
+
+
 def test_a_block_may_have_only_users_who_came_after_the_cut(client):
     log = steady_shop()
     late = log[days_of(log) >= 87]

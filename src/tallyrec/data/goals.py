@@ -117,7 +117,8 @@ def type_counts(data: Dataset) -> dict[str, int]:
     column = None if data.events is None else data.events.columns.get(EVENT_TYPE)
     if column is None:
         return {}
-    counts = np.bincount(column.indices, minlength=len(column.vocabulary))
+    counts = np.zeros(len(column.vocabulary), np.int64)
+    np.add.at(counts, column.indices, 1)  # bincount would copy the indices to 64 bits
     names = column.vocabulary.texts().tolist()
     return {names[at]: int(counts[at]) for at in np.argsort(-counts, kind="stable") if counts[at]}
 

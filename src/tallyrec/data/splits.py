@@ -22,8 +22,8 @@ from tallyrec.messages import counted, option
 def split_at_random(data: DatasetT, share: float, seed: int) -> tuple[DatasetT, DatasetT]:
     """Hold out a share of the pairs, each with all of its events. A graph's edge goes as one."""
     if data.is_graph:
-        return _split_pairs(data, both_ways(data.pairs, _draw(n_edges(data), share, seed, "edge")))
-    return _split_pairs(data, _draw(data.n_pairs, share, seed, "pair"))
+        return split_pairs(data, both_ways(data.pairs, _draw(n_edges(data), share, seed, "edge")))
+    return split_pairs(data, _draw(data.n_pairs, share, seed, "pair"))
 
 
 def split_by_user(data: DatasetT, share: float, seed: int) -> tuple[DatasetT, DatasetT]:
@@ -36,7 +36,7 @@ def split_by_user(data: DatasetT, share: float, seed: int) -> tuple[DatasetT, Da
         held |= occurring(data.pairs.pair_users()[held], data.n_users)[data.pairs.indices]
         if held.all():
             raise DataError(f"Every edge has a held-out node. Hold out fewer with {option('test')}.")
-    return _split_pairs(data, held)
+    return split_pairs(data, held)
 
 
 def split_by_item(data: DatasetT, share: float, seed: int) -> tuple[DatasetT, DatasetT]:
@@ -45,7 +45,7 @@ def split_by_item(data: DatasetT, share: float, seed: int) -> tuple[DatasetT, Da
         raise DataError(f"A graph's items are its users. Hold out whole nodes with {option('by', 'user')}.")
     items = np.flatnonzero(data.pairs.item_degrees())
     held_items = occurring(items[_draw(len(items), share, seed, "item")], data.n_items)
-    return _split_pairs(data, held_items[data.pairs.indices])
+    return split_pairs(data, held_items[data.pairs.indices])
 
 
 def split_by_time(data: DatasetT, cut: float, end: float, repeats: bool) -> tuple[DatasetT, DatasetT]:
@@ -195,7 +195,8 @@ def _draw(size: int, share: float, seed: int, noun: str) -> np.ndarray:
     return held
 
 
-def _split_pairs(data: DatasetT, held: np.ndarray) -> tuple[DatasetT, DatasetT]:
+def split_pairs(data: DatasetT, held: np.ndarray) -> tuple[DatasetT, DatasetT]:
+    """The logs of the other pairs, and of those marked in ``held``."""
     train_rows = test_rows = None
     if data.rows is not None:
         held_rows = held[places_in(data.pairs, data.rows)]

@@ -62,8 +62,8 @@ class Scorer(ABC):
     def state(self) -> State:
         """What a model file must keep."""
 
-    def without_histories(self) -> "Scorer":
-        """The scorer without any training pairs that it holds, for a worker that scores a sample."""
+    def of_items_alone(self) -> "Scorer":
+        """The scorer without what it holds of the training users, for a worker that scores histories."""
         return self
 
     def provider(self, capability: type) -> "Scorer":

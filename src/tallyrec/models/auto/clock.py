@@ -13,6 +13,7 @@ from tallyrec.data.events import Events, occurring
 from tallyrec.data.horizon import default_horizon
 from tallyrec.data.present import warn_of_strays
 from tallyrec.data.splits import time_text
+from tallyrec.data.team import ALONE, Team
 from tallyrec.data.trading import TradingTime
 from tallyrec.data.traffic import DAY
 from tallyrec.messages import option
@@ -147,16 +148,23 @@ def _latest_window(events: Events, trading: TradingTime, horizon: float, until: 
         start = _horizon_before(end, times, trading, horizon)
         if start is None:
             return None
-        in_past = times <= start
-        window = events.where(~in_past & (times <= end))
-        known_users = occurring(events.users[in_past], int(events.users.max()) + 1)
-        known_items = occurring(events.items[in_past], int(events.items.max()) + 1)
-        window = window.where(known_users[window.users] & known_items[window.items])
-        if len(window) >= _MIN_WINDOW_EVENTS:
-            cells = np.sort(window.users.astype(np.int64) * len(known_items) + window.items)
-            return Span(start, end, int(run_starts(cells).sum()), int(np.count_nonzero(times <= end)))
+        span, n_events = counted_span(events, start, end)
+        if n_events >= _MIN_WINDOW_EVENTS:
+            return span
         end = start
     return None
+
+
+def counted_span(events: Events, start: float, end: float, team: Team = ALONE) -> tuple[Span, int]:
+    """The span between two times, and its number of events whose user and item were seen before it."""
+    in_past, is_by_end = events.times <= start, events.times <= end
+    window = events.where(~in_past & is_by_end)
+    known_users = occurring(events.users[in_past], int(events.users.max()) + 1)
+    known_items = team.all_max(occurring(events.items[in_past], int(team.all_max(events.items.max())) + 1))
+    window = window.where(known_users[window.users] & known_items[window.items])
+    n_pairs = run_starts(np.sort(window.cells(len(known_items)))).sum()
+    n_pairs, n_by_end, n_events = team.all_sum([n_pairs, is_by_end.sum(), len(window)]).tolist()
+    return Span(start, end, n_pairs, n_by_end), n_events
 
 
 def _horizon_before(end: float, times: np.ndarray, trading: TradingTime, horizon: float) -> float | None:

@@ -42,10 +42,9 @@ class Frame(NamedTuple):
 
 
 def starting_point(
-    data: Dataset, threads: Threads, settings: AutoSettings, previous: AutoScorer | None
+    data: Dataset, threads: Threads, settings: AutoSettings, types: EventTypes, previous: AutoScorer | None
 ) -> tuple[Frame, Coefficients | None]:
     """The frame, and any coefficients that need not be learned again."""
-    types = EventTypes.of(data, settings.goal)
     clock = new_clock(data, settings.horizon)
     days = (
         clock.horizon if clock else (settings.horizon or default_horizon(data.events)) if data.events else 1
@@ -69,11 +68,9 @@ class WholePast(NamedTuple):
     signals: list[State]  # of each block
 
 
-def past_of(
-    data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings, items: Vocabulary | None
-) -> Dataset | None:
+def past_of(data: Dataset, threads: Threads, frame: Frame, settings: AutoSettings) -> Dataset | None:
     """What the taste model needs of the window's past. No item there is new, so the item table is no use."""
-    window = cut_window(replace(data, item_table=SideTable()), frame.clock, frame.types, settings, items)
+    window = cut_window(replace(data, item_table=SideTable()), frame.clock, frame.types, settings)
     return None if window is None else without_events(window.past)
 
 

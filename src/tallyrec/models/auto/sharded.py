@@ -14,8 +14,9 @@ from tallyrec.data.recency import weighted
 from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.team import Team
 from tallyrec.data.vocabulary import Vocabulary
+from tallyrec.models.auto.clock import Clock, counted_span
 from tallyrec.models.auto.coefficients import Coefficients
-from tallyrec.models.auto.event_types import EventTypes, TypedOccasions
+from tallyrec.models.auto.event_types import TypedOccasions
 from tallyrec.models.auto.features import Features
 from tallyrec.models.auto.forecast import Forecast
 from tallyrec.models.auto.jobs import Frame, WholePast
@@ -24,8 +25,9 @@ from tallyrec.models.auto.next.predictor import VisitPredictor
 from tallyrec.models.auto.next.ranker import Ranker
 from tallyrec.models.auto.occasions import Occasions
 from tallyrec.models.auto.scorer import AutoScorer
+from tallyrec.models.auto.settings import AutoSettings
 from tallyrec.models.auto.snapshot import Snapshot
-from tallyrec.models.auto.windows import past_at
+from tallyrec.models.auto.windows import past_of_block
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.scorer import Scorer
 from tallyrec.storage.arrays import State
@@ -38,6 +40,7 @@ _NO_TASTE = cast(Scorer, None)  # which holds every user's history, and which no
 class _Part(NamedTuple):
     """What one block gives."""
 
+    clock: Clock | None
     forecast: Forecast
     occasions: Occasions
     typed: TypedOccasions | None
@@ -51,10 +54,9 @@ def whole_past(backend: Backend, seed: int, frame: Frame, usual: Coefficients) -
     return parts[0]._replace(signals=[state for part in parts for state in part.signals])
 
 
-def past_backend(backend: Backend, frame: Frame, half_life: float | None, items: Vocabulary) -> Backend:
+def past_backend(backend: Backend, frame: Frame, settings: AutoSettings, items: Vocabulary) -> Backend:
     """Over every block's past, which has these ``items``. A user who came later has no pairs."""
-    assert frame.clock is not None
-    past = backend.mapped(partial(_past_block, frame.clock.window.start, frame.types, half_life, items))
+    past = backend.mapped(partial(_past_block, frame, settings, items))
     past.change_outline(lambda whole: Dataset(whole.users, items, Pairs.empty(whole.n_users, len(items))))
     return past
 
@@ -69,14 +71,12 @@ def sharded_scorer(
 ) -> AutoScorer:
     """As `jobs.scorer_of` and `jobs.visit_predictor` give it. A log without a ``ranker`` shows no visits."""
     backend.close_sample()
-    data, clock = backend.gather(), frame.clock
-    if clock is not None and data.last_time is not None:  # the sample's present may be earlier
-        clock = replace(clock, now=data.last_time)
-    parts = backend.together(partial(_part, frame._replace(clock=clock), coefficients, seed))
+    data = backend.gather()
+    parts = backend.together(partial(_part, frame, coefficients, seed))
     forecast, n_users = parts[0].forecast, [len(part.occasions.indptr) - 1 for part in parts]
     snapshot = Snapshot(
         taste,
-        clock,
+        parts[0].clock,
         data.pairs,
         Occasions(*stacked_arrays([part.occasions for part in parts])),
         featured(data),
@@ -94,27 +94,32 @@ def sharded_scorer(
 def _part(
     frame: Frame, coefficients: Coefficients, seed: int, block: Dataset, threads: Threads, team: Team
 ) -> _Part:
-    features = _features(frame, coefficients, seed, block, threads, team)
+    if (clock := frame.clock) and block.events and block.last_time is not None:  # it is still the sample's
+        window, _ = counted_span(block.events, clock.window.start, clock.window.end, team)
+        clock = replace(clock, now=block.last_time, window=window)
+    features = _features(frame._replace(clock=clock), coefficients, seed, block, threads, team)
     snapshot = features.snapshot
-    return _Part(snapshot.forecast, snapshot.occasions, snapshot.typed, snapshot.undone, features.state())
+    return _Part(
+        clock, snapshot.forecast, snapshot.occasions, snapshot.typed, snapshot.undone, features.state()
+    )
 
 
 def _past_part(
     frame: Frame, usual: Coefficients, seed: int, block: Dataset, threads: Threads, team: Team
 ) -> WholePast:
-    assert frame.clock is not None
-    clock = replace(frame.clock, now=frame.clock.window.start)
-    past = past_at(block, clock.now, frame.types)
+    clock = frame.clock and replace(frame.clock, now=frame.clock.window.start)
+    past = past_of_block(block, frame.clock, frame.types, seed)
     items = block.items.take(team.all_max(occurring(past.items.ids, block.n_items)))
     past = _among(past, block.users, items)
     features = _features(frame._replace(clock=clock), usual, seed, past, threads, team)
     return WholePast(items, features.snapshot.trends, features.of_items, [features.state()])
 
 
-def _past_block(
-    cut: float, types: EventTypes, half_life: float | None, items: Vocabulary, block: Dataset
-) -> Dataset:
-    return without_events(weighted(_among(past_at(block, cut, types), block.users, items), half_life, cut))
+def _past_block(frame: Frame, settings: AutoSettings, items: Vocabulary, block: Dataset) -> Dataset:
+    past = _among(past_of_block(block, frame.clock, frame.types, settings.seed), block.users, items)
+    return without_events(
+        weighted(past, settings.half_life, frame.clock.window.start) if frame.clock else past
+    )
 
 
 def _among(data: Dataset, users: Vocabulary, items: Vocabulary) -> Dataset:

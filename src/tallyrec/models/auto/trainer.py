@@ -46,7 +46,10 @@ class AutoTrainer(Trainer[AutoScorer]):
                 "AutoPF learns its weights from a sample of %.0f%% of the users.", 100 * backend.sampled_share
             )
         self._frame, self._coefficients = backend.sample().run(
-            jobs.starting_point, settings, previous.scorer if previous else None
+            jobs.starting_point,
+            settings,
+            EventTypes.of(backend.gather(), settings.goal),
+            previous.scorer if previous else None,
         )
         clock, types, _ = self._frame
         self._usual = Coefficients.usual(signals.suiting(types)) if clock else Coefficients.without_times()
@@ -157,13 +160,11 @@ class AutoTrainer(Trainer[AutoScorer]):
 
     def _begin_past(self) -> None:
         """Cut the log, and start a taste fit on its past. It stops where any fit of the whole log did."""
-        backend, frame, settings, items = self._backend, self._frame, self._settings, None
-        if backend.is_sharded and frame.clock is not None:
+        backend, frame, settings = self._backend, self._frame, self._settings
+        if backend.is_sharded:
             self._whole_past = whole_past(backend, settings.seed, frame, self._usual)
-            items = self._whole_past.items
-        if items is not None and self._taste_model._continues_from_its_past:
-            past = past_backend(backend, frame, settings.half_life, items)
-        elif (data := backend.sample().run(jobs.past_of, frame, settings, items)) is not None:
+            past = past_backend(backend, frame, settings, self._whole_past.items)
+        elif (data := backend.run(jobs.past_of, frame, settings)) is not None:
             past = backend.over(data)
         else:
             self._coefficients = self._usual
@@ -187,7 +188,7 @@ class AutoTrainer(Trainer[AutoScorer]):
         assert self._past is not None
         frame, settings, taste = self._frame, self._settings, self._past.scorer
         if self._past.backend.is_sharded:
-            taste = taste.without_histories()
+            taste = taste.of_items_alone()
         learning = partial(
             jobs.learned_coefficients,
             frame=frame,

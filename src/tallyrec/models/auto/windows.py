@@ -11,11 +11,12 @@ from tallyrec.data.events import occurring, sum_pairs
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import weighted
 from tallyrec.data.renumbering import Renumbering
-from tallyrec.data.splits import as_of, select_events, split_at_random
+from tallyrec.data.splits import as_of, select_events, split_at_random, split_pairs
 from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.models.auto.clock import Clock
 from tallyrec.models.auto.event_types import EventTypes
 from tallyrec.models.auto.settings import AutoSettings
+from tallyrec.training.validation import stream_key, uniforms
 
 _HELD_OUT_SHARE = 0.2
 
@@ -43,19 +44,17 @@ def cut_window(
     None if there is only one pair to split. If the data is a sample, ``items`` are those of the whole past.
     """
     goal = types.goal
+    if clock is None and n_edges(data) < 2:
+        return None
+    past, held_out = _split(data, clock, types, settings.seed, is_part=items is not None)
+    if items is not None:
+        past = with_ids(past, Renumbering.unchanged(past.users), Renumbering.between(past.items, items))
     if clock is None:
-        if n_edges(data) < 2:
-            return None
-        past, held_out = split_at_random(
-            data if goal else replace(data, events=None), _HELD_OUT_SHARE, settings.seed
-        )
+        assert held_out is not None
         held_out = goal.alone_in(held_out) if goal else held_out
         return Window(past, None, types, _lined_up(held_out, past)[0], np.ones(past.n_users, bool), held_out)
     assert data.events is not None
     cut = clock.window.start
-    past = past_at(data, cut, types)
-    if items is not None:
-        past = with_ids(past, Renumbering.unchanged(past.users), Renumbering.between(past.items, items))
     later = select_events(data, (data.events.times > cut) & (data.events.times <= clock.window.end))
     taken, active = _lined_up(later, past)
     if goal:
@@ -66,8 +65,27 @@ def cut_window(
     )
 
 
-def past_at(data: Dataset, cut: float, types: EventTypes) -> Dataset:
-    """The past without ids that have no event. With event types, the rows that undo stay as evidence."""
+def past_of_block(block: Dataset, clock: Clock | None, types: EventTypes, seed: int) -> Dataset:
+    """The past of one block of a sharded log, unweighted, and without ids that have no event."""
+    return _split(block, clock, types, seed, is_part=True)[0]
+
+
+def _split(
+    data: Dataset, clock: Clock | None, types: EventTypes, seed: int, is_part: bool
+) -> tuple[Dataset, Dataset | None]:
+    """The past, and without a clock the held-out pairs. Every part of a sharded log must agree on those."""
+    if clock is not None:
+        return _past_at(data, clock.window.start, types), None
+    data = data if types.goal else replace(data, events=None)
+    if is_part:
+        return split_pairs(
+            data, uniforms(data.pairs, np.array(data.users.ids), stream_key(seed, 8)) < _HELD_OUT_SHARE
+        )
+    return split_at_random(data, _HELD_OUT_SHARE, seed)
+
+
+def _past_at(data: Dataset, cut: float, types: EventTypes) -> Dataset:
+    """With event types, the rows that undo stay as evidence."""
     assert data.events is not None
     if not types.names:
         return select_events(data, data.events.times <= cut)

@@ -166,8 +166,8 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
             scorer.content = ContentMember.fit(data, scorer.warm_scores, threads)
         return scorer
 
-    def without_histories(self) -> Self:
-        """User kNN goes with them."""
+    def of_items_alone(self) -> Self:
+        """User kNN goes with the users."""
         no_pairs, blend = Pairs.empty(0, self.pairs.n_items), replace(self.blend, user_knn_weight=0.0)
         return type(self)(self.plan, self.shares, blend, self.links, no_pairs, no_pairs, self._degrees)
 

@@ -1,6 +1,6 @@
 """A fitted variational model."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -65,6 +65,9 @@ class VariationalScorer(FactorScorer, HasIntervals):
         if self.zero_factors is not None:
             arrays["zero_factors"] = self.zero_factors
         return State({"plan": asdict(self.plan), "exposure_mean": self.exposure_mean}, arrays)
+
+    def of_items_alone(self) -> Self:
+        return replace(self, user_posterior=self.user_posterior[:0])
 
     def fold_in(self, histories: Pairs) -> np.ndarray:
         users = self._folded_in(self.plan.in_units(histories))

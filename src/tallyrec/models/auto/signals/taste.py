@@ -16,7 +16,10 @@ class Taste(Signal):
         """An item's features are left to `Launches`, since the window teaches nothing about them."""
         if content := HasContent.of(self.snapshot.taste):
             return [content.scores_by_events(people.histories)]
-        scores_of = self.snapshot.taste.block_scorer(UserBatch(people.histories, people.users))
+        is_sample = self.snapshot.whole_trends is not None  # whose users the taste model numbers otherwise
+        scores_of = self.snapshot.taste.block_scorer(
+            UserBatch(people.histories, None if is_sample else people.users)
+        )
         return [scores_of(slice(0, people.histories.n_users))]
 
     def lazy_scorer(self, weights: np.ndarray, launches: np.ndarray) -> LazyScorer[People] | None:
