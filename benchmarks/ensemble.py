@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +155,21 @@ def chains(names, n_threads):
     print_table(["Data", *(f"{count} chains" if count else "Default" for count in counts)], rows)
 
 
+def factors(names, n_threads):
+    """FastHNBF's nDCG@10 over that of the better tuned peer."""
+    counts, table = (20, 100, 200, 400), []
+    MODELS.update({count: partial(tallyrec.FastHNBF, count) for count in counts})
+    for name in names:
+        results = contest(name, n_threads, counts)
+        best = np.nanmax([results[peer][0] for peer in ("Tuned ALS", "Tuned EASE")])
+        table.append([results[count][0] / best for count in counts])
+    rows = zip([*names, "Geometric mean"], [*table, gmean(table)], strict=True)
+    print_table(
+        ["Data", *(f"K = {count}" for count in counts)],
+        ([name, *(f"{x:.3f}" for x in row)] for name, row in rows),
+    )
+
+
 def accuracy(names, n_threads, models):
     for label in models:
         MODELS[label]().fit(matrix_of("movielens-100k")[:200]).recommend(0)  # compiles
@@ -185,10 +201,12 @@ if __name__ == "__main__":
     parser.add_argument("--data", nargs="+", default=list(TUNED))
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--only", choices=["queries", "accuracy", "chains"])
+    parser.add_argument("--only", choices=["queries", "accuracy", "chains", "factors"])
     options = parser.parse_args()
     if options.only == "chains":
         chains(options.data, options.threads)
+    if options.only == "factors":
+        factors(options.data, options.threads)
     if options.only in (None, "queries"):
         queries(options.threads)  # first, since a child's peak memory counts this process
     if options.only in (None, "accuracy"):

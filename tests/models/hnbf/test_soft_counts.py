@@ -25,9 +25,13 @@ def dense_shares(user_weights, item_weights, totals):
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
-@given(SEEDS, FACTORS, st.sampled_from([0.02, 0.3, 0.9]), st.booleans(), st.just(80))
-@example(seed=0, n_factors=20, density=0.01, is_weighted=False, n_items=9000)  # rows are prefetched
-def test_a_sweep_matches_the_dense_shares(seed, n_factors, density, is_weighted, n_items):
+@given(SEEDS, FACTORS, st.sampled_from([0.02, 0.3, 0.9]), st.booleans(), st.just(80), st.none())
+@example(
+    seed=0, n_factors=20, density=0.01, is_weighted=False, n_items=9000, group=None
+)  # rows are prefetched
+@example(seed=0, n_factors=70, density=0.01, is_weighted=True, n_items=9000, group=(16, 48))
+@example(seed=1, n_factors=70, density=0.9, is_weighted=False, n_items=80, group=(48, 80))
+def test_a_sweep_matches_the_dense_shares(seed, n_factors, density, is_weighted, n_items, group):
     rng = np.random.default_rng(seed)
     x = random_counts(12, n_items, density, seed=seed)
     pairs = pairs_of(x)
@@ -51,8 +55,11 @@ def test_a_sweep_matches_the_dense_shares(seed, n_factors, density, is_weighted,
         np.ones(5 * soft_counts.GROUP, np.float32),
         np.zeros((2, soft_counts.GROUP + PREFETCH_DISTANCE), np.int64),
         unless_usual(width, soft_counts.USUAL_LENGTH),
+        group,
     )
-    shares = dense_shares(user_weights, item_weights, totals) * (x if is_weighted else x > 0)[:, :, None]
+    own, shares = slice(*group or (None,)), np.zeros((*x.shape, n_factors))
+    shares[:, :, own] = dense_shares(user_weights[:, own], item_weights[:, own], totals[own])
+    shares *= (x if is_weighted else x > 0)[:, :, None]
     np.testing.assert_allclose(by_user, padded(shares.sum(axis=1)), rtol=2e-4, atol=1e-6)
     np.testing.assert_allclose(by_item, padded(shares.sum(axis=0)), rtol=2e-4, atol=1e-6)
 

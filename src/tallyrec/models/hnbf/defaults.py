@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from tallyrec.messages import option
-from tallyrec.models.hnbf.plan import Family, Plan, Stopping
+from tallyrec.models.hnbf.plan import USUAL_FACTORS, Family, Plan, Stopping
 from tallyrec.models.hnbf.settings import PoissonSettings, VariationalSettings
 from tallyrec.models.hnbf.summary import DataSummary
 
@@ -25,8 +25,9 @@ _STOPPING: dict[bool | str, Stopping] = {  # by the value of early_stopping
 def make_plan(family: Family, settings: VariationalSettings, summary: DataSummary) -> Plan:
     """Fill each setting left at None from the preset if there is one, and otherwise from the data."""
     plan = _plan_from_data(family, settings, summary)
-    if settings.preset is not None:
-        plan = _with_preset(plan, settings.preset)
+    plan = (
+        _for_its_factors(plan, settings) if settings.preset is None else _with_preset(plan, settings.preset)
+    )
     plan = _with_given_settings(plan, settings)
     if settings.preset is not None and family == "fasthnbf":
         # The authors' code counts the prior of mu and pi once for each factor. Otherwise long fits drift.
@@ -90,6 +91,22 @@ def _plan_from_data(family: Family, settings: VariationalSettings, summary: Data
         stopping="ranking",
         fold_in_steps=5,
         least_peak=median,
+    )
+
+
+def _for_its_factors(plan: Plan, settings: VariationalSettings) -> Plan:
+    """The defaults for the usual number of factors, changed to suit a larger one.
+
+    A row's prior weighs K a, which must not come to drown its counts. And many factors can fit a row's noise,
+    as every further step of fold-in does, and every epoch that blends the warm start's groups.
+    """
+    share = min(USUAL_FACTORS / plan.n_factors, 1)
+    least_shape = max(max(2.4 * plan.typical, 4) / plan.n_factors, 0.01)
+    return replace(
+        plan,
+        factor_shape=min(plan.factor_shape, max(plan.factor_shape * share**2, least_shape)),
+        fold_in_steps=max(round(plan.fold_in_steps * share**0.4), 2),
+        max_epochs=1 if len(plan.warm_groups) > 1 and settings.warm_sweeps != 0 else plan.max_epochs,
     )
 
 

@@ -2,16 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.hnbf.kernels.epoch import FIXED, LEARNED, POISSON, Dispersion, Priors
+from tallyrec.numerics.layout import round_up
+from tallyrec.numerics.primitives.lanes import WIDTH
 
 Family = Literal["fasthnbf", "hnbf", "nbf", "hpf"]
 Stopping = Literal["ranking", "likelihood", "none"]
 
+USUAL_FACTORS = 20  # for which the priors were chosen
+_MIN_GROUPED = 96  # factors
+_GROUP_FACTORS = 250  # past two groups
 _MAX_VALUE = 1e12  # in the plan's units
 
 
@@ -46,6 +52,16 @@ class Plan:
     def learns_exposure(self) -> bool:
         """Whether each pair has an exposure r of its own."""
         return self.family in ("fasthnbf", "hnbf")
+
+    @property
+    def warm_groups(self) -> list[tuple[int, int]]:
+        """The first and the stop of each group of the padded factors, which the warm start fits by itself.
+
+        A mean of separate fits ranks better than one large fit, which is noisy on small or dense data.
+        """
+        n_groups = 1 if self.n_factors < _MIN_GROUPED else max(2, round(self.n_factors / _GROUP_FACTORS))
+        starts = [WIDTH * round(self.n_factors * number / n_groups / WIDTH) for number in range(n_groups)]
+        return list(pairwise([*starts, round_up(self.n_factors)]))
 
     @property
     def prior_scale(self) -> float:

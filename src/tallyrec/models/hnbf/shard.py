@@ -125,7 +125,7 @@ class Shard:
         plan = self.plan
         posterior = interleaved_zeros(self.pairs.n_users, plan.n_factors)
         for rows, _, pairs in user_blocks(self.pairs, _USERS_PER_SWEEP_BLOCK):
-            values = np.minimum(pairs.values, np.float32(plan.typical))
+            values = np.minimum(pairs.values, np.float32(plan.typical)) / len(plan.warm_groups)
             user_shares = self._share(rows, pairs, values, sweep, item_shares)
             posterior[rows, : plan.n_factors, 0] = plan.factor_shape + user_shares[:, : plan.n_factors]
         self._counts = None
@@ -142,22 +142,26 @@ class Shard:
         stop_if_abandoned()
         width = item_counts.shape[1]
         user_counts = aligned_zeros(pairs.n_users, width)
-        soft_counts.share_pairs(
-            pairs.indptr,
-            pairs.indices,
-            pairs.indices if self._row_of_item is None else self._row_of_item.take(pairs.indices),
-            pair_weights,
-            sweep.priors,
-            sweep.item_weights,
-            sweep.inverse_totals,
-            self.counts.weights[rows],
-            user_counts,
-            item_counts,
-            aligned_zeros(soft_counts.GROUP + 1, width),
-            np.ones(5 * soft_counts.GROUP, np.float32),
-            np.zeros((2, soft_counts.GROUP + PREFETCH_DISTANCE), np.int64),
-            unless_usual(width, soft_counts.USUAL_LENGTH),
-        )
+        groups = self.plan.warm_groups
+        count_rows = pairs.indices if self._row_of_item is None else self._row_of_item.take(pairs.indices)
+        for group in groups if len(groups) > 1 else [None]:
+            soft_counts.share_pairs(
+                pairs.indptr,
+                pairs.indices,
+                count_rows,
+                pair_weights,
+                sweep.priors,
+                sweep.item_weights,
+                sweep.inverse_totals,
+                self.counts.weights[rows],
+                user_counts,
+                item_counts,
+                aligned_zeros(soft_counts.GROUP + 1, width),
+                np.ones(5 * soft_counts.GROUP, np.float32),
+                np.zeros((2, soft_counts.GROUP + PREFETCH_DISTANCE), np.int64),
+                unless_usual(width, soft_counts.USUAL_LENGTH),
+                group,
+            )
         return user_counts
 
     # Coordinate ascent

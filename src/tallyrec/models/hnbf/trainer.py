@@ -47,8 +47,9 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         self.last_epoch = plan.max_epochs
         self.rule = StoppingRule.of(plan, summary)
         self.n_held_out = 0
+        self._make_split = make_split
         if plan.stopping != "none" and plan.max_epochs > self.rule.interval + self.rule.closing_epochs:
-            self._hold_out(make_split)
+            self._hold_out()
         self.is_warming = plan.warm_sweeps > 0
         self.sweeps_done = 0
         if self.is_warming:
@@ -117,6 +118,8 @@ class VariationalTrainer(Trainer[VariationalScorer]):
         if not state.entry("n_held", int):
             self.segments.run(Segment.release_held_out, after_epochs=False)  # the saved exposures follow
             self.n_held_out = 0
+        elif not self.n_held_out:  # the default number of epochs has changed since
+            self._hold_out()
         pieces = cut_to_sizes(state.arrays, self.segments.map(Segment.size))
         self.segments.scatter(Segment.resume, [State(state.header, arrays) for arrays in pieces])
         self.segments.run(Segment.share_items)
@@ -137,11 +140,11 @@ class VariationalTrainer(Trainer[VariationalScorer]):
             self.segments.run(Segment.start_epochs, self.summary.n_pairs, self.mean_value)
             self.is_warming = False
 
-    def _hold_out(self, make_split: _MakeSplit) -> None:
+    def _hold_out(self) -> None:
         """Set pairs aside for validation, unless they would be too few to tell anything."""
         user_share, pair_share = validation_shares(self.plan.stopping, self.summary)
         key = stream_key(self.plan.seed, _VALIDATION_STREAM)
-        self.n_held_out = self.segments.run(Segment.hold_out, make_split(user_share, pair_share, key))
+        self.n_held_out = self.segments.run(Segment.hold_out, self._make_split(user_share, pair_share, key))
         if self.n_held_out < self.rule.least_pairs:
             self._release_held_out()
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallyrec.models.hnbf.counts import Counts
 from tallyrec.models.hnbf.kernels.soft_counts import CountPriors
-from tallyrec.models.hnbf.plan import Plan
+from tallyrec.models.hnbf.plan import USUAL_FACTORS, Plan
 from tallyrec.models.hnbf.scorer import VariationalScorer
 from tallyrec.models.hnbf.shard import Shard, Sweep
 from tallyrec.numerics.layout import aligned_zeros, interleaved, round_up
@@ -20,6 +20,7 @@ from tallyrec.training.trainer import PreviousFit
 from tallyrec.training.validation import stream_key
 
 _NOISE_STREAM = 1  # validation and a cold start draw from the other random streams
+_USER_GROWTH, _ITEM_GROWTH = 0.65, 0.1  # powers of the number of factors
 _MOMENTUM = 0.9
 _SMOOTHING = 0.5  # how far a previous fit's counts are moved towards equal ones
 _ITEMS_PER_TASK = 2**13
@@ -45,8 +46,10 @@ class WarmStart:
         self.peers = peers
         # A user's prior weighs as much as a tenth of a typical history, within bounds that suit most data.
         prior_weight = float(np.clip(0.1 * mean_degree, 2, 10))
-        user_prior = np.float32(prior_weight / plan.n_factors)
-        self.priors = CountPriors(user_prior, user_prior / np.float32(8))
+        group_size = plan.n_factors / len(plan.warm_groups)
+        growth = max(group_size / USUAL_FACTORS, 1)  # more factors need more smoothing
+        user_prior = np.float32(prior_weight / group_size * growth**_USER_GROWTH)
+        self.priors = CountPriors(user_prior, user_prior / np.float32(8 / growth**_ITEM_GROWTH))
         self.weights = aligned_zeros(peers.n_items, round_up(plan.n_factors))  # of all items
         self.weights += self.priors.item
         self.items = Counts(peers.n_own, plan.n_factors, float(self.priors.item), self.weights[peers.own])

@@ -85,10 +85,12 @@ def share_pairs(
     sums: np.ndarray,
     offsets: np.ndarray,
     row_length: int | None,
+    group: tuple[int, int] | None,
 ) -> None:
     """Share each pair out in proportion to its user's weights times its item's, over the factors' totals.
 
-    That is done twice. The second time, the first shares are taken out of both rows of weights.
+    That is done twice. The second time, the first shares are taken out of both rows of weights. Only the
+    ``group`` of factors takes part, whose first and stop are whole vectors. None stands for all.
 
     Read:
         indptr (users + 1,), indices (pairs,): the pairs, in compressed rows
@@ -101,7 +103,11 @@ def share_pairs(
     Scratch:
         work (GROUP + 1, K), sums (5 GROUP,), offsets (2, GROUP + PREFETCH_DISTANCE), which starts as zeros
     """
-    length = or_usual(row_length, USUAL_LENGTH)
+    stride = or_usual(row_length, USUAL_LENGTH)
+    start, length = 0, stride
+    if group is not None:
+        start, length = group[0], group[1] - group[0]
+    inverse_totals = inverse_totals[start:]
     scaled = work[GROUP]  # the user's weights over the totals. The rows before it hold the pairs' shares.
     inverses = sums[4 * GROUP :]
     is_large = item_weights.size > CACHED_FLOATS
@@ -110,12 +116,16 @@ def share_pairs(
     count_offsets = offsets[1]
     for u in range(len(indptr) - 1):
         for c in range(0, length, WIDTH):
-            store(scaled, c, load(user_weights, u * length + c) * load(inverse_totals, c))
+            store(scaled, c, load(user_weights, u * stride + start + c) * load(inverse_totals, c))
         stop = indptr[u + 1]
         for first in range(indptr[u], stop, GROUP):
             count = min(GROUP, stop - first)
-            fill_offsets(indices[first : first + count + reach], length, item_offsets)
-            fill_offsets(count_rows[first : first + count + reach], length, count_offsets)
+            fill_offsets(indices[first : first + count + reach], stride, item_offsets)
+            fill_offsets(count_rows[first : first + count + reach], stride, count_offsets)
+            if group is not None:
+                for j in range(min(count + reach, len(indices) - first)):
+                    item_offsets[j] += start
+                    count_offsets[j] += start
 
             # Normalize the first shares, four pairs at a time.
             for j in range(0, count, 4):
@@ -150,12 +160,12 @@ def share_pairs(
 
             # Count them.
             for c in range(0, length, WIDTH):
-                summed = load(user_counts, u * length + c)
+                summed = load(user_counts, u * stride + start + c)
                 for j in range(count):
                     shares = load(work, j * length + c) * inverses[np.uint64(j)]
                     add_to(item_counts, count_offsets[np.uint64(j)] + c, shares)
                     summed += shares
-                store(user_counts, u * length + c, summed)
+                store(user_counts, u * stride + start + c, summed)
 
 
 @kernel
