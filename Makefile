@@ -4,13 +4,17 @@ LOWEST := .venv-lowest
 KERNEL_TESTS := tests/numerics tests/query/test_top.py tests/models/test_conformance.py \
 	$(filter-out %/test_model.py %/test_probabilities.py,$(wildcard tests/models/*/test_*.py))
 
-.PHONY: demo live test test-bounds test-lowest lint docs
+.PHONY: demo live paper test test-bounds test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/tallyrec demo
 
 live: .venv/installed-serve
 	$(BIN)/tallyrec demo --live
+
+# Kuo and Chen's table and Todeschini and Caron's power law. ARGS="--help" lists the options.
+paper: .venv/installed-paper
+	$(BIN)/python benchmarks/paper.py $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
@@ -45,6 +49,10 @@ $(BIN)/pip:
 
 .venv/installed-serve: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[serve]'
+	touch $@ .venv/installed
+
+.venv/installed-paper: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[compare,report]' pandas
 	touch $@ .venv/installed
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip

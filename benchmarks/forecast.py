@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from contextlib import suppress
 
 import numpy as np
 from common import matrix_of, print_table
@@ -33,19 +34,23 @@ def seen_users(matrix, share, seed):
 
 
 def method_cells(method, splits, n_more, truths):
-    """The medians of the absolute error, the signed error and the half-width, and the coverage."""
+    """The refusals, the medians of the absolute error, the signed error and the half-width, and coverage."""
     points = []
     for seed, seen in enumerate(splits):
-        model = tallyrec.PowerLawMF(seed=seed, n_chains=1, n_threads=1, **SETTINGS[method]).fit(seen)
-        draws = model.forecast_new_items(n_more, seed=seed, method=method)
-        points.append(np.quantile(draws, [0.025, 0.5, 0.975]))
-    low, median, high = np.transpose(points)
+        model = tallyrec.PowerLawMF(seed=seed, n_chains=1, **SETTINGS[method]).fit(seen)
+        with suppress(tallyrec.DataError):  # the method "full" has failed its own backtests
+            draws = model.forecast_new_items(n_more, seed=seed, method=method)
+            points.append([*np.quantile(draws, [0.025, 0.5, 0.975]), truths[seed]])
+    if not points:
+        return [len(splits), "", "", "", ""]
+    low, median, high, truths = np.transpose(points)
     errors = median / truths - 1
     return [
+        len(splits) - len(points),
         f"{np.median(np.abs(errors)):.1%}",
         f"{np.median(errors):+.1%}",
         f"±{np.median((high - low) / (2 * median)):.0%}",
-        f"{np.sum((low <= truths) & (truths <= high))} of {len(splits)}",
+        f"{np.sum((low <= truths) & (truths <= high))} of {len(points)}",
     ]
 
 
@@ -74,6 +79,16 @@ if __name__ == "__main__":
     parser.add_argument("--splits", type=int, default=50)
     options = parser.parse_args()
     logging.getLogger("tallyrec").setLevel(logging.ERROR)
-    header = ["Data", "Users seen", "New items", "Error", "Bias", "Interval", "Held", "Good-Toulmin's error"]
+    header = [
+        "Data",
+        "Users seen",
+        "New items",
+        "Refused",
+        "Error",
+        "Bias",
+        "Interval",
+        "Held",
+        "Good-Toulmin's error",
+    ]
     cases = [(name, share) for share in options.shares for name in options.data]
     print_table(header, (row(name, share, options.method, options.splits) for name, share in cases))

@@ -178,11 +178,13 @@ def row(name, label, options):
     return [label, options.splits, *cells, *beside, f"{milliseconds:,g}"]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+COLUMNS = ["Splits", "Precision@5", "Recall@5", "nDCG@5", "Published", "Recall over published", "Epoch, ms"]
+
+
+def parsed_options(parser, n_splits):
     parser.add_argument("--data", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--splits", type=int, default=n_splits)
     parser.add_argument("--threads", type=int, default=1, help="an epoch's CPU time is summed over them")
     parser.add_argument("--max-epochs", type=int, help="cut each fit short, to time its epochs quickly")
     options = parser.parse_args()
@@ -190,19 +192,14 @@ def main():
         parser.error("--splits and --threads must be at least 1.")
     if options.max_epochs is not None and options.max_epochs < 2:
         parser.error("--max-epochs must be at least 2, because the first epoch is not timed.")
+    return options
 
-    columns = [
-        "Splits",
-        "Precision@5",
-        "Recall@5",
-        "nDCG@5",
-        "Published",
-        "Recall over published",
-        "Epoch, ms",
-    ]
+
+def main():
+    options = parsed_options(argparse.ArgumentParser(description=__doc__), n_splits=5)
     with threadpool_limits(1, "blas"):
         for name in options.data:
-            print_table([name, *columns], (row(name, label, options) for label in options.models))
+            print_table([name, *COLUMNS], (row(name, label, options) for label in options.models))
 
 
 if __name__ == "__main__":

@@ -1,17 +1,23 @@
 import numpy as np
 
 import tallyrec
-from tallyrec.models.powerlaw.rare_backtest import describe_backtest
+from tallyrec.models.powerlaw.backtests import describe_backtest
 
 
 def test_a_forecast_has_an_interval_an_exponent_and_a_caution(run, plays_file):
     run("fit", plays_file, "--model", "powerlaw", "--factors", 2, "--set", "n_sweeps=60", "-o", "p.tally")
-    outcome = run("forecast", "p.tally", "--users", 10, "--users", 1000, "--method", "full")
+    assert run("forecast", "p.tally", "--users", 1000, "--method", "full").refused(
+        "withheld", "--method rare"
+    )
+    tallyrec.PowerLawMF(2, n_chains=1, n_sweeps=200).fit(
+        tallyrec.simulate_powerlaw(200, 2, sigma=0.1, lam=1, a=1)
+    ).save("open.tally")
+    outcome = run("forecast", "open.tally", "--users", 10, "--users", 1000, "--method", "full")
     near, far = ({name: float(cell) for name, cell in row.items()} for row in outcome.rows)
     assert far["low"] <= far["new_items"] <= far["high"]
     assert near["new_items"] < far["new_items"]
     assert 1 < far["exponent"] < 1.3
-    assert "backtests" in outcome.err
+    assert "the forecast from the chains" in " ".join(outcome.err.split())
     assert outcome.err.count("Check the fit with --degrees.") == 1
     default = run("forecast", "p.tally")
     assert default.column("more_users") == ["40"]
@@ -30,11 +36,10 @@ def test_the_notes_give_a_backtest_of_the_models_own_data(run):
     data = tallyrec.simulate_powerlaw(60, 2, alpha=10)
     model = tallyrec.PowerLawMF(2, n_chains=1, n_sweeps=10, em_passes=2).fit(data)
     model.save("p.tally")
-    outcome = run("forecast", "p.tally", "--users", 10_000, "--method", "full", "--seed", 3)
+    outcome = run("forecast", "p.tally", "--users", 10_000, "--seed", 3)
     notes = " ".join(outcome.err.split())
     assert describe_backtest(model.backtest_forecast(10_000, seed=3)) in notes
     assert "further than a backtest can" in notes
-    assert "Compare it with --method rare" in notes
-    median = np.median(model.forecast_new_items(10_000, seed=3, method="full"))
+    median = np.median(model.forecast_new_items(10_000, seed=3))
     assert outcome.column("new_items") == [str(round(median))]
     assert run("forecast", "p.tally", "--method", "best").refused("method", "rare", "full")

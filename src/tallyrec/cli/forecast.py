@@ -47,7 +47,8 @@ def forecast(
     method: Annotated[
         str,
         typer.Option(
-            metavar="NAME", help="rare: from the items of at most ten users. full: from the chains."
+            metavar="NAME",
+            help="rare: from the items of at most ten users. full: from the chains, if they pass a backtest.",
         ),
     ] = "rare",
     degrees: Annotated[

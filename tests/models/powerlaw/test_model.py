@@ -70,6 +70,18 @@ def test_the_forecast_covers_the_truth_when_the_model_is_right(world, fit, metho
     assert not fit.forecast_new_items(0, method=method).any()
 
 
+def test_the_full_forecast_is_refused_where_its_backtests_miss():
+    """Every item has two or three users, as papers have authors. So few are left to find."""
+    rng = np.random.default_rng(0)
+    items = np.repeat(np.arange(1500), rng.integers(2, 4, 1500))
+    data = csr_array((np.ones(len(items)), (rng.integers(300, size=len(items)), items)))
+    model = PowerLawMF(2, n_chains=1, n_sweeps=60).fit(data)
+    with pytest.raises(
+        tallyrec.DataError, match=r"from the chains .* held the truth in 0\. Use method='rare'"
+    ):
+        model.forecast_new_items(300, method="full")
+
+
 def test_replicas_cover_the_observed_degrees(fit):
     table = fit.predictive_degrees(100)
     assert table["observed"][table["side"] == "user"].sum() == 300

@@ -11,7 +11,7 @@ from scipy.stats import poisson
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
 from tallyrec.models.powerlaw import rare_items
-from tallyrec.models.powerlaw.rare_backtest import backtest, describe_backtest
+from tallyrec.models.powerlaw.backtests import backtest, describe_backtest
 from tallyrec.models.powerlaw.rare_items import MAX_DEGREE, RareItems, fit_counts
 
 DEGREES = np.arange(1, MAX_DEGREE + 1)

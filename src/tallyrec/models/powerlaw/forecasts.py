@@ -6,20 +6,33 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from tallyrec.data.dataset import with_ids
+from tallyrec.data.events import occurring
 from tallyrec.data.pairs import Pairs
+from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.table import Table
-from tallyrec.errors import SettingsError
+from tallyrec.errors import DataError, SettingsError
 from tallyrec.messages import option
 from tallyrec.models.powerlaw import predictive
+from tallyrec.models.powerlaw.backtests import (
+    MAX_RATIO,
+    backtest,
+    backtest_table,
+    describe_backtest,
+    interval,
+    n_held,
+    n_to_hide,
+)
 from tallyrec.models.powerlaw.open_users.draws import OpenDraws
-from tallyrec.models.powerlaw.rare_backtest import MAX_RATIO, backtest, describe_backtest, interval
 from tallyrec.models.powerlaw.rare_items import MAX_SIGMA, MIN_SIGMA, RareItems
 from tallyrec.models.powerlaw.sampled_fit import SampledFit
-from tallyrec.settings import one_of, seed_number, whole
+from tallyrec.numerics.threads import Threads, serial_blas
+from tallyrec.settings import one_of, seed_number, thread_count, whole
 
 check_horizon = whole(0, 10**12)
 
 _N_BACKTESTS = 10
+_N_BACKTESTS_OF_CHAINS = 3  # most of which must hold
 _MAX_CLEAR_WIDTH = 0.5  # a wider 95% interval of sigma spans most of the power laws
 
 
@@ -28,6 +41,7 @@ class Forecast(NamedTuple):
 
     draws: list[np.ndarray]
     warnings: list[str]
+    backtests: Table | None = None  # that it has had to pass
 
 
 class Forecaster(ABC):
@@ -52,8 +66,15 @@ class Forecaster(ABC):
             rare = RareItems.fit(np.random.default_rng([seed, 1]), self.pairs)
             draws = [rare.new_items(np.random.default_rng(seed), horizon) for horizon in horizons]
             return Forecast(draws, self._rare_warnings(rare))
+        checks = self._backtest_of_chains(max(horizons))
+        if 2 * n_held(checks) < len(checks):
+            raise DataError(
+                f"The model does not fit the rarest {self.new_side} of these data, so its forecast is "
+                f"withheld. {describe_backtest(checks, self.growing_side, self.new_side, method)}",
+                f"Use {option('method', 'rare')}.",
+            )
         draws = [self._from_chains(np.random.default_rng(seed), horizon) for horizon in horizons]
-        return Forecast(draws, self._full_warnings())
+        return Forecast(draws, self._full_warnings(), checks)
 
     def with_notes(
         self, horizons: Sequence[int], seed: int = 0, method: str = "rare"
@@ -62,7 +83,7 @@ class Forecaster(ABC):
 
         The column ``exponent`` is the chains' posterior mean of 1 + sigma, whatever the method.
         """
-        draws, warnings = self.forecast(horizons, seed, method)
+        draws, warnings, checks = self.forecast(horizons, seed, method)
         median, low, high = np.transpose([interval(each) for each in draws])
         columns = {
             f"more_{self.growing_side}": np.array(horizons),
@@ -71,15 +92,43 @@ class Forecaster(ABC):
             "high": high,
             "exponent": np.full(len(horizons), round(1 + self.sigma.mean(), 3)),
         }
-        checks = backtest(np.random.default_rng(seed), self.pairs, max(horizons), _N_BACKTESTS)
+        if checks is None:
+            checks = backtest(np.random.default_rng(seed), self.pairs, max(horizons), _N_BACKTESTS)
         notes = [*self._notes_on_exponent(), *warnings]
-        notes.append(describe_backtest(checks, self.growing_side, self.new_side))
+        notes.append(describe_backtest(checks, self.growing_side, self.new_side, method))
         if max(horizons) > MAX_RATIO * self.pairs.n_users:
             notes.append("The forecast reaches further than a backtest can.")
-        if method == "full":
-            rare_method = option("method", "rare")
-            notes.append(f"The backtests do not check this forecast. Compare it with {rare_method}.")
         return Table(columns), list(dict.fromkeys(notes))
+
+    def _backtest_of_chains(self, horizon: int) -> Table:
+        """Each row is a new chain on a part of the data. The forecast's seed changes none."""
+        members, with_pairs = self._members()
+        if len(members) < 2 or horizon == 0:
+            return backtest_table([])
+        n_hidden = n_to_hide(len(members), horizon)
+
+        def row(seed: int) -> list[int]:
+            rng = np.random.default_rng(seed)
+            kept = rng.choice(with_pairs)  # since a chain needs a pair
+            part = self._without(rng.permutation(members[members != kept])[:n_hidden], seed)
+            n_new = np.count_nonzero(self.pairs.item_degrees()) - np.count_nonzero(part.pairs.item_degrees())
+            return [
+                len(members) - n_hidden,
+                n_hidden,
+                int(n_new),
+                *interval(part._from_chains(rng, n_hidden)),
+            ]
+
+        with Threads(thread_count(self.fit.settings)) as threads, serial_blas():
+            return backtest_table(threads.map(row, range(_N_BACKTESTS_OF_CHAINS)))
+
+    @abstractmethod
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        """The growing side's indices in the data: those that a horizon would count, and those with pairs."""
+
+    @abstractmethod
+    def _without(self, hidden: np.ndarray, seed: int) -> "Forecaster":
+        """The same for a new chain on the data without some of those."""
 
     @abstractmethod
     def _from_chains(self, rng: np.random.Generator, horizon: int) -> np.ndarray:
@@ -115,6 +164,15 @@ class NewItems(Forecaster):
 
     def __init__(self, fit: SampledFit) -> None:
         super().__init__(fit, fit.pairs, fit.draws.sigma)
+
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        with_pairs = np.flatnonzero(self.pairs.user_degrees())
+        return with_pairs if self.fit.settings.open_users else np.arange(self.pairs.n_users), with_pairs
+
+    def _without(self, hidden: np.ndarray, seed: int) -> Forecaster:
+        data = self.fit.data
+        users = Renumbering.keeping(data.users, ~occurring(hidden, data.n_users))
+        return NewItems(self.fit.refit(with_ids(data, users, Renumbering.unchanged(data.items)), seed))
 
     def _from_chains(self, rng: np.random.Generator, horizon: int) -> np.ndarray:
         return predictive.new_items(rng, self.fit.draws, horizon)
@@ -156,6 +214,15 @@ class NewUsers(Forecaster):
         self._user_draws = fit.draws.users
         by_item = fit.pairs.transposed()
         super().__init__(fit, by_item.take(np.flatnonzero(by_item.user_degrees())), self._user_draws.sigma)
+
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        with_pairs = np.flatnonzero(self.fit.pairs.item_degrees())
+        return with_pairs, with_pairs
+
+    def _without(self, hidden: np.ndarray, seed: int) -> Forecaster:
+        data = self.fit.data
+        items = Renumbering.keeping(data.items, ~occurring(hidden, data.n_items))
+        return NewUsers(self.fit.refit(with_ids(data, Renumbering.unchanged(data.users), items), seed))
 
     def _from_chains(self, rng: np.random.Generator, horizon: int) -> np.ndarray:
         return predictive.newcomers(rng, self._user_draws, self.fit.draws, horizon)

@@ -12,7 +12,7 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.data.table import Table
 from tallyrec.errors import LimitError, SettingsError
 from tallyrec.models.base import Model
-from tallyrec.models.powerlaw import diagnostics, rare_backtest
+from tallyrec.models.powerlaw import backtests, diagnostics
 from tallyrec.models.powerlaw.bipartite import Bipartite
 from tallyrec.models.powerlaw.contexts.variant import Tensor
 from tallyrec.models.powerlaw.forecasts import Forecast, NewItems, NewUsers, check_horizon
@@ -24,6 +24,7 @@ from tallyrec.models.powerlaw.trainer import PowerLawTrainer
 from tallyrec.models.powerlaw.variant import Variant
 from tallyrec.models.sections import FamilyReport
 from tallyrec.numerics.machine import require_memory
+from tallyrec.numerics.threads import Threads
 from tallyrec.query.fitted import fitted
 from tallyrec.settings import seed_number, whole
 from tallyrec.storage.arrays import State
@@ -119,7 +120,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
             The same seed gives the same draws.
         method
             "rare" fits the items that at most ten users have, and resamples the users. "full" draws from the
-            chains, and runs high with too narrow a spread where common and rare items follow different laws.
+            chains. It first runs three more on parts of the users, and is refused if their forecasts miss.
 
         Examples
         --------
@@ -142,7 +143,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
             The same seed gives the same draws.
         method
             "rare" fits the users who have at most ten items, and resamples the items. "full" draws from the
-            chains.
+            chains, unless its backtests miss.
 
         Examples
         --------
@@ -174,7 +175,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         rng = np.random.default_rng(seed_number("seed", seed))
         n_users = check_horizon("n_users", n_users)
         n_splits = whole(1, 10**4)("n_splits", n_splits)
-        return rare_backtest.backtest(rng, fitted(self).liked.data.pairs, n_users, n_splits)
+        return backtests.backtest(rng, fitted(self).liked.data.pairs, n_users, n_splits)
 
     def predictive_degrees(self, n_draws: int = 40, *, seed: int = 0) -> Table:
         """How many users and items have each range of degrees, observed and in replicas with fresh users.
@@ -239,7 +240,20 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
             )
         settings = self._fitted_settings
         data = fitted(self).liked.data
-        return SampledFit(self._scorer.draws, data.pairs, settings, _variant_type(settings, data).caveats)
+        return _sampled_fit(self._scorer, data, settings)
+
+
+def _sampled_fit(scorer: PowerLawScorer, data: Dataset, settings: PowerLawSettings) -> SampledFit:
+    def refit(part: Dataset, seed: int) -> SampledFit:
+        own = replace(settings, n_chains=1, seed=seed)
+        variant: Variant[Any, Any, PowerLawScorer] = _variant_type(own, part)(own, part)
+        with Threads(1) as threads:
+            trainer = PowerLawTrainer(variant, threads)
+            while not trainer.finished:
+                trainer.advance()
+            return _sampled_fit(trainer.scorer(), part, own)
+
+    return SampledFit(scorer.draws, data, settings, _variant_type(settings, data).caveats, refit)
 
 
 def _variant_type(settings: PowerLawSettings, data: Dataset) -> type[Bipartite | OpenUsers | Tensor]:

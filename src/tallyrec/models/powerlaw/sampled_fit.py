@@ -1,9 +1,11 @@
 """A fit of `PowerLawMF` that has posterior draws, as the forecasts and the report need it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from tallyrec.data.dataset import Dataset
 from tallyrec.data.degrees import Degrees, degree_check
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.table import Table
@@ -15,12 +17,19 @@ from tallyrec.models.powerlaw.variant import MIN_CLOSED_SIGMA
 
 @dataclass(frozen=True, eq=False)
 class SampledFit:
-    """The chains' draws, with the pairs and the settings that they were fitted with."""
+    """The chains' draws, with the data and the settings that they were fitted with."""
 
     draws: Draws
-    pairs: Pairs
+    data: Dataset
     settings: PowerLawSettings
     caveats: tuple[str, ...]  # what the variant of the model is known to get wrong about the tail
+    refit: Callable[
+        [Dataset, int], "SampledFit"
+    ]  # one chain with the same settings, from other data and a seed
+
+    @property
+    def pairs(self) -> Pairs:
+        return self.data.pairs
 
     @property
     def posterior(self) -> dict[str, np.ndarray]:

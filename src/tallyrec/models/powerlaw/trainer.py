@@ -49,12 +49,16 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
         return Progress("Sweeps", self.sweeps, self.settings.n_sweeps)
 
     def result(self) -> ScorerT:
-        if not self.draws:  # after EM or an early stop, the present state is the only draw
-            self.draws = [np.array(list(map(self.variant.keep, self.chains, self.sums)))]
-        scorer = self.variant.scorer(self.chains, self.sums, np.stack(self.draws, axis=1), self.threads)
+        scorer = self.scorer()
         if self.variant.is_sampling:
             self._warn_about(self.variant.posterior(scorer))
         return scorer
+
+    def scorer(self) -> ScorerT:
+        """The `result` without any warning."""
+        if not self.draws:  # after EM or an early stop, the present state is the only draw
+            self.draws = [np.array(list(map(self.variant.keep, self.chains, self.sums)))]
+        return self.variant.scorer(self.chains, self.sums, np.stack(self.draws, axis=1), self.threads)
 
     def state(self) -> State:
         chains = [{"rng": chain.rng.bit_generator.state, **chain.scalars()} for chain in self.chains]
