@@ -15,13 +15,14 @@ from tallyrec.models import figures
 
 SIGMAS = {0.2: figures.BLUE, 0.5: figures.ORANGE, 0.8: "#3d8b57"}
 N_USERS = 20_000
-N_FITTED_USERS = 500
+N_FITS, N_FITTED_USERS = 3, 500
 WORLD = {"n_factors": 3, "alpha": 40, "lam": 1, "a": 1, "b": 20}
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 img { width: 100% }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: 0.2rem 0.6rem; text-align: right; border-bottom: 1px solid #ddd }
+td { white-space: nowrap }
 th:first-child, td:first-child { text-align: left }
 """
 
@@ -99,12 +100,14 @@ def power_law_plot(worlds):
     return picture(figure, "Item degrees and the catalogue's growth, beside their power laws")
 
 
-def recovery_plot(worlds):
+def recovery_plot():
     figure, (panel,) = figures.panels(1)
-    for sigma, matrix in worlds.items():
-        model = tallyrec.PowerLawMF(WORLD["n_factors"]).fit(matrix[:N_FITTED_USERS])
-        panel.hist(model.posterior["sigma"].ravel(), 30, density=True, color=SIGMAS[sigma], alpha=0.6)
-        panel.axvline(sigma, color=SIGMAS[sigma])
+    for sigma, colour in SIGMAS.items():
+        for seed in range(N_FITS):
+            data = tallyrec.simulate_powerlaw(N_FITTED_USERS, sigma=sigma, seed=seed, **WORLD)
+            draws = tallyrec.PowerLawMF(WORLD["n_factors"], n_chains=2).fit(data).posterior["sigma"]
+            panel.hist(draws.ravel(), 20, density=True, color=colour, alpha=0.3)
+        panel.axvline(sigma, color=colour)
     panel.set(xlim=(0, 1), xlabel="sigma", ylabel="Posterior density")
     return picture(figure, "The posterior of sigma beside its true value")
 
@@ -135,9 +138,9 @@ def page(options):
     )
     yield power_law_plot(worlds)
     yield tag(
-        "p", f"PowerLawMF's posterior from the first {N_FITTED_USERS} users of each. The lines are the truth."
+        "p", f"PowerLawMF's posteriors, from {N_FITS} draws of {N_FITTED_USERS} users at each line's sigma."
     )
-    yield recovery_plot(worlds)
+    yield recovery_plot()
 
 
 def main():

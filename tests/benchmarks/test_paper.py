@@ -17,6 +17,7 @@ def test_the_page_has_the_data_sets_at_hand_and_the_power_law(tmp_path, monkeypa
     monkeypatch.setattr(tallyrec, "load_dataset", load)
     monkeypatch.setattr(paper, "N_USERS", 300)
     monkeypatch.setattr(paper, "N_FITTED_USERS", 20)
+    monkeypatch.setattr(paper, "N_FITS", 1)
     monkeypatch.setattr(paper.logging.getLogger("tallyrec"), "setLevel", lambda level: None)
     monkeypatch.setattr("sys.argv", ["paper", "--models", "FastHNBF", "--output", str(tmp_path / "p.html")])
     paper.main()
