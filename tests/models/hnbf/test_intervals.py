@@ -21,9 +21,9 @@ def sessions_of(count, weights, concentration, key):
     theta, beta = padded(np.ones((N_COPIES, len(weights)))), padded(weights[None])
     users, items = np.zeros(theta.shape), np.zeros(beta.shape)
     pairs = pairs_of(np.full((N_COPIES, 1), count)).compressed()
-    count_sessions(
-        0, N_COPIES, pairs, theta, beta, concentration, key, users, items, aligned_zeros(2, theta.shape[1])
-    )
+    sessions, work = np.empty(N_COPIES, "f4"), aligned_zeros(2, theta.shape[1])
+    count_sessions(0, N_COPIES, pairs, theta, beta, concentration, key, users, items, sessions, work)
+    np.testing.assert_allclose(sessions, users.sum(axis=1), rtol=0.05)
     np.testing.assert_array_equal(users.sum(axis=0), items[0])
     assert not users[:, len(weights) :].any()
     return users[:, : len(weights)]
@@ -80,6 +80,24 @@ def test_expected_counts_add_up_to_the_logs(unit):
         and (table["low"] < table["expected"]).all()
         and (table["expected"] < table["high"]).all()
     )
+
+
+def test_each_users_expected_counts_add_up_to_their_own():
+    counts = tastes() * np.geomspace(1e-3, 1e4, 90)[:, None]
+    table = make("fasthnbf").fit(csr_array(counts)).predict_interval(*np.indices(counts.shape).reshape(2, -1))
+    np.testing.assert_allclose(
+        table["expected"].reshape(counts.shape).sum(axis=1), counts.sum(axis=1), rtol=0.3
+    )
+
+
+def test_one_huge_count_leaves_the_other_users_intervals_right():
+    rng = np.random.default_rng(0)
+    truth = 0.4 * rng.gamma(0.3, size=(300, 5)) @ rng.gamma(0.3, size=(5, 200))
+    counts = rng.poisson(truth)
+    counts[0, 0] = 100_000
+    users, items = np.indices(truth.shape)[:, 1:].reshape(2, -1)
+    table = tallyrec.FastHNBF().fit(csr_array(counts)).predict_interval(users, items)
+    assert 0.9 < np.mean((table["low"] < truth[users, items]) & (truth[users, items] < table["high"])) < 0.98
 
 
 def test_the_chain_runs_once_when_asked_and_alike_on_any_threads(monkeypatch, tmp_path):

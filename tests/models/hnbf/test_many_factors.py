@@ -33,6 +33,10 @@ def test_a_preset_keeps_its_values(split):
     assert (plan.factor_shape, plan.fold_in_steps, plan.warm_sweeps) == (3, 30, 0)
 
 
+def test_a_named_stopping_rule_is_followed(split):
+    assert len(tallyrec.FastHNBF(96, early_stopping=True).fit(split[0]).history) > 1
+
+
 def test_an_update_ranks_as_well_as_a_fit():
     users, items = np.nonzero(tastes(400, 240, n_groups=8))
     train, test = tallyrec.split(pd.DataFrame({"user": users, "item": items}), seed=0)

@@ -101,12 +101,13 @@ def _for_its_factors(plan: Plan, settings: VariationalSettings) -> Plan:
     as every further step of fold-in does, and every epoch that blends the warm start's groups.
     """
     share = min(USUAL_FACTORS / plan.n_factors, 1)
+    has_groups = len(plan.warm_groups) > 1 and settings.warm_sweeps != 0
     least_shape = max(max(2.4 * plan.typical, 4) / plan.n_factors, 0.01)
     return replace(
         plan,
         factor_shape=min(plan.factor_shape, max(plan.factor_shape * share**2, least_shape)),
         fold_in_steps=max(round(plan.fold_in_steps * share**0.4), 2),
-        max_epochs=1 if len(plan.warm_groups) > 1 and settings.warm_sweeps != 0 else plan.max_epochs,
+        max_epochs=1 if has_groups and not settings.early_stopping else plan.max_epochs,
     )
 
 

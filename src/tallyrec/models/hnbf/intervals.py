@@ -34,7 +34,7 @@ class CountDraws:
     def sample(cls, plan: Plan, pairs: Pairs, theta: np.ndarray, beta: np.ndarray, threads: Threads) -> Self:
         """Run a chain from the fitted factors. Its first quarter is discarded."""
         needed = sum(pairs.shape) * (4 * _N_DRAWS * plan.n_factors + 40 * round_up(plan.n_factors))
-        require_memory(needed + 12 * pairs.n_pairs, "The draws for intervals", "Fit with fewer factors.")
+        require_memory(needed + 40 * pairs.n_pairs, "The draws for intervals", "Fit with fewer factors.")
         sampler = Sampler(plan, plan.in_units(pairs), theta, beta)
         n_sweeps = int(
             np.clip(
@@ -47,8 +47,8 @@ class CountDraws:
             sampler.sweep(threads, estimates=n_done < kept_after[0] and n_done % _SWEEPS_AN_ESTIMATE == 0)
             if n_done in kept_after:
                 draw = kept_after.index(n_done)
-                users[:, draw] = sampler.users.factors * (plan.unit * sampler.events_a_session)
-                items[:, draw] = sampler.items.factors
+                users[:, draw], items[:, draw] = sampler.count_factors()
+        items *= np.float32(plan.unit)
         return cls(users, items, _effective_draws(np.sqrt(cls(users, items).counts(*sampler.trial_cells))))
 
     def counts(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:

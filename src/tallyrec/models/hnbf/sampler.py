@@ -14,6 +14,7 @@ from scipy.special import betaln
 from tallyrec.data.pairs import Pairs
 from tallyrec.models.hnbf.kernels.sessions import count_sessions
 from tallyrec.models.hnbf.plan import Plan
+from tallyrec.models.hnbf.session_sizes import SessionSizes
 from tallyrec.numerics.layout import aligned_zeros, padded
 from tallyrec.numerics.threads import Threads, balanced_spans, spans, stop_if_abandoned
 
@@ -23,7 +24,8 @@ _USUAL_SHAPE = 0.3
 _LOG_SHAPE_BOUNDS = (-4.0, 2.0)
 _LOG_EXCESS_BOUNDS = (-7.0, 28.0)
 _TRIAL_PAIRS = 2**12  # from which the excess is estimated
-_TRIAL_FACTORS = 2**13  # and each side's shape
+_TRIAL_SHARE = 0.998  # of their counts, to which the rest are cut down
+_TRIAL_FACTORS = 2**13  # from which each side's shape is
 _BLOCK_FACTORS = 2**16  # that are drawn from one generator
 _BLOCK_PAIRS = 2**18  # in one kernel call, which Ctrl-C cannot interrupt
 
@@ -92,20 +94,22 @@ class Sampler:
     def __init__(self, plan: Plan, pairs: Pairs, theta: np.ndarray, beta: np.ndarray) -> None:
         self._rng = np.random.default_rng([plan.seed, _STREAM])
         self._pairs = pairs.with_values(np.maximum(np.rint(pairs.values), 1))
-        self._total = float(pairs.values.sum(dtype=np.float64))
-        self.n_sessions = pairs.n_pairs + float(np.log(self._pairs.values).sum(dtype=np.float64))
+        self._sessions = 1 + np.log(self._pairs.values)  # of each pair
+        self._sizes = SessionSizes(pairs)
         theta_totals, beta_totals = (each.sum(axis=0, dtype=np.float64) for each in (theta, beta))
-        scale = np.sqrt(self.n_sessions / (theta_totals @ beta_totals))
+        scale = np.sqrt(self._sessions.sum(dtype=np.float64) / (theta_totals @ beta_totals))
         self.users, self.items = Side(plan, scale * theta), Side(plan, scale * beta)
         trial = np.sort(self._rng.choice(pairs.n_pairs, min(pairs.n_pairs, _TRIAL_PAIRS), replace=False))
         self.trial_cells = np.searchsorted(pairs.indptr, trial, "right") - 1, pairs.indices[trial]
-        self._trial_counts = self._pairs.values[trial].astype(float)
+        counts = self._pairs.values[trial].astype(float)
+        self._trial_counts = np.minimum(counts, np.quantile(counts, _TRIAL_SHARE, method="lower"))
         self.estimate_excess()
 
-    @property
-    def events_a_session(self) -> float:
-        """The mean, by which a rate of sessions is multiplied to give an expected count."""
-        return self._total / self.n_sessions
+    def count_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The users' and the items' factors times a draw of their `SessionSizes`."""
+        sizes = self._sizes
+        sizes.draw(self._rng, self._sessions)
+        return self.users.factors * sizes.users[:, None], self.items.factors * sizes.items[:, None]
 
     def estimate_excess(self) -> None:
         """Set it to the likeliest, given the present rates of some pairs."""
@@ -123,7 +127,6 @@ class Sampler:
     def sweep(self, threads: Threads, estimates: bool = False) -> None:
         """Draw the sessions, and then each side. In the burn-in it also ``estimates`` shapes and excess."""
         user_counts, item_counts = self._counts(threads)
-        self.n_sessions = float(user_counts.sum())
         for side, counts, other in (
             (self.users, user_counts, self.items),
             (self.items, item_counts, self.users),
@@ -154,6 +157,7 @@ class Sampler:
                     key,
                     user_counts,
                     item_counts,
+                    self._sessions,
                     work,
                 )
                 stop_if_abandoned()

@@ -39,8 +39,8 @@ def _normal(key: np.uint64, number: int) -> float:
 @subroutine
 def _share_many(
     n_events: float, shape: float, weights: np.ndarray, key: np.uint64, user: np.ndarray, item: np.ndarray
-) -> None:
-    """Add whole counts with about the mean and the covariance of the exact draw's."""
+) -> float:
+    """Add whole counts with about the exact draw's mean and covariance. Returns their total."""
     mean = shape * math.log1p(n_events / shape)
     variance = max(mean - shape * n_events / (shape + n_events), 0.0)
     weight = common = 0.0
@@ -54,6 +54,7 @@ def _share_many(
         count = max(np.floor(n_sessions * share + math.sqrt(mean) * noise + 0.5), 0.0)
         user[k] += count
         item[k] += count
+    return n_sessions
 
 
 @kernel
@@ -67,12 +68,14 @@ def count_sessions(
     key: int,
     user_counts: np.ndarray,
     item_counts: np.ndarray,
+    sessions: np.ndarray,
     work: np.ndarray,
 ) -> None:
     """Draw the sessions behind the pairs of the users from ``first`` to ``stop``, and each one's factor.
 
     A pair of rate s is negative binomial with the shape s ``concentration``. Its value is its whole number
-    of events. The counts, (users, K) and (items, K), are added to. ``work`` is scratch, (2, K).
+    of events. The counts, (users, K) and (items, K), are added to, and ``sessions`` gets each pair's.
+    ``work`` is scratch, (2, K).
     """
     indptr, indices, values = pairs
     length = theta.shape[1]
@@ -88,13 +91,16 @@ def count_sessions(
             store(lanes, 0, sums)
             n_events, shape, own_key = float(values[_at(p)]), total(sums) * concentration, mix(key, p)
             if n_events > MAX_EXACT and shape * math.log1p(n_events / shape) > MAX_EXACT:
-                _share_many(n_events, shape, weights, own_key, user_counts[user], item_counts[item])
+                sessions[p] = _share_many(
+                    n_events, shape, weights, own_key, user_counts[user], item_counts[item]
+                )
                 continue
 
             # A session's factor is found in two steps: its lane, and then its place among that lane's.
             for lane in range(1, WIDTH):
                 lanes[lane] += lanes[lane - 1]
-            for session in range(_n_sessions(n_events, shape, own_key)):
+            sessions[p] = n_sessions = _n_sessions(n_events, shape, own_key)
+            for session in range(n_sessions):
                 bits = mix(own_key, -2 - session)
                 target = unit(bits) * lanes[WIDTH - 1]
                 k = 0
