@@ -27,7 +27,7 @@ test-bounds: .venv/installed-dev
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check uv
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct '.[cluster,compare,postgres,report,serve]'
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct '.[cluster,compare,postgres,report,serve]' 'dask[dataframe]>=2025.1'
 	$(LOWEST)/bin/python .ci/lowest.py
 
 lint: .venv/installed-dev

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy
-import pandas  # Dask brings it
+import pandas  # the extra "dataframe" of Dask brings it
 
 import tallyrec
 
