@@ -1,12 +1,14 @@
 """AutoPF and the ensemble on a log that no worker may get whole."""
 
 import os
+import shutil
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from support import funnel
+from support.checkpoints import every_checkpoint
 from support.orders import kit, kit_orders
 from support.reviews import reviews
 from support.samples import same_table
@@ -14,13 +16,15 @@ from support.shop import quick_auto
 from support.steady import days_of, expected_hits, steady_shop
 
 import tallyrec
+from tallyrec.data.pairs import Pairs
 from tallyrec.models.auto import trainer as auto_trainer
+from tallyrec.training import blocks
 from tallyrec.training.cluster import connecting, loading, whole_data
 
 
 @pytest.fixture(scope="module")
 def client():
-    with connecting.local_cluster(3, n_threads=3) as client:
+    with connecting.local_cluster(2, n_threads=2) as client:
         yield client
 
 
@@ -96,11 +100,10 @@ def test_without_times_the_probabilities_are_one_machines(taste, client):
 
 def test_a_goal_that_no_sampled_user_reaches(client):
     log = funnel.funnel()
-    for user in (0, 1):
-        rare = log.assign(
-            event=log["event"].mask((log["user"] == user) & (log["event"] == "purchase"), "preorder")
-        )
-        assert funnel.quick(goal="preorder").fit(rare, client=client).fitted_goal == ["preorder"]
+    sample = blocks.sampled(blocks.pairs_block(Pairs.repeated(np.arange(1), 300, 1), 0), 0.5)
+    is_theirs = (log["user"] == sample.pairs.user_degrees().argmin()) & (log["event"] == "purchase")
+    rare = log.assign(event=log["event"].mask(is_theirs, "preorder"))
+    assert funnel.quick(goal="preorder").fit(rare, client=client).fitted_goal == ["preorder"]
 
 
 def test_a_block_may_have_only_users_who_came_after_the_cut(client):
@@ -173,20 +176,15 @@ def test_the_ensemble_tunes_on_the_sample_and_lists_new_items(client, scanned, t
     assert scores[0] > 5 * scores[1]
 
 
-@pytest.mark.parametrize("goes_on_alone", [False, True])
-def test_a_checkpoint(goes_on_alone, client, tmp_path):
-    def stop(record):
-        if record["chain"] == 2:
-            raise KeyboardInterrupt
-
-    log, path, rest = steady_shop(), tmp_path / "c", []
-    with pytest.raises(KeyboardInterrupt):
-        quick_auto().fit(log, client=client, checkpoint=path, callback=stop)
-    on = None if goes_on_alone else client
-    model = quick_auto().fit(log, client=on, checkpoint=path, resume=True, callback=rest.append)
-    assert [record["chain"] for record in rest] == [3] and in_own_group(model) > 0.95
-    if not goes_on_alone:
-        assert same_table(model.recommend(), quick_auto().fit(log, client=client).recommend())
+def test_a_checkpoint_goes_on_to_the_same_model_or_on_one_machine(client, tmp_path):
+    log = steady_shop()
+    model = quick_auto()
+    checkpoints = every_checkpoint(model, log, tmp_path, client=client)
+    for on in (client, None):
+        rest, path = [], shutil.copy(checkpoints[-4], tmp_path / "resumed")
+        resumed = quick_auto().fit(log, client=on, checkpoint=path, resume=True, callback=rest.append)
+        assert [record["chain"] for record in rest] == [3] and in_own_group(resumed) > 0.95
+        assert same_table(resumed.recommend(), model.recommend()) == (on is client)
 
 
 def test_a_killed_worker_costs_no_model(client, scanned, monkeypatch):
