@@ -107,7 +107,6 @@ def share_pairs(
     start, length = 0, stride
     if group is not None:
         start, length = group[0], group[1] - group[0]
-    inverse_totals = inverse_totals[start:]
     scaled = work[GROUP]  # the user's weights over the totals. The rows before it hold the pairs' shares.
     inverses = sums[4 * GROUP :]
     is_large = item_weights.size > CACHED_FLOATS
@@ -116,7 +115,7 @@ def share_pairs(
     count_offsets = offsets[1]
     for u in range(len(indptr) - 1):
         for c in range(0, length, WIDTH):
-            store(scaled, c, load(user_weights, u * stride + start + c) * load(inverse_totals, c))
+            store(scaled, c, load(user_weights, u * stride + start + c) * load(inverse_totals, start + c))
         stop = indptr[u + 1]
         for first in range(indptr[u], stop, GROUP):
             count = min(GROUP, stop - first)
@@ -142,7 +141,7 @@ def share_pairs(
                 a0 = a1 = a2 = a3 = splat(0.0)
                 for c in range(0, length, WIDTH):
                     user = load(scaled, c)
-                    inverse = load(inverse_totals, c)
+                    inverse = load(inverse_totals, start + c)
                     s0 = _without_own(user, load(item_weights, r0 + c), z0, inverse, priors)
                     s1 = _without_own(user, load(item_weights, r1 + c), z1, inverse, priors)
                     s2 = _without_own(user, load(item_weights, r2 + c), z2, inverse, priors)
