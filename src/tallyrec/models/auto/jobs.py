@@ -46,9 +46,12 @@ def starting_point(
 ) -> tuple[Frame, Coefficients | None]:
     """The frame, and any coefficients that need not be learned again."""
     clock = new_clock(data, settings.horizon)
-    days = (
-        clock.horizon if clock else (settings.horizon or default_horizon(data.events)) if data.events else 1
-    )
+    if clock:
+        days = clock.horizon
+    elif data.events:
+        days = settings.horizon or default_horizon(data.events)
+    else:
+        days = 1
     frame = Frame(clock, types, days * DAY)
     if previous and previous.clock and clock and previous.coefficients.cover(signals.suiting(types)):
         assert data.events is not None
