@@ -15,7 +15,7 @@ from tallyrec.storage.dataset import dataset_state
 from tallyrec.storage.migrations import migrated_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-OLD_MODELS = sorted(FIXTURES.glob("format-[12345]/*.tally"))
+OLD_MODELS = sorted(FIXTURES.glob("format-[1-6]/*.tally"))
 
 
 @pytest.mark.parametrize("file", OLD_MODELS, ids=lambda file: f"{file.parent.name}-{file.stem}")

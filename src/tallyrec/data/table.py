@@ -153,7 +153,7 @@ class Table:
         >>> model.recommend("ana", n=2).to_pandas().shape
         (2, 4)
         """
-        return _import_for("pandas", "to_pandas").DataFrame(self._portable_columns())
+        return optional_package("pandas", "to_pandas").DataFrame(self._portable_columns())
 
     def to_polars(self) -> "polars.DataFrame":
         """A copy as a Polars data frame. The package polars must be installed.
@@ -163,7 +163,7 @@ class Table:
         >>> model.recommend("ana", n=2).to_polars().shape
         (2, 4)
         """
-        return _import_for("polars", "to_polars").DataFrame(self._typed_columns())
+        return optional_package("polars", "to_polars").DataFrame(self._typed_columns())
 
     def to_arrow(self) -> "pyarrow.Table":
         """A copy as a PyArrow table. The package pyarrow must be installed.
@@ -173,7 +173,7 @@ class Table:
         >>> model.recommend("ana", n=2).to_arrow().shape
         (2, 4)
         """
-        return _import_for("pyarrow", "to_arrow").table(self._typed_columns())
+        return optional_package("pyarrow", "to_arrow").table(self._typed_columns())
 
     def _portable_columns(self) -> dict[str, np.ndarray | list[object]]:
         """Text goes as lists, from which every frame library infers its own string type."""
@@ -222,7 +222,7 @@ def _have_same_cells(left: np.ndarray, right: np.ndarray) -> bool:
     return bool(((left == right) | ((left != left) & (right != right))).all())
 
 
-def _import_for(package: str, method: str) -> ModuleType:
+def optional_package(package: str, method: str) -> ModuleType:
     """Import the optional package that a method needs, or say how to install it."""
     try:
         return import_module(package)

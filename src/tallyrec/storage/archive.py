@@ -18,7 +18,7 @@ from tallyrec.storage.arrays import Arrays, State
 from tallyrec.storage.atomic import atomic_path
 from tallyrec.storage.spool import PIECE_BYTES, Spool, in_pieces
 
-FORMAT_VERSION = 6  # of every file that is written. `migrations` brings earlier ones up to it
+FORMAT_VERSION = 7  # of every file that is written. `migrations` brings earlier ones up to it
 _LENGTH_BYTES = 8  # a safetensors file starts with the length of its JSON index
 _MAX_INDEX_BYTES = 10**8  # the format's own limit
 _METADATA = "__metadata__"

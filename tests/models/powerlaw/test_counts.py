@@ -39,7 +39,11 @@ def test_drawn_counts_average_to_the_dense_formula(scale):
     beta = rng.gamma(2, 0.5, (6, 3))
     pairs = pairs_of(present)
     drawn = (np.zeros((3, 4)), np.zeros((3, 6)))
-    for _ in range(n_draws):
-        draw_counts(rng, 0, 4, pairs.indptr, pairs.indices, gamma, r, beta, *drawn)
+    labels = np.empty((n_draws, pairs.n_pairs), np.int16)
+    for own_labels in labels:
+        draw_counts(rng, 0, 4, pairs.indptr, pairs.indices, gamma, r, beta, *drawn, own_labels)
+    rates = gamma[pairs.pair_users()] * beta[pairs.indices]
+    shares = (labels[..., None] == np.arange(3)).mean(axis=0)
+    np.testing.assert_allclose(shares, rates / rates.sum(axis=1, keepdims=True), atol=0.04)
     for summed, mean in zip(drawn, dense_counts(present, gamma, r[:, None] * beta), strict=True):
         assert np.all(np.abs(summed.T - n_draws * mean) <= 4.5 * np.sqrt(n_draws * mean))

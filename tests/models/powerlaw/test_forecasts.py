@@ -31,11 +31,15 @@ def test_only_the_full_forecast_warns_of_the_chains(fit, caplog):
     assert "have not mixed in" in caplog.text
 
 
-def test_an_exponent_from_chains_that_have_not_mixed_comes_with_a_doubt(fit):
-    doubt = "may be too narrow, since sigma has not mixed"
-    assert doubt in NewItems(fit._sampled()).with_notes([100])[1][1]
+def test_an_exponent_from_chains_that_have_not_mixed_is_withheld(fit):
+    table, notes = NewItems(fit._sampled()).with_notes([100])
+    assert np.isnan(table["exponent"]).all()
+    assert "have not mixed in sigma" in notes[0]
+    assert not any("power law" in note for note in notes)
     fixed = PowerLawMF(2, n_chains=2, n_sweeps=20, em_passes=5, sigma=0.5).fit(simulate_powerlaw(30, 2))
-    assert not any(doubt in note for note in NewItems(fixed._sampled()).with_notes([100])[1])
+    table, notes = NewItems(fixed._sampled()).with_notes([100])
+    assert table["exponent"].tolist() == [1.5]
+    assert not any("mixed" in note for note in notes)
 
 
 def test_a_report_goes_without_replicas_that_are_too_large(fit, monkeypatch, tmp_path):
@@ -76,7 +80,7 @@ def test_sigma_is_warned_of_only_at_an_end_of_its_range(draws, min_sigma, expect
     [(0.5, 0.6, "1.50 to 1.60"), (-2, -1, "no power law"), (-0.1, 0.1, "leave open"), (0, 1, "leave open")],
 )
 def test_a_power_law_is_claimed_only_where_the_draws_show_one(low, high, expected):
-    assert expected in _describe_item_tail(np.linspace(low, high, 100))
+    assert expected in _describe_item_tail(low, high)
 
 
 def test_items_with_one_user_each_get_warnings_from_the_fit_and_the_forecast(caplog):

@@ -119,7 +119,7 @@ def test_a_callback_can_end_the_fit(kind, graph):
 
 def test_only_the_sampler_has_a_posterior_and_a_fixed_sigma_stays(graph):
     model = make("graph", sigma=0.25).fit(graph)
-    assert model.diagnostics["quantity"].tolist() == ["sigma", "alpha", "lambda", "tau"]
+    assert model.diagnostics["quantity"].tolist() == ["sigma", "alpha", "tau"]
     np.testing.assert_array_equal(model.posterior["sigma"], np.full((2, 10), 0.25))
     with pytest.raises(SettingsError, match="single mode"):
         _ = make("graph-em").fit(graph).posterior

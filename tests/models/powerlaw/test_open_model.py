@@ -36,7 +36,7 @@ def fit(seen):
 def test_both_exponents_are_recovered(fit):
     assert fit.posterior["user_sigma"].mean() == pytest.approx(0.6, abs=0.08)
     assert fit.posterior["sigma"].mean() == pytest.approx(0.2, abs=0.15)
-    assert {"user_sigma", "user_alpha"} <= set(fit.diagnostics["quantity"])
+    assert fit.diagnostics["quantity"].tolist() == ["sigma", "new_item_rate", "user_sigma"]
 
 
 @pytest.mark.parametrize("method", ["rare", "full"])
@@ -56,7 +56,7 @@ def test_chains_that_have_not_mixed_are_named_where_the_forecast_rests_on_them(s
     assert not caplog.text
     short.forecast_new_users(5, method="full")
     assert "have not mixed in" in caplog.text
-    assert "user_sigma has not mixed" in NewUsers(short._sampled()).with_notes([5])[1][1]
+    assert "have not mixed in user_sigma" in NewUsers(short._sampled()).with_notes([5])[1][0]
 
 
 def test_both_forecasts_of_new_items_agree(seen, fit):

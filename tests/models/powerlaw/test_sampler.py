@@ -14,7 +14,7 @@ from support.geweke import LIMIT, standardized_means
 
 from tallyrec.models.powerlaw import chain as chain_module
 from tallyrec.models.powerlaw.chain import Chain
-from tallyrec.models.powerlaw.kernels import counts, sweep, tail, unobserved
+from tallyrec.models.powerlaw.kernels import collapsed, counts, sweep, tail, unobserved
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
 from tallyrec.models.powerlaw.process import Process
 from tallyrec.models.powerlaw.simulator import simulate
@@ -104,6 +104,12 @@ def statistics(chain, pairs):
 def prior_draw(variant, replicate):
     chain, pairs = from_the_prior(np.random.default_rng([0, replicate]), *VARIANTS[variant])
     return chain, pairs, statistics(chain, pairs)
+
+
+@pytest.fixture(autouse=True)
+def one_collapsed_pass(monkeypatch):
+    """Further passes only repeat it."""
+    monkeypatch.setattr(chain_module, "_COLLAPSED_PASSES", 1)
 
 
 def passes(variant):
@@ -232,7 +238,36 @@ ERRORS = {
 
 @pytest.mark.parametrize("error", ERRORS)
 def test_an_error_in_any_move_is_caught(monkeypatch, error):
+    """The collapsed moves are left out, since they would undo a part of the error."""
+    monkeypatch.setattr(chain_module, "_COLLAPSED_PASSES", 0)
     plant(monkeypatch, *ERRORS[error])
+    assert not passes("free tau")
+
+
+def in_scales(error):
+    def wrong(right, rng, item_counts, r, total_hazard, n_users, a, lam, masses, sigma, tau, spec):
+        a, spec = error(a, len(r), spec)
+        return right(rng, item_counts, r, total_hazard, n_users, a, lam, masses, sigma, tau, spec)
+
+    return collapsed, "move_scales", wrong
+
+
+COLLAPSED_ERRORS = {
+    "labels: a wrong a": in_argument(collapsed, "relabel", 8, lambda a: 10 * a),
+    "labels: a wrong lambda": in_argument(collapsed, "relabel", 9, lambda lam: 10 * lam),
+    "sizes: no sigma": in_argument(collapsed, "move_sizes", 7, lambda sigma: 0.0),
+    "sizes: no tau": in_argument(collapsed, "move_sizes", 8, lambda tau: 0.0),
+    "scales: a wrong hazard": in_argument(collapsed, "move_scales", 3, lambda total: 0.8 * total),
+    "scales: no Jacobian of lambda": in_scales(one_less("lam_shape")),
+    "scales: no Jacobian of the masses": in_scales(no_jacobian_of_masses),
+    "scales: no psi": in_scales(no_psi),
+}
+
+
+@pytest.mark.parametrize("error", COLLAPSED_ERRORS)
+def test_an_error_in_any_collapsed_move_is_caught(monkeypatch, error):
+    monkeypatch.setattr(chain_module, "_COLLAPSED_PASSES", 4)
+    plant(monkeypatch, *COLLAPSED_ERRORS[error])
     assert not passes("free tau")
 
 
@@ -242,6 +277,7 @@ def test_a_wrong_unobserved_mass_is_caught(monkeypatch):
 
 
 def test_splitting_the_moves_is_no_error(monkeypatch):
+    monkeypatch.setattr(chain_module, "_COLLAPSED_PASSES", 0)
     plant(monkeypatch, *in_shapes())
     plant(monkeypatch, *in_tail("scale", no_error))
     assert passes("free tau")

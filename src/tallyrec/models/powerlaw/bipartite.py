@@ -81,8 +81,8 @@ class Bipartite(Variant[Chain, RunningSums, PowerLawScorer]):
         scorer.user_factors = scorer.fold_in(self.all_pairs, threads.count)
         return scorer
 
-    def posterior(self, scorer: PowerLawScorer) -> dict[str, np.ndarray]:
-        return scorer.draws.posterior(self.settings.learn_tau)
+    def identified(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return Draws(rows).identified()
 
 
 def warm_factors(

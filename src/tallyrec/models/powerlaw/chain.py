@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallyrec.data.pairs import Pairs
-from tallyrec.models.powerlaw.kernels import counts, sweep, tail, unobserved
+from tallyrec.models.powerlaw.kernels import collapsed, counts, sweep, tail, unobserved
 from tallyrec.models.powerlaw.kernels.spec import ModelSpec
 from tallyrec.models.powerlaw.process import CompoundProcess, Process, draw_gamma
 from tallyrec.numerics.threads import balanced_spans, spans, stop_if_abandoned
@@ -14,6 +14,8 @@ from tallyrec.storage.arrays import Arrays
 from tallyrec.training.trainer import Record
 
 _BLOCK_WORK = 2**23  # pairs or items times factors in one kernel call, which Ctrl-C cannot interrupt
+_COLLAPSED_PASSES = 4  # in a sweep
+_MAX_RARE_DEGREE = 20  # an item with more users has events in enough factors to mix without relabelling
 
 
 @dataclass(eq=False)
@@ -51,7 +53,39 @@ class Chain:
 
     def sweep(self, pairs: Pairs, spec: ModelSpec) -> None:
         """Update every unknown once."""
-        self.draw_given_counts(*latent_counts(self.rng, pairs, self.gamma, self.r, self.beta), spec)
+        labels = np.empty(pairs.n_pairs, np.int16)
+        user_counts, item_counts = latent_counts(self.rng, pairs, self.gamma, self.r, self.beta, labels)
+        if spec.collapsed:
+            by_item = np.ascontiguousarray(item_counts.T)
+            for _ in range(_COLLAPSED_PASSES):
+                self._collapsed_pass(pairs, labels, user_counts, by_item, spec)
+            item_counts[:] = by_item.T
+        self.draw_given_counts(user_counts, item_counts, spec)
+
+    def _collapsed_pass(
+        self, pairs: Pairs, labels: np.ndarray, user_counts: np.ndarray, by_item: np.ndarray, spec: ModelSpec
+    ) -> None:
+        """Move the events, the sizes and the scales. Of gamma and beta, only the masses stay valid."""
+        rng, process, r = self.rng, self.process, self.r
+        a, lam, sigma, tau = process.a, process.lam, process.sigma, process.tau
+        masses = self.gamma.sum(axis=0)
+        events = (user_counts.sum(axis=1), user_counts, by_item)
+        is_rare = pairs.item_degrees() <= _MAX_RARE_DEGREE
+        for span in _user_spans(pairs, len(masses)):
+            collapsed.relabel(
+                rng, *span, pairs.indptr, pairs.indices, is_rare, labels, r, a, lam, masses, *events
+            )
+            stop_if_abandoned()
+        total_hazard = 0.0
+        for span in spans(len(r), _BLOCK_WORK // len(masses)):
+            total_hazard += collapsed.move_sizes(rng, *span, by_item, r, lam, masses, sigma, tau)
+            stop_if_abandoned()
+        process.sigma, shape_scale, mass_scale = collapsed.move_scales(
+            rng, by_item, r, total_hazard, pairs.n_users, a, lam, masses, sigma, tau, spec
+        )
+        lam *= shape_scale
+        r *= shape_scale / mass_scale
+        self.gamma *= mass_scale
 
     def draw_given_counts(self, user_counts: np.ndarray, item_counts: np.ndarray, spec: ModelSpec) -> None:
         """The rest of a sweep, given the latent events of each user, (K, users), and item, (K, items).
@@ -118,17 +152,28 @@ class Chain:
 
 
 def latent_counts(
-    rng: np.random.Generator, pairs: Pairs, gamma: np.ndarray, r: np.ndarray, beta: np.ndarray
+    rng: np.random.Generator,
+    pairs: Pairs,
+    gamma: np.ndarray,
+    r: np.ndarray,
+    beta: np.ndarray,
+    labels: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw the events behind the pairs, and return each user's, (K, users), and each item's, (K, items)."""
+    """Draw the events behind the pairs, and return each user's, (K, users), and each item's, (K, items).
+
+    ``labels`` (pairs,) gets the factor of each pair's first event.
+    """
     n_factors = gamma.shape[1]
-    user_counts = np.zeros((n_factors, pairs.n_users))
-    item_counts = np.zeros((n_factors, pairs.n_items))
-    n_blocks = 1 + pairs.n_pairs * n_factors // (4 * _BLOCK_WORK)
-    for span in balanced_spans(pairs.indptr, n_blocks):
-        counts.draw_counts(rng, *span, pairs.indptr, pairs.indices, gamma, r, beta, user_counts, item_counts)
+    drawn = np.zeros((n_factors, pairs.n_users)), np.zeros((n_factors, pairs.n_items))
+    labels = np.empty(pairs.n_pairs, np.int16) if labels is None else labels
+    for span in _user_spans(pairs, n_factors):
+        counts.draw_counts(rng, *span, pairs.indptr, pairs.indices, gamma, r, beta, *drawn, labels)
         stop_if_abandoned()
-    return user_counts, item_counts
+    return drawn
+
+
+def _user_spans(pairs: Pairs, n_factors: int) -> list[tuple[int, int]]:
+    return balanced_spans(pairs.indptr, 1 + pairs.n_pairs * n_factors // (4 * _BLOCK_WORK))
 
 
 def draw_profiles(

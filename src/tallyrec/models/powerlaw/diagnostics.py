@@ -1,55 +1,94 @@
-"""Whether the chains have mixed. A posterior maps each quantity's name to its draws, (chains, draws)."""
+"""Whether the chains have mixed. A posterior maps each quantity's name to its draws, (chains, draws).
 
-import logging
+Chains can fail to mix in two ways. They may not have *settled*: a chain still drifts, or has too few
+independent draws, and more sweeps mend that. Or each has settled in a mode of its own, with other factors
+than the rest, which no number of sweeps undoes.
+"""
+
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from tallyrec.messages import option
 
-logger = logging.getLogger(__name__)
-
-MAX_R_HAT = 1.05
-MIN_EFFECTIVE_DRAWS = 100
+_MAX_R_HAT = 1.1
+# The chains have settled if they pass these once each chain's own mean is taken out.
+_MAX_CENTRED_R_HAT = 1.05
+_MIN_CENTRED_EFFECTIVE_DRAWS = 50
 _MIN_DRAWS = 8  # fewer say nothing about mixing
-_UNIDENTIFIED = ("b",)  # it trades against the scale of the items' weights
+_ENDS = (0.025, 0.975)
 
 
-def summary(posterior: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Columns with a row for each quantity. R-hat and the effective size are NaN for a fixed one."""
-    draws = list(posterior.values())
-    low, high = np.quantile(draws, [0.025, 0.975], axis=(1, 2))
-    r_hat, effective_size = np.array([_mixing(each) for each in draws]).T
-    is_fixed = (np.ptp(draws, axis=(1, 2)) == 0) & (draws[0].size > _MIN_DRAWS)
-    has_mixed = (r_hat <= MAX_R_HAT) & (effective_size >= MIN_EFFECTIVE_DRAWS)
-    return {
-        "quantity": np.array(list(posterior), object),
-        "mean": np.mean(draws, axis=(1, 2)),
-        "low": low,
-        "high": high,
-        "r_hat": r_hat,
-        "ess": effective_size,
-        "mixed": is_fixed | has_mixed,
-    }
+class Summary(NamedTuple):
+    """What one quantity's draws support, as a row of `table`. A figure that they do not support is NaN."""
+
+    mean: float
+    low: float
+    high: float
+    r_hat: float
+    ess: float
+    mixed: bool
+
+    @property
+    def has_settled(self) -> bool:
+        return not np.isnan(self.low)
 
 
-def unmixed_rows(table: Mapping[str, np.ndarray]) -> np.ndarray:
-    """The rows of a `summary` that call for more sweeps. What the data do not identify is left out."""
-    return np.flatnonzero(~table["mixed"] & ~np.isin(table["quantity"], _UNIDENTIFIED))
+def summary(draws: np.ndarray) -> Summary:
+    """The mean and the 95% interval of chains that have mixed.
+
+    Nothing says how to weigh different modes. So they get no mean, and an interval that spans each chain's
+    own, which holds at least 95% under any weights.
+    """
+    r_hat, ess = mixing(draws)
+    is_fixed = draws.size > _MIN_DRAWS and np.ptp(draws) == 0
+    if not (is_fixed or _has_settled(draws)):
+        return Summary(np.nan, np.nan, np.nan, r_hat, ess, False)
+    if is_fixed or r_hat < _MAX_R_HAT:
+        low, high = np.quantile(draws, _ENDS)
+        return Summary(float(draws.mean()), low, high, r_hat, ess, True)
+    lows, highs = np.quantile(draws, _ENDS, axis=1)
+    return Summary(np.nan, lows.min(), highs.max(), r_hat, ess, False)
 
 
-def warn_unless_mixed(posterior: Mapping[str, np.ndarray]) -> None:
-    """Log one warning that names every identified quantity that has not mixed."""
-    table = summary(posterior)
-    unmixed = [
-        f"{table['quantity'][row]} (R-hat {table['r_hat'][row]:.2f}, {table['ess'][row]:.0f} effective draws)"
-        for row in unmixed_rows(table)
-    ]
-    if unmixed:
-        logger.warning(
-            "The chains have not mixed in %s. Rankings hardly suffer; raise n_sweeps before using these.",
-            ", ".join(unmixed),
+def _has_settled(draws: np.ndarray) -> bool:
+    """Whether every chain has explored the mode that it is in."""
+    r_hat, ess = mixing(draws - draws.mean(axis=1, keepdims=True))
+    return r_hat <= _MAX_CENTRED_R_HAT and ess >= _MIN_CENTRED_EFFECTIVE_DRAWS
+
+
+def table(posterior: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Columns with the `summary` of each quantity. R-hat and the effective size are NaN for a fixed one."""
+    columns = zip(*map(summary, posterior.values()), strict=True)
+    names = {"quantity": np.array(list(posterior), object)}
+    return names | dict(zip(Summary._fields, map(np.array, columns), strict=True))
+
+
+def doubts(posterior: Mapping[str, np.ndarray]) -> list[str]:
+    """A sentence for each way in which the chains have not mixed, which names the quantities."""
+    unsettled: list[str] = []
+    apart: list[str] = []
+    for name, draws in posterior.items():
+        if not (row := summary(draws)).mixed:
+            shown = (
+                name
+                if np.isnan(row.r_hat)
+                else f"{name} (R-hat {row.r_hat:.2f}, {row.ess:.0f} effective draws)"
+            )
+            (apart if row.has_settled else unsettled).append(shown)
+    sentences = []
+    if unsettled:
+        sentences.append(
+            f"The chains have not mixed in {', '.join(unsettled)}, so the means and intervals are withheld. "
+            f"Rankings hardly suffer. To get them, raise {option('max_sweeps')}."
         )
+    if apart:
+        sentences.append(
+            f"The chains found different factors, and disagree on {', '.join(apart)}. So the mean is "
+            "withheld, and the interval spans all the chains' own. Rankings do not suffer."
+        )
+    return sentences
 
 
 def sigma_warnings(sigma: np.ndarray, min_sigma: float) -> list[str]:
@@ -77,7 +116,7 @@ def piles_at_zero(draws: np.ndarray) -> bool:
     return bool(draws.min() >= 0 and draws.mean() < min(0.1, 2 * draws.std()))
 
 
-def _mixing(draws: np.ndarray) -> tuple[float, float]:
+def mixing(draws: np.ndarray) -> tuple[float, float]:
     """Rank-normalized split R-hat and bulk effective sample size (Vehtari et al., 2021)."""
     n_chains, n_draws = draws.shape
     if n_draws < _MIN_DRAWS or np.ptp(draws) == 0:

@@ -134,6 +134,10 @@ class Draws:
             posterior |= {"alpha": alpha * tau**sigma, "b": b * tau, "tau": tau}
         return posterior | {"new_item_rate": self._new_item_rates.copy()}
 
+    def identified(self) -> dict[str, np.ndarray]:
+        """Those that the data identify. The others describe the factors that one chain has found."""
+        return {"sigma": self.sigma, "new_item_rate": self._new_item_rates}
+
     @cached_property
     def _new_item_rates(self) -> np.ndarray:
         """Σ_k (a_k / b_k) alpha psi_k(G), a further user's mean rate of unobserved items, (chains, draws).

@@ -13,7 +13,7 @@ from tallyrec.data.renumbering import Renumbering
 from tallyrec.data.table import Table
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.messages import option
-from tallyrec.models.powerlaw import predictive
+from tallyrec.models.powerlaw import diagnostics, predictive
 from tallyrec.models.powerlaw.backtests import (
     MAX_RATIO,
     backtest,
@@ -56,7 +56,7 @@ class Forecaster(ABC):
     def __init__(self, fit: SampledFit, pairs: Pairs, sigma: np.ndarray) -> None:
         self.fit = fit
         self.pairs = pairs
-        self.sigma = sigma
+        self.sigma = diagnostics.summary(sigma)
 
     def forecast(self, horizons: Sequence[int], seed: int, method: str) -> Forecast:
         """Forecast for each horizon. A horizon's draws do not depend on the other horizons."""
@@ -81,7 +81,8 @@ class Forecaster(ABC):
     ) -> tuple[Table, list[str]]:
         """The median and 95% interval for each horizon, and lines to show with them.
 
-        The column ``exponent`` is the chains' posterior mean of 1 + sigma, whatever the method.
+        The column ``exponent`` is the chains' posterior mean of 1 + sigma, whatever the method. It is NaN
+        unless they have mixed.
         """
         draws, warnings, checks = self.forecast(horizons, seed, method)
         median, low, high = np.transpose([interval(each) for each in draws])
@@ -90,7 +91,7 @@ class Forecaster(ABC):
             f"new_{self.new_side}": median,
             "low": low,
             "high": high,
-            "exponent": np.full(len(horizons), round(1 + self.sigma.mean(), 3)),
+            "exponent": np.full(len(horizons), round(1 + self.sigma.mean, 3)),
         }
         if checks is None:
             checks = backtest(np.random.default_rng(seed), self.pairs, max(horizons), _N_BACKTESTS)
@@ -144,16 +145,11 @@ class Forecaster(ABC):
 
     def _full_warnings(self) -> list[str]:
         """The reasons to doubt the method "full"."""
-        unmixed = self.fit.unmixed()
-        return [f"The chains have not mixed in {', '.join(unmixed)}."] if unmixed else []
+        return diagnostics.doubts(self.fit.draws.identified())
 
     def _doubts_about(self, quantity: str) -> list[str]:
-        """A line to follow the quantity's interval, if the chains have not mixed in it."""
-        if quantity not in self.fit.unmixed():
-            return []
-        return [
-            f"That range may be too narrow, since {quantity} has not mixed. Raise n_sweeps before quoting it."
-        ]
+        """A line on what is withheld, if the chains have not mixed in the quantity."""
+        return diagnostics.doubts({quantity: self.fit.draws.identified()[quantity]})
 
 
 class NewItems(Forecaster):
@@ -178,8 +174,8 @@ class NewItems(Forecaster):
         return predictive.new_items(rng, self.fit.draws, horizon)
 
     def _notes_on_exponent(self) -> list[str]:
-        notes = self.fit.sigma_warnings() or [_describe_item_tail(self.sigma), *self._doubts_about("sigma")]
-        return [*notes, *self.fit.caveats]
+        tail = [_describe_item_tail(self.sigma.low, self.sigma.high)] if self.sigma.has_settled else []
+        return [*(self.fit.sigma_warnings() or tail), *self._doubts_about("sigma"), *self.fit.caveats]
 
     def _rare_warnings(self, rare: RareItems) -> list[str]:
         """A warning if most resamplings put the rare items' sigma at an end of its range."""
@@ -228,11 +224,11 @@ class NewUsers(Forecaster):
         return predictive.newcomers(rng, self._user_draws, self.fit.draws, horizon)
 
     def _notes_on_exponent(self) -> list[str]:
-        return [_describe_user_tail(self.sigma), *self._doubts_about("user_sigma")]
+        tail = [_describe_user_tail(self.sigma.low, self.sigma.high)] if self.sigma.has_settled else []
+        return [*tail, *self._doubts_about("user_sigma")]
 
 
-def _describe_item_tail(sigma: np.ndarray) -> str:
-    low, high = np.quantile(sigma, [0.025, 0.975])
+def _describe_item_tail(low: float, high: float) -> str:
     if high <= 0:
         return (
             f"sigma is {low:.2f} to {high:.2f}: item popularity follows no power law, and new items dwindle."
@@ -242,8 +238,7 @@ def _describe_item_tail(sigma: np.ndarray) -> str:
     return f"Item popularity follows a power law with exponent 1 + sigma = {1 + low:.2f} to {1 + high:.2f}."
 
 
-def _describe_user_tail(sigma: np.ndarray) -> str:
-    low, high = np.quantile(sigma, [0.025, 0.975])
+def _describe_user_tail(low: float, high: float) -> str:
     if low <= 0:
         return f"user_sigma is {low:.2f} to {high:.2f}: the users' degrees show no clear power law."
     return f"User degrees follow a power law with exponent 1 + user_sigma = {1 + low:.2f} to {1 + high:.2f}."

@@ -12,11 +12,12 @@ from tallyrec.data.dataset import Dataset
 from tallyrec.data.table import Table
 from tallyrec.errors import LimitError, SettingsError
 from tallyrec.models.base import Model
-from tallyrec.models.powerlaw import backtests, diagnostics
+from tallyrec.models.powerlaw import backtests
 from tallyrec.models.powerlaw.bipartite import Bipartite
 from tallyrec.models.powerlaw.contexts.variant import Tensor
 from tallyrec.models.powerlaw.forecasts import Forecast, NewItems, NewUsers, check_horizon
 from tallyrec.models.powerlaw.open_users.variant import OpenUsers
+from tallyrec.models.powerlaw.posterior_methods import PosteriorMethods
 from tallyrec.models.powerlaw.sampled_fit import SampledFit
 from tallyrec.models.powerlaw.scorer import PowerLawScorer
 from tallyrec.models.powerlaw.settings import PowerLawSettings
@@ -37,7 +38,7 @@ _MAX_SAMPLED_FACTORS = 512  # a sweep evaluates psi once a factor, at a cost of 
 
 
 @dataclass(eq=False, repr=False)
-class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
+class PowerLawMF(PowerLawSettings, PosteriorMethods, Model[PowerLawSettings, PowerLawScorer]):
     """Todeschini and Caron's low-rank model of who has what, with a catalogue that grows with the users.
 
     Every pair counts as 1. Besides recommending, it measures the long tail and forecasts new items.
@@ -60,6 +61,9 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         items' mass. "em" finds one mode: it suits large data, but gives no posterior and no forecast.
     n_chains, n_sweeps
         The number of chains and the length of each. The first half of a chain's sweeps is discarded.
+    max_sweeps
+        Chains that have not settled double their length, for as long as it stays within this budget. By
+        default that is 2,000, but a fit with another ``n_sweeps`` than the default does not run on.
     em_passes
         The length of an EM fit, with which every chain also starts.
     sigma
@@ -98,14 +102,9 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
 
         Those with a value for each factor are averaged over the factors, whose order differs between chains.
         The data hardly identify b, so "new_item_rate" gives it in a form that they do: a further user's mean
-        rate of items that nobody has yet.
+        rate of items that nobody has yet. These are raw draws: `diagnostics` says which can be trusted.
         """
         return self._sampled("posterior").posterior
-
-    @property
-    def diagnostics(self) -> Table:
-        """Each quantity's mean, 95% interval, split R-hat and effective sample size, and whether it mixed."""
-        return Table(diagnostics.summary(self.posterior))
 
     def forecast_new_items(self, n_users: int, *, seed: int = 0, method: str = "rare") -> np.ndarray:
         """Predictive draws of the number of unseen items that more users will bring.
@@ -231,6 +230,9 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
         """The same for the new users that each number of further items will bring."""
         return NewUsers(self._sampled()).with_notes(horizons, seed, method)
 
+    def _identified(self) -> dict[str, np.ndarray]:
+        return self._sampled("posterior").draws.identified()
+
     def _sampled(self, purpose: str = "forecast") -> SampledFit:
         """The fit with its draws. An EM fit has none, and its error names the ``purpose`` of asking."""
         if self._fitted_settings.method == "em":
@@ -245,7 +247,7 @@ class PowerLawMF(PowerLawSettings, Model[PowerLawSettings, PowerLawScorer]):
 
 def _sampled_fit(scorer: PowerLawScorer, data: Dataset, settings: PowerLawSettings) -> SampledFit:
     def refit(part: Dataset, seed: int) -> SampledFit:
-        own = replace(settings, n_chains=1, seed=seed)
+        own = replace(settings, n_chains=1, max_sweeps=settings.n_sweeps, seed=seed)
         variant: Variant[Any, Any, PowerLawScorer] = _variant_type(own, part)(own, part)
         with Threads(1) as threads:
             trainer = PowerLawTrainer(variant, threads)

@@ -17,14 +17,15 @@ CURVES = {"objective": "Objective", "sigma": "sigma", "alpha": "alpha"}
 
 _TITLE = "Traces and forecast"
 _HORIZONS = (0.1, 0.25, 0.5, 1, 2, 4)  # further users, as multiples of those in the training data
-_TRACED = ("sigma", "alpha", "lambda", "a")
+_TRACED = ("sigma", "new_item_rate", "lambda", "a")
 _MAX_PLOTTED_CHAINS = 8
 _MAX_PLOTTED_DRAWS = 1000
 _N_REPLICAS = 20
-_NOTE_ON_B = (
-    "The data hardly identify b, so it need not mix. They do identify new_item_rate, a further user's mean "
-    "rate of items that nobody has yet."
+_NOTE_ON_QUANTITIES = (
+    "The table has what the data identify. The other quantities describe the factors that a chain has found, "
+    "which differ between chains."
 )
+_NOTE_ON_RATE = "new_item_rate is a further user's mean rate of items that nobody has yet."
 _NOTE_ON_EM = (
     "An EM fit is a single mode, with no traces and no forecast. "
     "Fit with the default method, gibbs, to get them."
@@ -39,10 +40,17 @@ def family_report(fit: SampledFit | None) -> FamilyReport:
     return FamilyReport(sections, CURVES, factors_note="They are the factors of the first chain.")
 
 
-def traces(posterior: dict[str, np.ndarray], names: tuple[str, ...]) -> list[str | Image | Table]:
-    """A plot of the named quantities' draws, and the diagnostics of all quantities."""
-    note = "One line for each chain. Lines that overlap have mixed."
-    return [note, _trace_plot(posterior, names), Table(diagnostics.summary(posterior))]
+def traces(
+    posterior: Mapping[str, np.ndarray], names: tuple[str, ...], identified: Mapping[str, np.ndarray]
+) -> list[str | Image | Table]:
+    """A plot of the named quantities' draws, and the diagnostics of the ``identified`` ones."""
+    return [
+        "One line for each chain. Lines that overlap have mixed.",
+        _trace_plot(posterior, names),
+        Table(diagnostics.table(identified)),
+        *diagnostics.doubts(identified),
+        _NOTE_ON_QUANTITIES,
+    ]
 
 
 def _forecast_section(fit: SampledFit) -> Section:
@@ -50,8 +58,8 @@ def _forecast_section(fit: SampledFit) -> Section:
     return Section(
         _TITLE,
         [
-            *traces(fit.posterior, _TRACED),
-            *([] if fit.settings.open_users else [_NOTE_ON_B]),
+            *traces(fit.posterior, _TRACED, fit.draws.identified()),
+            _NOTE_ON_RATE,
             Heading("Forecast of new items"),
             _forecast_plot(forecast),
             forecast,

@@ -36,11 +36,6 @@ class SampledFit:
         """Each quantity's draws, (chains, draws)."""
         return self.draws.posterior(self.settings.learn_tau)
 
-    def unmixed(self) -> list[str]:
-        """The identified quantities in which the chains have not mixed."""
-        table = diagnostics.summary(self.posterior)
-        return list(table["quantity"][diagnostics.unmixed_rows(table)])
-
     def sigma_warnings(self) -> list[str]:
         """A warning if sigma is learned and sits at an end of its range."""
         if self.settings.sigma is not None:

@@ -8,14 +8,35 @@ from tallyrec.settings import Settings, between, flag, one_of, setting, whole
 check_sigma = between(-10, 0.999)
 check_tau = between(0, 1e6)
 
+_DEFAULT_BUDGET = 4  # times the default n_sweeps
+
 
 @dataclass(eq=False, repr=False)
-class PowerLawSettings(Settings):
+class ChainSettings(Settings):
+    """How many chains a power-law model runs, and for how long."""
+
+    n_chains: int = setting(4, whole(1, 1024))
+    n_sweeps: int = setting(500, whole(1, 10**8))
+    max_sweeps: int | None = setting(None, whole(1, 10**8))
+
+    def _longest_chain(self) -> int:
+        """The sweeps of a chain that never settles: ``n_sweeps``, doubled as often as the budget allows."""
+        is_default = self.n_sweeps == type(self).n_sweeps
+        budget = self.max_sweeps or self.n_sweeps * (_DEFAULT_BUDGET if is_default else 1)
+        return self.n_sweeps << ((budget // self.n_sweeps).bit_length() - 1)
+
+    def _check_combination(self) -> None:
+        if self.max_sweeps is not None and self.max_sweeps < self.n_sweeps:
+            raise SettingsError(
+                f"max_sweeps must be at least n_sweeps, {self.n_sweeps:,}, not {self.max_sweeps:,}."
+            )
+
+
+@dataclass(eq=False, repr=False)
+class PowerLawSettings(ChainSettings):
     """`PowerLawMF` documents each of these."""
 
     method: str = setting("gibbs", one_of("gibbs", "thinning", "em"))
-    n_chains: int = setting(4, whole(1, 1024))
-    n_sweeps: int = setting(500, whole(1, 10**8))
     em_passes: int = setting(100, whole(1, 10**8))
     sigma: float | None = setting(None, check_sigma)
     closed_catalogue: bool = setting(False, flag)
@@ -25,6 +46,7 @@ class PowerLawSettings(Settings):
     open_users: bool = setting(False, flag)
 
     def _check_combination(self) -> None:
+        super()._check_combination()
         allows_negative_sigma = self.closed_catalogue if self.sigma is None else self.sigma < 0
         if allows_negative_sigma or self.sigma == 0:
             refuse_stable_process(self.tau)

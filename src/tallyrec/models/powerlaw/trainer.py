@@ -16,7 +16,11 @@ logger = logging.getLogger(__name__)
 
 
 class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
-    """Each chain starts from an EM fit of its own, so that R-hat compares different modes."""
+    """Each chain starts from an EM fit of its own, so that R-hat compares different modes.
+
+    The chains are ``n_sweeps`` long. If they have not settled by then, all those sweeps become the burn-in of
+    chains twice as long, and so on as far as the budget allows.
+    """
 
     def __init__(
         self,
@@ -46,12 +50,12 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
     def progress(self) -> Progress:
         if self.passes < self.settings.em_passes:
             return Progress("EM", self.passes, self.settings.em_passes)
-        return Progress("Sweeps", self.sweeps, self.settings.n_sweeps)
+        return Progress("Sweeps", self.sweeps, self._length)
 
     def result(self) -> ScorerT:
         scorer = self.scorer()
         if self.variant.is_sampling:
-            self._warn_about(self.variant.posterior(scorer))
+            self._warn_about(self._identified())
         return scorer
 
     def scorer(self) -> ScorerT:
@@ -81,8 +85,20 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
             self.draws = list(checked_rows(state.arrays, (None, len(self.chains), self.variant.row_length)))
 
     @property
+    def _length(self) -> int:
+        """The sweep after which the chains are next checked."""
+        n_sweeps = self.settings.n_sweeps
+        return n_sweeps << (max(self.sweeps - 1, 0) // n_sweeps).bit_length()
+
+    @property
     def _is_past_burn_in(self) -> bool:
-        return self.sweeps > self.settings.n_sweeps // 2
+        return self.sweeps > self._length // 2
+
+    def _identified(self) -> dict[str, np.ndarray]:
+        return self.variant.identified(np.stack(self.draws, axis=1))
+
+    def _have_settled(self) -> bool:
+        return all(diagnostics.summary(draws).has_settled for draws in self._identified().values())
 
     def _chain_arrays(self) -> Arrays:
         """The chains' own arrays, not copies, under the names that a checkpoint gives them."""
@@ -116,11 +132,14 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
             self.variant.sweep(chain)
             return self.variant.keep(chain, self.sums[index]) if self._is_past_burn_in else None
 
+        if self.sweeps == self._length:
+            self.sums, self.draws = [self.variant.new_sums() for _ in self.chains], []
         self.sweeps += 1
         rows = self.threads.map(sweep, range(len(self.chains)))
         if self._is_past_burn_in:
             self.draws.append(np.array(rows))
-        self.finished = self.sweeps == self.settings.n_sweeps
+        if self.sweeps == self._length:
+            self.finished = self.sweeps >= self.settings._longest_chain() or self._have_settled()
         return {"sweep": self.sweeps} | self._mean_hyperparameters()
 
     def _mean_hyperparameters(self) -> Record:
@@ -131,7 +150,8 @@ class PowerLawTrainer(Trainer[ScorerT], Generic[ChainT, SumsT, ScorerT]):
 
     def _warn_about(self, posterior: dict[str, np.ndarray]) -> None:
         """Say if the chains have not mixed, or if sigma sits at an end of its range."""
-        diagnostics.warn_unless_mixed(posterior)
+        for doubt in diagnostics.doubts(posterior):
+            logger.warning(doubt)
         if self.variant.spec.learns_sigma and self.variant.has_catalogue:
             for warning in diagnostics.sigma_warnings(posterior["sigma"], self.variant.spec.min_sigma):
                 logger.warning(warning)

@@ -73,7 +73,9 @@ class Variant(ABC, Generic[ChainT, SumsT, ScorerT]):
         for_factors = 8 * round_up(settings.n_factors) * n_rows
         if settings.method == "em":
             return for_pairs + for_factors
-        for_draws = settings.n_sweeps * (32 * settings.n_factors + 500) * (2 if settings.open_users else 1)
+        for_draws = (
+            settings._longest_chain() * (32 * settings.n_factors + 500) * (2 if settings.open_users else 1)
+        )
         return for_pairs + settings.n_chains * (for_factors + for_draws)
 
     @abstractmethod
@@ -111,5 +113,5 @@ class Variant(ABC, Generic[ChainT, SumsT, ScorerT]):
         """The fitted model. ``rows`` is (chains, draws, `row_length`). After EM the mode is the only draw."""
 
     @abstractmethod
-    def posterior(self, scorer: ScorerT) -> dict[str, np.ndarray]:
-        """(chains, draws) of "sigma" and of whatever else should have mixed."""
+    def identified(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """(chains, draws) of "sigma" and of whatever else should mix, from the ``rows`` of `scorer`."""

@@ -6,9 +6,9 @@ a bad one they may raise KeyError, TypeError or ValueError.
 
 from tallyrec.storage.archive import FORMAT_VERSION, format_of
 from tallyrec.storage.arrays import State
-from tallyrec.storage.migrations import format_3, format_4, format_5, format_6
+from tallyrec.storage.migrations import format_3, format_4, format_5, format_6, format_7
 
-_STEPS = {3: format_3, 4: format_4, 5: format_5, 6: format_6}
+_STEPS = {3: format_3, 4: format_4, 5: format_5, 6: format_6, 7: format_7}
 
 
 def migrated_model(file: State) -> State:

@@ -94,8 +94,8 @@ class Tensor(Variant[TensorChain, TensorSums, PowerLawScorer]):
         evidence, kappa = evidence_and_kappa(self.contexts, summed.item_factors, y.reshape(len(y), -1))
         return TensorScorer.extending(summed, y, evidence, kappa)
 
-    def posterior(self, scorer: PowerLawScorer) -> dict[str, np.ndarray]:
-        return self.matrix.posterior(scorer)
+    def identified(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return self.matrix.identified(rows)
 
 
 def _contexts(data: Dataset) -> Contexts:

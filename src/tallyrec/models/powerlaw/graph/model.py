@@ -7,13 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
-from tallyrec.data.table import Table
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.models.base import Model
-from tallyrec.models.powerlaw import diagnostics
-from tallyrec.models.powerlaw.graph.scorer import QUANTITIES, GraphScorer
+from tallyrec.models.powerlaw.graph.scorer import QUANTITIES, GraphScorer, by_name, identified
 from tallyrec.models.powerlaw.graph.settings import GraphSettings
 from tallyrec.models.powerlaw.graph.variant import Symmetric
+from tallyrec.models.powerlaw.posterior_methods import PosteriorMethods
 from tallyrec.models.powerlaw.trainer import PowerLawTrainer
 from tallyrec.models.sections import FamilyReport, Section
 from tallyrec.numerics.machine import require_memory
@@ -23,7 +22,7 @@ from tallyrec.training.trainer import PreviousFit, Trainer
 
 
 @dataclass(eq=False, repr=False)
-class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
+class PowerLawGraph(GraphSettings, PosteriorMethods, Model[GraphSettings, GraphScorer]):
     """Todeschini, Miscouridou and Caron's model of a sparse graph with overlapping communities.
 
     Each node has a weight in each community, and two different nodes are linked with probability
@@ -44,6 +43,9 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
         "gibbs" is the sampler. "em" finds one mode: it is quicker, ranks worse and gives no posterior.
     n_chains, n_sweeps
         The number of chains and the length of each. The first half of a chain's sweeps is discarded.
+    max_sweeps
+        Chains that have not settled double their length, for as long as it stays within this budget. By
+        default that is 800, but a fit with another ``n_sweeps`` than the default does not run on.
     em_passes
         The length of an EM fit, with which every chain also starts.
     sigma
@@ -68,14 +70,15 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
     @property
     def posterior(self) -> dict[str, np.ndarray]:
         """Draws of "sigma", "alpha", "lambda" and "tau", each (chains, draws)."""
+        return by_name(self._draws())
+
+    def _identified(self) -> dict[str, np.ndarray]:
+        return identified(self._draws())
+
+    def _draws(self) -> np.ndarray:
         if self._fitted_settings.method == "em":
             raise SettingsError("An EM fit is a single mode, with no posterior. Fit with the method gibbs.")
-        return self._scorer.posterior
-
-    @property
-    def diagnostics(self) -> Table:
-        """Each quantity's mean, 95% interval, split R-hat and effective sample size, and whether it mixed."""
-        return Table(diagnostics.summary(self.posterior))
+        return self._scorer.draws
 
     def _trainer(
         self, settings: GraphSettings, backend: Backend, previous: PreviousFit[GraphScorer] | None
@@ -100,5 +103,7 @@ class PowerLawGraph(GraphSettings, Model[GraphSettings, GraphScorer]):
         from tallyrec.models.powerlaw.report import CURVES, traces  # needs the extra "report"
 
         is_sampled = self._fitted_settings.method != "em"
-        sections = [Section("Traces", traces(self.posterior, QUANTITIES))] if is_sampled else []
+        sections = (
+            [Section("Traces", traces(self.posterior, QUANTITIES, self._identified()))] if is_sampled else []
+        )
         return FamilyReport(sections, CURVES, factors_note="They are the communities of the first chain.")

@@ -25,6 +25,16 @@ _FOLD_IN_STEPS = 2
 _BLOCK_CELLS = 2**20  # pairs times factors in memory at once
 
 
+def by_name(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """(chains, draws) of each hyperparameter."""
+    return dict(zip(QUANTITIES, np.moveaxis(draws, 2, 0).copy(), strict=True))
+
+
+def identified(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """Those that a graph identifies. Its lambda describes the communities that one chain has found."""
+    return {name: each for name, each in by_name(draws).items() if name != "lambda"}
+
+
 @dataclass(eq=False)
 class GraphScorer(FactorScorer, HasProbabilities):
     """Each chain's posterior moments of the nodes' weights. A score is 2 w_i . w_j, averaged over chains."""
@@ -59,7 +69,7 @@ class GraphScorer(FactorScorer, HasProbabilities):
     @property
     def posterior(self) -> dict[str, np.ndarray]:
         """(chains, draws) of each hyperparameter."""
-        return dict(zip(QUANTITIES, np.moveaxis(self.draws, 2, 0).copy(), strict=True))
+        return by_name(self.draws)
 
     def fold_in(self, histories: Pairs) -> np.ndarray:
         """Factors for new nodes with these neighbours, from EM steps with a flat start."""

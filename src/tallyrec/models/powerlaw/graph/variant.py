@@ -10,7 +10,7 @@ from tallyrec.data.pairs import Pairs
 from tallyrec.models.powerlaw.draws import RunningSums, mean_weights
 from tallyrec.models.powerlaw.graph import em
 from tallyrec.models.powerlaw.graph.chain import GraphChain
-from tallyrec.models.powerlaw.graph.scorer import QUANTITIES, GraphScorer
+from tallyrec.models.powerlaw.graph.scorer import QUANTITIES, GraphScorer, identified
 from tallyrec.models.powerlaw.graph.settings import GraphSettings
 from tallyrec.models.powerlaw.settings import PowerLawSettings
 from tallyrec.models.powerlaw.variant import Variant
@@ -30,6 +30,7 @@ class Symmetric(Variant[GraphChain, RunningSums, GraphScorer]):
 
     def __init__(self, settings: GraphSettings, pairs: Pairs) -> None:
         values = {field.name: getattr(settings, field.name) for field in fields(GraphSettings)}
+        values["max_sweeps"] = settings._longest_chain()
         super().__init__(PowerLawSettings(**values))
         self.spec = self.spec._replace(learns_tau=True, tau_rate=_TAU_PRIOR_RATE)
         self.observed = pairs.user_degrees() > 0
@@ -85,5 +86,5 @@ class Symmetric(Variant[GraphChain, RunningSums, GraphScorer]):
         variances[~self.observed] = lam / rates**2
         return GraphScorer(weights, variances, rates, rows)
 
-    def posterior(self, scorer: GraphScorer) -> dict[str, np.ndarray]:
-        return scorer.posterior
+    def identified(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return identified(rows)

@@ -75,6 +75,16 @@ def _truncated_poisson(uniform: float, rate: float) -> int:
     return count
 
 
+@inlined
+def quantile_of(cumulative: np.ndarray, uniform: float) -> int:
+    """The factor that a uniform number draws, given the running sums of the factors' weights."""
+    target = uniform * cumulative[-1]
+    factor = 0
+    for k in range(len(cumulative) - 1):  # counting is quicker than a search, which branches
+        factor += int(cumulative[k] < target)
+    return factor
+
+
 @sampler
 def draw_counts(
     rng: np.random.Generator,
@@ -87,11 +97,12 @@ def draw_counts(
     beta: np.ndarray,
     user_counts: np.ndarray,
     item_counts: np.ndarray,
+    labels: np.ndarray,
 ) -> None:
     """Draw the events, at least one, of each pair of the users from ``first`` to ``stop``.
 
     ``gamma`` is (U, K), ``r`` is (I,) and ``beta`` is (I, K). The events are added to ``user_counts`` (K, U)
-    and ``item_counts`` (K, I).
+    and ``item_counts`` (K, I). ``labels`` (pairs,) gets the factor of each pair's first event.
     """
     n_factors = gamma.shape[1]
     cumulative = np.empty(n_factors)
@@ -103,17 +114,19 @@ def draw_counts(
                 dot += gamma[u, k] * beta[i, k]
                 cumulative[k] = dot
             x = r[i] * dot
+            n_single = 1
             if x > _CERTAIN_RATE:
+                exposure = r[i] * max(1 - rng.standard_exponential() / x, 0.0)  # after the first event
                 for k in range(n_factors):
-                    rate = r[i] * gamma[u, k] * beta[i, k]
+                    rate = exposure * gamma[u, k] * beta[i, k]
                     events = float(rng.poisson(rate)) if rate < _MAX_POISSON_RATE else rate
                     user_counts[k, u] += events
                     item_counts[k, i] += events
-                continue
-            for _ in range(_truncated_poisson(rng.random(), x)):
-                target = rng.random() * dot
-                factor = 0
-                for k in range(n_factors - 1):  # counting is quicker than a search, which branches
-                    factor += int(cumulative[k] < target)
+            else:
+                n_single = _truncated_poisson(rng.random(), x)
+            for event in range(n_single):
+                factor = quantile_of(cumulative, rng.random())
                 user_counts[factor, u] += 1
                 item_counts[factor, i] += 1
+                if event == 0:
+                    labels[pair] = factor

@@ -14,14 +14,23 @@ import numpy as np
 from tallyrec.numerics.primitives.jit import kernel, subroutine
 
 _STEP = 0.3  # between nodes, in log r
+_MAX_EXCESS = 1e50  # so that one more term cannot make a product overflow
 
 
 @subroutine
 def hazard(r: float, masses: np.ndarray, lam: np.ndarray) -> float:
-    """H(r; G): minus the log probability that users of these masses all miss an item of size r."""
+    """H(r; G): minus the log probability that users of these masses all miss an item of size r.
+
+    Factors with the same lambda share a logarithm: ``excess`` is the product of their terms, less 1.
+    """
     summed = 0.0
+    excess = 0.0
     for k in range(len(masses)):
-        summed += lam[k] * math.log1p(r * masses[k] / lam[k])
+        term = r * masses[k] / lam[k]
+        excess = excess * (1 + term) + term
+        if k + 1 == len(masses) or lam[k + 1] != lam[k] or excess > _MAX_EXCESS:
+            summed += lam[k] * math.log1p(excess)
+            excess = 0.0
     return summed
 
 

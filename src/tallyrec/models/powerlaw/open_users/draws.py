@@ -47,3 +47,6 @@ class OpenDraws(Draws):
     def posterior(self, learns_tau: bool) -> dict[str, np.ndarray]:
         own = {"user_sigma": self.users.sigma.copy(), "user_alpha": self.users.alpha.copy()}
         return super().posterior(learns_tau) | own
+
+    def identified(self) -> dict[str, np.ndarray]:
+        return super().identified() | {"user_sigma": self.users.sigma}

@@ -91,8 +91,8 @@ class OpenUsers(Variant[OpenChain, RunningSums, PowerLawScorer]):
         scorer.user_factors = scorer.fold_in(self.all_pairs, threads.count)
         return scorer
 
-    def posterior(self, scorer: PowerLawScorer) -> dict[str, np.ndarray]:
-        return scorer.draws.posterior(learns_tau=False)
+    def identified(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return OpenDraws.from_rows(rows).identified()
 
 
 def _as_mode(chain: OpenChain) -> OpenMode:
