@@ -84,7 +84,7 @@ def test_an_explanation_adds_up(model):
 
 def test_a_saved_model_is_still_of_a_graph(model, tmp_path):
     model.save(tmp_path / "graph.tally")
-    assert b'"format": 6' in (tmp_path / "graph.tally").read_bytes().replace(b'\\"', b'"')
+    assert b'"format": 7' in (tmp_path / "graph.tally").read_bytes().replace(b'\\"', b'"')
     for copy in (tallyrec.load(tmp_path / "graph.tally"), pickle.loads(pickle.dumps(model))):
         assert edges_of(fitted(copy).data) == edges_of(fitted(model).data)
         assert (

@@ -44,7 +44,7 @@ def test_features_are_added_and_changed_without_a_fit(model, data, tmp_path, mon
     expected = cells(featured)
     expected["price"][expected["item"].index("fresh")] = 9.99
     repriced.save(tmp_path / "m.tally")
-    assert format_of(tmp_path / "m.tally") == "6"
+    assert format_of(tmp_path / "m.tally") == "7"
     for copy in (repriced, tallyrec.load(tmp_path / "m.tally"), pickle.loads(pickle.dumps(repriced))):
         assert cells(copy) == expected
         assert ("fresh" in copy.item_ids) == model._lists_new_items()
@@ -68,7 +68,7 @@ def test_an_update_needs_something_to_add(data):
 @pytest.mark.parametrize("name", ["hpf", "ensemble", "auto"])
 def test_models_and_checkpoints_are_written_in_one_format(name, data, tmp_path):
     make(name).fit(data, checkpoint=tmp_path / "c", checkpoint_every=0).save(tmp_path / "m")
-    assert format_of(tmp_path / "m") == format_of(tmp_path / "c") == "6"
+    assert format_of(tmp_path / "m") == format_of(tmp_path / "c") == "7"
 
 
 def test_a_checkpoint_is_tied_to_the_features(data, tmp_path):

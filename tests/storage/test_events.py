@@ -23,20 +23,20 @@ def format_of(path):
 def test_a_file_keeps_the_events(timed, tmp_path):
     path = tmp_path / "m.tally"
     timed.save(path)
-    assert format_of(path) == "6"
+    assert format_of(path) == "7"
     for copy in (tallyrec.load(path), pickle.loads(pickle.dumps(timed))):
         assert same_table(copy.recommend(keep_seen=True), timed.recommend(keep_seen=True))
         np.testing.assert_equal(copy._fitted.data.events.arrays(), timed._fitted.data.events.arrays())
     for model in (make("hpf").fit(timed_frame()), Timed().fit(timed_frame().drop(columns="time"))):
         model.save(path)
-        assert format_of(path) == "6"
+        assert format_of(path) == "7"
 
 
 def test_events_that_do_not_fit_the_rest_are_refused(timed, tmp_path):
     path = tmp_path / "m.tally"
     timed.save(path)
     content = archive.read_archive(path, "model")
-    path.write_bytes(path.read_bytes().replace(b'"format":"6"', b'"format":"1"'))
+    path.write_bytes(path.read_bytes().replace(b'"format":"7"', b'"format":"1"'))
     with pytest.raises(ModelFileError, match="not that of format 1"):
         tallyrec.load(path)
     arrays = content.arrays
@@ -58,7 +58,7 @@ def test_a_checkpoint_is_tied_to_the_times_only_if_events_are_kept(tmp_path):
     moved = frame.assign(time=frame["time"].replace("2024-01-08", "2024-01-08T00:00:00.000001"))
     own = {"checkpoint": tmp_path / "timed", "checkpoint_every": 0}
     Timed().fit(frame, **own)
-    assert format_of(tmp_path / "timed") == "6"
+    assert format_of(tmp_path / "timed") == "7"
     with pytest.raises(TallyrecError, match="data"):
         Timed().fit(moved, resume=True, **own)
     assert len(Timed().fit(frame[::-1], resume=True, **own).user_ids) == 3

@@ -28,7 +28,7 @@ def test_safetensors_and_the_spool_read_what_is_written(named, tmp_path, monkeyp
     monkeypatch.setattr(spool, "_MAX_BYTES_IN_MEMORY", 300)
     archive.write_archive(tmp_path / "c", "checkpoint", State({"step": 3}, named))
     content = archive.read_spooled_archive(tmp_path / "c", "checkpoint", Spool(tmp_path))
-    assert content.header == {"step": 3, "format": 6}
+    assert content.header == {"step": 3, "format": 7}
     for found in (content.arrays, load_file(tmp_path / "c")):
         assert found.keys() == named.keys()
         for name, array in named.items():

@@ -18,6 +18,7 @@ from tallyrec.models.ensemble.scorer import EnsembleScorer
 from tallyrec.models.links import ItemLinks
 from tallyrec.storage import archive
 from tallyrec.storage.arrays import State
+from tallyrec.storage.migrations import format_7
 from tallyrec.storage.migrations.format_3 import ensemble
 
 FILE = Path(__file__).parents[2] / "fixtures" / "format-1" / "ensemble.tally"
@@ -105,6 +106,6 @@ def test_its_lists_are_no_worse(n_items, n_taken):
     arrays |= {"rungs": chains.state().arrays["sizes"], "penalty": np.array([0.2])}
     arrays |= {"weights": np.array([1 / 3, 1 / 3, 1 / 3, 0.3])}
     saved = State({"plan": asdict(chains.plan) | {"neighbour_weight": None}}, arrays)
-    state = ensemble.scorer({}, saved)
+    state = format_7._with_blends(ensemble.scorer({}, saved))
     after = EnsembleScorer.restore(state, model._fitted.data).all_scores(pairs)
     assert n_hits(after) >= n_hits(before) > n_hits(chains.all_scores(pairs))

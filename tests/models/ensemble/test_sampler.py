@@ -84,7 +84,7 @@ def dense_chain_scores(chain, weights):
 @given(seed=st.integers(0, 999))
 def test_scores_follow_the_equations(seed):
     dense, plan = random_counts(25, 18, seed=seed), plan_of(seed=seed)
-    pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4), 0.25)
+    pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4, 0.7), 0.25, length_power=0.6)
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
     with Threads(1) as threads:
         links = ItemLinks.fit(pairs.binary(), threads, THOROUGH)
@@ -95,11 +95,18 @@ def test_scores_follow_the_equations(seed):
     np.testing.assert_allclose(weights.sum(axis=1), has.sum(axis=1), rtol=1e-5)
 
     chains *= (has.sum(axis=0) + 1) ** -0.25
-    linked = np.maximum(links.scores(pairs.binary()), 0) * (has.sum(axis=0) + 1) ** (0.3 - 0.25)
-    chain_norms, link_norms = (
-        np.linalg.norm(part * (1 - has), axis=1, keepdims=True) for part in (chains, linked)
-    )
-    expected = chains + 0.4 * linked * chain_norms / np.where(link_norms > 0, link_norms, np.inf)
+    matrix = links.rows.to_scipy().toarray()
+    expected = chains.copy()
+    for weight, linked in (
+        (0.4, np.maximum(has @ matrix, 0)),
+        (0.7, np.sqrt(has @ np.maximum(matrix, 0) ** 2)),
+    ):
+        linked *= (has.sum(axis=0) + 1) ** (0.3 - 0.25)
+        chain_norms, link_norms = (
+            np.linalg.norm(part * (1 - has), axis=1, keepdims=True) for part in (chains, linked)
+        )
+        weight *= (has.sum(axis=1, keepdims=True) / 20) ** 0.6
+        expected += weight * linked * chain_norms / np.where(link_norms > 0, link_norms, np.inf)
     np.testing.assert_allclose(scorer.all_scores(pairs), expected, rtol=1e-3, atol=1e-7)
     np.testing.assert_allclose(scorer.term_scores(pairs).sum(axis=0), expected, rtol=1e-3, atol=1e-7)
 
@@ -143,7 +150,7 @@ def test_the_blend_learns_whether_held_out_items_are_popular():
             for held in (rng.random((300, 80)) < shares**2, rng.random((300, 80)) < shares[::-1] ** 2)
         )
     assert popular.penalty < blending.default_blend(plan).penalty < rare.penalty
-    assert sum(rare.weights[:-1]) == pytest.approx(1)
+    assert sum(rare.weights[:3]) == pytest.approx(1)
 
 
 def test_compression_recovers_a_matrix_of_low_rank():

@@ -51,7 +51,7 @@ def test_a_popular_item_offers_a_bounded_audience():
 
 
 def test_a_blend_with_user_knn_is_saved_and_explained(monkeypatch, tmp_path):
-    monkeypatch.setattr(blending, "_MIN_USER_KNN_GAIN", 0)
+    monkeypatch.setattr(blending, "_MIN_USER_KNN_WEIGHT", 0)
     monkeypatch.setattr(blending, "_MIN_VALIDATION_PAIRS", 1)
     model = tallyrec.EnsemblePF(n_chains=6, n_sweeps=20).fit(pairs_of(random_counts(80, 40)).to_scipy())
     assert model._fitted.scorer.blend.user_knn_weight > 0

@@ -1,5 +1,7 @@
 """The members of the ensemble, ready to score. A chain spreads a total of about 1 over the items."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -14,6 +16,9 @@ from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 
 LINKS_PENALTY = 0.3  # the popularity penalty at which the links' scores stay as they are
+
+_HUB_DAMPING = 0.4
+_HUB_PRIOR = 3  # users
 
 
 def damped(histories: Pairs) -> Pairs:
@@ -71,24 +76,36 @@ class ChainMember:
 
 
 class LinkMember:
-    """The linear item-to-item model. It takes its scale from the chains."""
+    """The links between items. It takes its scale from the chains.
 
-    def __init__(self, links: ItemLinks, degrees: np.ndarray, penalty: float) -> None:
+    An item's score is the sum of its links from the history. With ``is_euclidean`` it is the root of the sum
+    of the positive links' squares, so that one strong link counts for more than many weak ones.
+    """
+
+    def __init__(self, links: ItemLinks, degrees: np.ndarray, penalty: float, is_euclidean: bool) -> None:
         self._links = links
+        self._is_euclidean = is_euclidean
         self._item_scales = ((degrees + 1.0) ** (LINKS_PENALTY - penalty)).astype(np.float32)
 
-    def scores(self, histories: Pairs, chain_scores: np.ndarray, weight: float) -> np.ndarray:
-        """(histories, items), with ``weight`` times the norm that the chains give the unseen items."""
-        scores = self._links.scores(histories)
+    def scores(self, histories: Pairs, chain_scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(histories, items). Each row has its weight times the norm that the chains give unseen items."""
+        scores = self._summed.scores(histories)
+        if self._is_euclidean:
+            np.sqrt(scores, out=scores)
         kernels.match_scales(
-            histories.indptr, histories.indices, self._item_scales, chain_scores, scores, weight
+            histories.indptr, histories.indices, self._item_scales, chain_scores, scores, weights
         )
         return scores
 
     def shares(self, history: Pairs, item: int) -> np.ndarray:
         """The share of an item's score that is due to each pair of one history. Links against it get none."""
-        parts = np.maximum(self._links.contributions(history, item), 0)
+        parts = np.maximum(self._summed.contributions(history, item), 0)
         return np.asarray(parts / (parts.sum() or 1))
+
+    @cached_property
+    def _summed(self) -> ItemLinks:
+        rows = self._links.rows
+        return ItemLinks(rows.with_values(_positive_squares(rows))) if self._is_euclidean else self._links
 
 
 def fit_links(
@@ -96,7 +113,29 @@ def fit_links(
 ) -> ItemLinks:
     """The links between the items of ``pairs``. They are empty if the plan gives them no weight."""
     linked_pairs = Pairs.empty(*pairs.shape) if plan.neighbour_weight == 0 else pairs.binary()
-    return ItemLinks.fit(linked_pairs, threads, effort, team)
+    links = ItemLinks.fit(linked_pairs, threads, effort, team)
+    return ItemLinks(_balanced(links.rows, team.all_sum(pairs.item_degrees()), team))
+
+
+def _balanced(rows: Pairs, degrees: np.ndarray, team: Team) -> Pairs:
+    """Give every item of a history the same say, and damp the hubs, to which more links lead than users.
+
+    Each item's positive links are scaled to a Euclidean norm of 1. Its users then flow along them, in the
+    proportions of their squares, and the links to an item are divided by a power of its inflow per user.
+    """
+    sources, squares = rows.pair_users(), _positive_squares(rows)
+    totals = np.bincount(sources, squares, rows.n_users)
+    inverses = np.divide(1, totals, out=np.zeros(rows.n_users), where=totals > 0)
+    outflows = (degrees[team.own(len(degrees))] * inverses).astype(np.float32)
+    inflows = team.all_sum(np.bincount(rows.indices, outflows[sources] * squares, len(degrees)))
+    damping = ((inflows + _HUB_PRIOR) / (degrees + _HUB_PRIOR)) ** -_HUB_DAMPING
+    return rows.with_values(
+        rows.values * np.sqrt(inverses).astype(np.float32)[sources] * damping.astype(np.float32)[rows.indices]
+    )
+
+
+def _positive_squares(rows: Pairs) -> np.ndarray:
+    return np.square(np.maximum(rows.values, 0))
 
 
 def for_neighbours(plan: Plan, histories: Pairs) -> Pairs:

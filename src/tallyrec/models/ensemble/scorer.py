@@ -1,7 +1,7 @@
 """A fitted ensemble. It keeps only the items' side, and folds every user in when asked."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, diags_array, hstack, vstack
 
 from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
+from tallyrec.models.ensemble.blend import Blend
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.kernels.chains import finish_scores
 from tallyrec.models.ensemble.lazy import LazyChains
@@ -24,10 +25,7 @@ from tallyrec.numerics.threads import Threads, serial_blas, spans, stop_if_aband
 from tallyrec.query.capabilities import HasLoadings, HasPairRates, ListsNewItems
 from tallyrec.query.scorer import Explanation, Scorer, UserBatch
 from tallyrec.query.taste import Guesser, HasContent, HasLazyRows, LazyRows, LazyScorer
-from tallyrec.storage.arrays import State, checked
-
-# A blend has a term for each size of chain, and then one for the links.
-N_TERMS = N_SIZES + 1
+from tallyrec.storage.arrays import State
 
 _ALL_SIZES = N_SIZES
 _MAX_LOADING_ENTRIES = 5 * 10**7  # the loadings come from as many chains as fit in this
@@ -38,24 +36,6 @@ _LINKS_MASS = 3  # over that of the factors, when items are compared
 _BLOCK_SCORES = 2**18  # a block's rows stay in cache while the chains stream past
 _MAX_QUICK_ENTRIES = 2 * 10**6
 _MAX_QUICK_ITEMS = 50_000
-
-
-@dataclass(frozen=True)
-class Blend:
-    """How the members' scores are combined.
-
-    score = (Σ weights[size] · mean of that size's chains + weights[-1] · links) (degree + 1)^-penalty
-
-    User kNN's votes are added to that, scaled to ``user_knn_weight`` times its norm.
-    """
-
-    weights: tuple[float, ...]  # (N_TERMS,)
-    penalty: float
-    user_knn_weight: float = 0.0
-
-    @property
-    def neighbour_weight(self) -> float:
-        return self.weights[N_SIZES]
 
 
 class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasContent, HasLazyRows):
@@ -89,7 +69,9 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         self._degrees = degrees = pairs.item_degrees() if degrees is None else degrees
         self.links = links
         self.content: ContentMember | None = None
-        self._link_member = LinkMember(links, degrees, blend.penalty)
+        self._link_members = [
+            LinkMember(links, degrees, blend.penalty, is_euclidean) for is_euclidean in (False, True)
+        ]
         self.block_users = int(np.clip(_BLOCK_SCORES // pairs.n_items, 4, 64))
         self._discounts = ((degrees + 1.0) ** -blend.penalty).astype(np.float32)
         sizes = [chain.size for chain in shares]
@@ -131,10 +113,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         shares = checked_shares(state.arrays, plan, pairs.n_items)
         if not shares:
             raise ValueError("there is no chain")
-        weights = checked(state.arrays, "weights", np.float64, (N_TERMS,), high=1e6)
-        penalty = checked(state.arrays, "penalty", np.float64, (1,), low=-2, high=2)
-        user_knn_weight = checked(state.arrays, "user_knn_weight", np.float64, (1,), high=1e6)
-        blend = Blend(tuple(weights.tolist()), float(penalty[0]), float(user_knn_weight[0]))
+        blend = Blend.restore(state.arrays)
         if state.header.get("links_to_fit"):
             with Threads(allowed_threads()) as threads, serial_blas():
                 links = fit_links(plan, pairs, threads)
@@ -145,11 +124,8 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         return scorer
 
     def state(self) -> State:
-        arrays = shares_arrays(self.shares) | self.links.arrays()
+        arrays = shares_arrays(self.shares) | self.links.arrays() | self.blend.arrays()
         arrays |= self.content.arrays() if self.content else {}
-        arrays["weights"] = np.array(self.blend.weights, np.float64)
-        arrays["penalty"] = np.array([self.blend.penalty], np.float64)
-        arrays["user_knn_weight"] = np.array([self.blend.user_knn_weight], np.float64)
         return State({"plan": asdict(self.plan)}, arrays)
 
     @property
@@ -229,7 +205,7 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         """(N_TERMS, histories, items), which add up to `warm_scores` without user kNN."""
         histories = damped(histories)
         by_size = [self._chain_scores(histories, size) for size in range(N_SIZES)]
-        return np.array([*by_size, self._link_scores(histories, np.sum(by_size, axis=0))])
+        return np.array([*by_size, *self._link_scores(histories, np.sum(by_size, axis=0))])
 
     def block_scorer(self, batch: UserBatch, with_seen: bool = True) -> Callable[[slice], np.ndarray]:
         return lambda block: self.all_scores(batch.histories.block(block.start, block.stop))
@@ -245,8 +221,8 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
     def _warm_contributions(self, history: Pairs, item: int) -> tuple[np.ndarray, float]:
         history = damped(history)
         linked = for_neighbours(self.plan, history)
-        score = self._link_scores(history, self._chain_scores(history))[0, item]
-        parts = score * self._link_member.shares(linked, item)
+        terms = zip(self._link_members, self._link_scores(history, self._chain_scores(history)), strict=True)
+        parts = np.sum([scores[0, item] * member.shares(linked, item) for member, scores in terms], axis=0)
         if self.user_knn:
             others = self._chain_and_link_scores(history)
             score = self.user_knn.scores(linked, others, self.blend.user_knn_weight)[0, item]
@@ -303,7 +279,8 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
     def _chain_and_link_scores(self, histories: Pairs) -> np.ndarray:
         scores = self._chain_scores(histories)
         if self.blend.neighbour_weight > 0:
-            scores += self._link_scores(histories, scores)
+            for term in self._link_scores(histories, scores):
+                scores += term
         return scores
 
     def _chain_scores(self, histories: Pairs, size: int = _ALL_SIZES) -> np.ndarray:
@@ -315,9 +292,14 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
         finish_scores(histories.indptr, user_prior, self._prior_scores[size], self._discounts, scores)
         return scores
 
-    def _link_scores(self, histories: Pairs, chain_scores: np.ndarray) -> np.ndarray:
+    def _link_scores(self, histories: Pairs, chain_scores: np.ndarray) -> list[np.ndarray]:
+        """Each of the links' terms."""
         histories = for_neighbours(self.plan, histories)
-        return self._link_member.scores(histories, chain_scores, self.blend.neighbour_weight)
+        factors = self.blend.length_factors(histories.user_degrees())
+        return [
+            member.scores(histories, chain_scores, weight * factors)
+            for member, weight in zip(self._link_members, self.blend.weights[N_SIZES:], strict=True)
+        ]
 
     def _chains_for_loadings(self, entries_per_chain: int) -> list[ChainMember]:
         """As many of the first chains as the loadings have room for."""

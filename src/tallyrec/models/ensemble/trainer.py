@@ -10,10 +10,11 @@ from tallyrec.data.dataset import Dataset, pairs_with_own_items
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.team import Team
 from tallyrec.models.ensemble import blending
+from tallyrec.models.ensemble.blend import Blend
 from tallyrec.models.ensemble.chain import ChainTask, IndexedPairs, WarmStart, run_chain
 from tallyrec.models.ensemble.content import ContentMember
 from tallyrec.models.ensemble.plan import N_SIZES, SIZE_RATIOS, Plan
-from tallyrec.models.ensemble.scorer import Blend, EnsembleScorer
+from tallyrec.models.ensemble.scorer import EnsembleScorer
 from tallyrec.models.ensemble.sharded_chains import run_sharded_chains
 from tallyrec.models.ensemble.shares import ChainShares, checked_shares, shares_arrays
 from tallyrec.models.links import ItemLinks
@@ -113,7 +114,7 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         if len(sizes) == self.plan.n_chains:  # the blend had been chosen
             blend = state.child("blend")
             weights = tuple(blend.entry("weights", list))
-            self.blend = Blend(weights, blend.number("penalty"), blend.number("user_knn_weight"))
+            self.blend = Blend(weights, *map(blend.number, ("penalty", "user_knn_weight", "length_power")))
             self.sizes = sizes
 
     def _run_batch(self) -> None:

@@ -32,7 +32,8 @@ class UserKnnMember:
         for user, row in enumerate(scores):
             history = histories.block(user, user + 1)
             kernels.add_votes(*self._nearest(history, overlaps), self._pairs.compressed(), row)
-        match_scales(histories.indptr, histories.indices, self._item_scales, reference, scores, weight)
+        weights = np.full(len(scores), weight, np.float32)
+        match_scales(histories.indptr, histories.indices, self._item_scales, reference, scores, weights)
         return scores
 
     def shares(self, history: Pairs, item: int) -> np.ndarray:

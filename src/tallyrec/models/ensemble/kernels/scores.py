@@ -35,11 +35,12 @@ def match_scales(
     item_scales: np.ndarray,
     reference: np.ndarray,
     scores: np.ndarray,
-    weight: float,
+    weights: np.ndarray,
 ) -> None:
     """Clip ``scores`` at 0, multiply them by ``item_scales`` (items,), and scale each row.
 
-    Over a history's unseen items, its row then has ``weight`` times the norm of its row of ``reference``.
+    Over a history's unseen items, its row then has the norm of its row of ``reference``, times its entry of
+    ``weights`` (histories,).
     """
     for u in range(len(scores)):
         row = scores[u]
@@ -47,6 +48,6 @@ def match_scales(
             row[item] = max(row[item], _ZERO) * item_scales[item]
         seen = history_items[history_indptr[u] : history_indptr[u + 1]]
         norm = _unseen_norm(row, seen)
-        scale = np.float32(weight * _unseen_norm(reference[u], seen) / norm if norm > 0 else 0)
+        scale = np.float32(weights[u] * _unseen_norm(reference[u], seen) / norm if norm > 0 else 0)
         for item in range(len(row)):
             row[item] *= scale
