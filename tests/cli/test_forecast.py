@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 
 import tallyrec
@@ -43,3 +46,13 @@ def test_the_notes_give_a_backtest_of_the_models_own_data(run):
     median = np.median(model.forecast_new_items(10_000, seed=3))
     assert outcome.column("new_items") == [str(round(median))]
     assert run("forecast", "p.tally", "--method", "best").refused("method", "rare", "full")
+
+
+def test_a_withheld_exponent_is_an_empty_cell_or_null(run):
+    data = tallyrec.simulate_powerlaw(60, 2, alpha=10)
+    tallyrec.PowerLawMF(2, n_chains=1, n_sweeps=10, em_passes=2).fit(data).save("p.tally")
+    outcome = run("forecast", "p.tally")
+    assert outcome.column("exponent") == [""]
+    assert "--set max_sweeps=4000" in " ".join(outcome.err.split())
+    run("forecast", "p.tally", "-o", "f.jsonl")
+    assert json.loads(Path("f.jsonl").read_text())["exponent"] is None

@@ -231,7 +231,12 @@ def optional_package(package: str, method: str) -> ModuleType:
 
 
 def plain_cells(column: np.ndarray) -> list[object]:
-    """Python values. A float32 goes by its shortest spelling, or 0.1 would be written 0.10000000149."""
+    """Python values, with None for NaN.
+
+    A float32 goes by its shortest spelling, or 0.1 would be written 0.10000000149.
+    """
     if column.dtype == np.float32:
         column = column.astype(str).astype(float)
+    if column.dtype.kind == "f" and np.isnan(column).any():
+        return [None if cell != cell else cell for cell in column.tolist()]
     return (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).tolist()

@@ -24,6 +24,8 @@ def _readable(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return ""
         return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.3g}"
     if isinstance(value, int | np.integer):
         return f"{value:,}"

@@ -28,7 +28,7 @@ def test_chains_that_have_mixed_get_their_mean_and_interval():
 
 @pytest.mark.parametrize(
     "draws",
-    [NOISE + np.linspace(0, 3, 250), lfilter([1], [1, -0.97], NOISE), NOISE[:, :5], NOISE[:1, :1]],
+    [NOISE + np.linspace(0, 3, 250), lfilter([1], [1, -0.97], NOISE), NOISE[:, :40], NOISE[:1, :1]],
     ids=["drifting", "sticky", "short", "one draw"],
 )
 def test_chains_that_have_not_settled_get_no_summary(draws):
@@ -37,7 +37,11 @@ def test_chains_that_have_not_settled_get_no_summary(draws):
     assert np.isnan(row[:3]).all()
     (doubt,) = diagnostics.doubts({"sigma": draws})
     assert "have not mixed in sigma" in doubt
-    assert "max_sweeps" in doubt
+    assert "max_sweeps=4000" in doubt
+
+
+def test_a_heavy_tail_is_no_failure_to_mix():
+    assert diagnostics.summary(np.exp(4 * NOISE)).mixed
 
 
 def test_chains_in_different_modes_get_no_mean_and_an_interval_that_spans_them_all():
@@ -54,7 +58,7 @@ def test_chains_in_different_modes_get_no_mean_and_an_interval_that_spans_them_a
 def test_a_fit_runs_on_until_its_chains_have_settled(data, caplog):
     model = PowerLawMF(2, n_chains=2, n_sweeps=10, max_sweeps=10_000).fit(data)
     length = len(model.history)
-    assert length in (80, 160, 320, 640)
+    assert length in (160, 320, 640)
     assert model.diagnostics["quantity"].tolist() == ["sigma", "new_item_rate"]
     assert model.diagnostics["mixed"].all()
     assert "mixed" not in caplog.text
@@ -97,9 +101,10 @@ def test_a_fit_that_runs_on_resumes_from_any_sweep(data, tmp_path):
         np.testing.assert_array_equal(resumed.item_factors, model.item_factors)
 
 
-def test_the_draws_come_in_the_form_of_arviz(data):
+def test_arviz_takes_the_draws_and_finds_the_same_r_hat(data):
+    import arviz
+
     model = PowerLawMF(2, n_chains=3, n_sweeps=40).fit(data)
-    group = model.to_arviz()["posterior"]
-    assert list(group.data_vars) == list(model.posterior)
-    assert group["sigma"].dims == ("chain", "draw")
-    np.testing.assert_array_equal(group["lambda"].sel(chain=2), model.posterior["lambda"][2])
+    draws = model.to_arviz()
+    assert list(arviz.summary(draws).index) == list(model.posterior)
+    assert float(arviz.rhat(draws)["sigma"]) == pytest.approx(model.diagnostics["r_hat"][0])

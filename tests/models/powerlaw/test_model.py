@@ -129,7 +129,7 @@ def test_items_that_nobody_has_change_nothing(world):
 
 def test_warnings_name_what_has_not_mixed_and_a_closed_catalogue(caplog):
     model = PowerLawMF(2, n_chains=1, n_sweeps=60).fit(csr_array(random_counts(80, 200)))
-    assert "sigma (R-hat" in caplog.text
+    assert "have not mixed in sigma" in caplog.text
     assert "piles up at zero" in caplog.text
     assert "with closed_catalogue=True." in caplog.text
     assert not model.diagnostics["mixed"].any()

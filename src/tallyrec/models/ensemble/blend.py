@@ -13,7 +13,7 @@ from tallyrec.storage.arrays import Arrays, checked
 N_TERMS = N_SIZES + 2
 USUAL_LENGTH = 20  # the pairs of a history whose links have just their weights
 
-_RANGES = {"penalty": (-2, 2), "user_knn_weight": (0, 1e6), "length_power": (-2, 2)}
+_RANGES = {"penalty": (-2, 2), "user_knn_weight": (0, 1e6), "length_power": (-3, 3)}
 
 
 @dataclass(frozen=True)

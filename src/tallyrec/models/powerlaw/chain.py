@@ -56,36 +56,44 @@ class Chain:
         labels = np.empty(pairs.n_pairs, np.int16)
         user_counts, item_counts = latent_counts(self.rng, pairs, self.gamma, self.r, self.beta, labels)
         if spec.collapsed:
-            by_item = np.ascontiguousarray(item_counts.T)
-            for _ in range(_COLLAPSED_PASSES):
-                self._collapsed_pass(pairs, labels, user_counts, by_item, spec)
-            item_counts[:] = by_item.T
+            self._collapsed_moves(pairs, labels, user_counts, item_counts, spec)
         self.draw_given_counts(user_counts, item_counts, spec)
 
-    def _collapsed_pass(
-        self, pairs: Pairs, labels: np.ndarray, user_counts: np.ndarray, by_item: np.ndarray, spec: ModelSpec
+    def _collapsed_moves(
+        self,
+        pairs: Pairs,
+        labels: np.ndarray,
+        user_counts: np.ndarray,
+        item_counts: np.ndarray,
+        spec: ModelSpec,
     ) -> None:
         """Move the events, the sizes and the scales. Of gamma and beta, only the masses stay valid."""
         rng, process, r = self.rng, self.process, self.r
-        a, lam, sigma, tau = process.a, process.lam, process.sigma, process.tau
-        masses = self.gamma.sum(axis=0)
+        a, lam, tau = process.a, process.lam, process.tau
+        first_masses = self.gamma.sum(axis=0)
+        masses = first_masses.copy()
+        by_item = np.ascontiguousarray(item_counts.T)
         events = (user_counts.sum(axis=1), user_counts, by_item)
         is_rare = pairs.item_degrees() <= _MAX_RARE_DEGREE
-        for span in _user_spans(pairs, len(masses)):
-            collapsed.relabel(
-                rng, *span, pairs.indptr, pairs.indices, is_rare, labels, r, a, lam, masses, *events
+        user_spans, item_spans = _user_spans(pairs, len(masses)), spans(len(r), _BLOCK_WORK // len(masses))
+        for _ in range(_COLLAPSED_PASSES):
+            for span in user_spans:
+                collapsed.relabel(
+                    rng, *span, pairs.indptr, pairs.indices, is_rare, labels, r, a, lam, masses, *events
+                )
+                stop_if_abandoned()
+            total_hazard = 0.0
+            for span in item_spans:
+                total_hazard += collapsed.move_sizes(rng, *span, by_item, r, lam, masses, process.sigma, tau)
+                stop_if_abandoned()
+            process.sigma, shape_scale, mass_scale = collapsed.move_scales(
+                rng, by_item, r, total_hazard, pairs.n_users, a, lam, masses, process.sigma, tau, spec
             )
-            stop_if_abandoned()
-        total_hazard = 0.0
-        for span in spans(len(r), _BLOCK_WORK // len(masses)):
-            total_hazard += collapsed.move_sizes(rng, *span, by_item, r, lam, masses, sigma, tau)
-            stop_if_abandoned()
-        process.sigma, shape_scale, mass_scale = collapsed.move_scales(
-            rng, by_item, r, total_hazard, pairs.n_users, a, lam, masses, sigma, tau, spec
-        )
-        lam *= shape_scale
-        r *= shape_scale / mass_scale
-        self.gamma *= mass_scale
+            lam *= shape_scale
+            r *= shape_scale / mass_scale
+            masses *= mass_scale
+        self.gamma *= masses / first_masses
+        item_counts[:] = by_item.T
 
     def draw_given_counts(self, user_counts: np.ndarray, item_counts: np.ndarray, spec: ModelSpec) -> None:
         """The rest of a sweep, given the latent events of each user, (K, users), and item, (K, items).

@@ -13,10 +13,15 @@ import numpy as np
 from tallyrec.messages import option
 
 _MAX_R_HAT = 1.1
-# The chains have settled if they pass these once each chain's own mean is taken out.
+# The chains have settled if they pass these once each chain's own mean rank is taken out.
 _MAX_CENTRED_R_HAT = 1.05
-_MIN_CENTRED_EFFECTIVE_DRAWS = 50
+_MIN_EFFECTIVE_DRAWS = 50
+_MIN_EFFECTIVE_DRAWS_A_MODE = (
+    25  # for each chain, before chains that disagree are taken to be in different modes
+)
+_MIN_SETTLED_DRAWS = 50  # for each chain. Fewer can pass the other checks by chance
 _MIN_DRAWS = 8  # fewer say nothing about mixing
+_MIN_ADVISED_SWEEPS = 4000
 _ENDS = (0.025, 0.975)
 
 
@@ -43,19 +48,24 @@ def summary(draws: np.ndarray) -> Summary:
     """
     r_hat, ess = mixing(draws)
     is_fixed = draws.size > _MIN_DRAWS and np.ptp(draws) == 0
-    if not (is_fixed or _has_settled(draws)):
+    agree = is_fixed or r_hat < _MAX_R_HAT
+    needed = max(_MIN_EFFECTIVE_DRAWS, 0 if agree else _MIN_EFFECTIVE_DRAWS_A_MODE * len(draws))
+    if not (is_fixed or _has_settled(draws, needed)):
         return Summary(np.nan, np.nan, np.nan, r_hat, ess, False)
-    if is_fixed or r_hat < _MAX_R_HAT:
+    if agree:
         low, high = np.quantile(draws, _ENDS)
         return Summary(float(draws.mean()), low, high, r_hat, ess, True)
     lows, highs = np.quantile(draws, _ENDS, axis=1)
     return Summary(np.nan, lows.min(), highs.max(), r_hat, ess, False)
 
 
-def _has_settled(draws: np.ndarray) -> bool:
-    """Whether every chain has explored the mode that it is in."""
-    r_hat, ess = mixing(draws - draws.mean(axis=1, keepdims=True))
-    return r_hat <= _MAX_CENTRED_R_HAT and ess >= _MIN_CENTRED_EFFECTIVE_DRAWS
+def _has_settled(draws: np.ndarray, min_effective_draws: int) -> bool:
+    """Whether every chain has explored the mode that it is in. Ranks keep outliers from shifting a chain."""
+    if draws.shape[1] < _MIN_SETTLED_DRAWS:
+        return False
+    ranks = np.searchsorted(np.sort(draws, axis=None), draws)
+    r_hat, ess = mixing(ranks - ranks.mean(axis=1, keepdims=True))
+    return r_hat <= _MAX_CENTRED_R_HAT and ess >= min_effective_draws
 
 
 def table(posterior: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -66,29 +76,22 @@ def table(posterior: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def doubts(posterior: Mapping[str, np.ndarray]) -> list[str]:
-    """A sentence for each way in which the chains have not mixed, which names the quantities."""
-    unsettled: list[str] = []
-    apart: list[str] = []
+    """For each quantity that has not mixed, a line that says what is withheld and why."""
+    lines = []
     for name, draws in posterior.items():
-        if not (row := summary(draws)).mixed:
-            shown = (
-                name
-                if np.isnan(row.r_hat)
-                else f"{name} (R-hat {row.r_hat:.2f}, {row.ess:.0f} effective draws)"
+        row = summary(draws)
+        if not row.has_settled:
+            twice_as_long = max(4 * draws.shape[1], _MIN_ADVISED_SWEEPS)
+            lines.append(
+                f"The chains have not mixed in {name}, so its mean and interval are withheld. Rankings "
+                f"hardly suffer. Let the chains run on with {option('max_sweeps', twice_as_long)}."
             )
-            (apart if row.has_settled else unsettled).append(shown)
-    sentences = []
-    if unsettled:
-        sentences.append(
-            f"The chains have not mixed in {', '.join(unsettled)}, so the means and intervals are withheld. "
-            f"Rankings hardly suffer. To get them, raise {option('max_sweeps')}."
-        )
-    if apart:
-        sentences.append(
-            f"The chains found different factors, and disagree on {', '.join(apart)}. So the mean is "
-            "withheld, and the interval spans all the chains' own. Rankings do not suffer."
-        )
-    return sentences
+        elif not row.mixed:
+            lines.append(
+                f"The chains found different factors, and disagree on {name} (R-hat {row.r_hat:.2f}). So its "
+                "mean is withheld, and its interval spans all the chains' own. Rankings do not suffer."
+            )
+    return lines
 
 
 def sigma_warnings(sigma: np.ndarray, min_sigma: float) -> list[str]:

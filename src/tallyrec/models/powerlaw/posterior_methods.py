@@ -9,6 +9,7 @@ from tallyrec.data.table import Table, optional_package
 from tallyrec.models.powerlaw import diagnostics
 
 if TYPE_CHECKING:
+    import arviz
     import xarray
 
 
@@ -33,23 +34,17 @@ class PosteriorMethods(ABC):
         """
         return Table(diagnostics.table(self._identified()))
 
-    def to_arviz(self) -> "xarray.DataTree":
-        """All of `posterior` in ArviZ's form: the group "posterior", with the dimensions chain and draw.
-
-        It needs xarray, which comes with ArviZ.
+    def to_arviz(self) -> "arviz.InferenceData | xarray.DataTree":
+        """All of `posterior` in the installed ArviZ's form: InferenceData, or a DataTree from ArviZ 1.0 on.
 
         Examples
         --------
         >>> model = tallyrec.PowerLawMF(n_factors=2, n_chains=2, n_sweeps=10).fit(log)
-        >>> dict(model.to_arviz()["posterior"]["sigma"].sizes)
+        >>> dict(model.to_arviz().posterior["sigma"].sizes)
         {'chain': 2, 'draw': 5}
         """
-        posterior = self.posterior
-        xarray = optional_package("xarray", "to_arviz")
-        dimensions = ("chain", "draw")
-        group = xarray.Dataset(
-            {name: (dimensions, draws) for name, draws in posterior.items()},
-            dict(zip(dimensions, map(np.arange, posterior["sigma"].shape), strict=True)),
-            {"inference_library": "tallyrec"},
+        groups = {"posterior": self.posterior}
+        library = optional_package("arviz", "to_arviz")
+        return (
+            library.from_dict(**groups) if library.__version__.startswith("0.") else library.from_dict(groups)
         )
-        return xarray.DataTree.from_dict({"posterior": group})
