@@ -84,7 +84,7 @@ def draw_table(table: "tallyrec.Table", stream: TextIO) -> None:
             page.add_column(Text(printable(name)), justify="right" if is_number else "left", overflow="fold")
         columns = [table[name][first : first + _PAGE_ROWS] for name in table.columns]
         for row in zip(*columns, strict=True):
-            page.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
+            page.add_row(*(Text("" if cell is None or cell != cell else printable(cell)) for cell in row))
         console = Console(file=stream)
         with console.capture() as drawn:  # Rich would turn a closed pipe into a failure
             console.print(page)

@@ -13,8 +13,8 @@ import numpy as np
 from tallyrec.messages import option
 
 _MAX_R_HAT = 1.1
-# The chains have settled if they pass these once each chain's own mean rank is taken out.
-_MAX_CENTRED_R_HAT = 1.05
+# The chains have settled if they pass these once each draw is replaced by its rank within its own chain.
+_MAX_SETTLED_R_HAT = 1.05
 _MIN_EFFECTIVE_DRAWS = 50
 _MIN_EFFECTIVE_DRAWS_A_MODE = (
     25  # for each chain, before chains that disagree are taken to be in different modes
@@ -60,12 +60,13 @@ def summary(draws: np.ndarray) -> Summary:
 
 
 def _has_settled(draws: np.ndarray, min_effective_draws: int) -> bool:
-    """Whether every chain has explored the mode that it is in. Ranks keep outliers from shifting a chain."""
+    """Whether every chain has explored the mode that it is in."""
     if draws.shape[1] < _MIN_SETTLED_DRAWS:
         return False
-    ranks = np.searchsorted(np.sort(draws, axis=None), draws)
-    r_hat, ess = mixing(ranks - ranks.mean(axis=1, keepdims=True))
-    return r_hat <= _MAX_CENTRED_R_HAT and ess >= min_effective_draws
+    from scipy.stats import rankdata
+
+    r_hat, ess = mixing(rankdata(draws, axis=1))
+    return r_hat <= _MAX_SETTLED_R_HAT and ess >= min_effective_draws
 
 
 def table(posterior: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
