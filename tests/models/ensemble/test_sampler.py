@@ -18,6 +18,7 @@ from tallyrec.models.link_solver import THOROUGH
 from tallyrec.models.links import ItemLinks
 from tallyrec.numerics.threads import Threads
 from tallyrec.query.compression import compress
+from tallyrec.query.scorer import UserBatch
 
 
 def plan_of(n_factors=6, seed=0):
@@ -70,7 +71,7 @@ def test_the_item_lists_stay_true_to_the_labels(seed, n_factors):
     np.testing.assert_allclose(sampler.totals, listed.sum(axis=0) + sampler.prior.all_items)
 
 
-def dense_chain_scores(chain, weights):
+def dense_chain_scores(chain, weights, saturation):
     counts = chain.counts().toarray()
     beta = (counts + chain.smoothing[:, None]) * chain.inverse_totals
     a = chain.user_prior / counts.shape[1]
@@ -78,19 +79,25 @@ def dense_chain_scores(chain, weights):
     for _ in range(N_PASSES):
         theta = a + loadings
         loadings = theta * ((weights / (theta @ beta.T + 1e-30)) @ (counts * chain.inverse_totals))
-    return (a + loadings * (loadings >= MIN_LOADING)) @ (counts * chain.inverse_totals).T
+    kept = loadings * (loadings >= MIN_LOADING)
+    saturated = kept / (1 + saturation * kept)
+    saturated *= kept.sum(axis=1, keepdims=True) / (saturated.sum(axis=1, keepdims=True) + 1e-30)
+    return (a + saturated) @ (counts * chain.inverse_totals).T
 
 
-@given(seed=st.integers(0, 999))
-def test_scores_follow_the_equations(seed):
+@given(seed=st.integers(0, 999), saturation=st.sampled_from([0.0, 0.3, 2.0]))
+def test_scores_follow_the_equations(seed, saturation):
     dense, plan = random_counts(25, 18, seed=seed), plan_of(seed=seed)
-    pairs, blend = pairs_of(dense), Blend((0.2, 0.5, 0.3, 0.4, 0.7), 0.25, length_power=0.6)
+    pairs, blend = (
+        pairs_of(dense),
+        Blend((0.2, 0.5, 0.3, 0.4, 0.7), 0.25, length_power=0.6, saturation=saturation),
+    )
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
     with Threads(1) as threads:
         links = ItemLinks.fit(pairs.binary(), threads, THOROUGH)
     scorer, has = EnsembleScorer(plan, shares, blend, links, pairs, pairs), (dense > 0).astype(float)
     weights = members.damped(pairs).to_scipy().toarray()
-    parts = [dense_chain_scores(chain, weights) for chain in scorer.chains]
+    parts = [dense_chain_scores(chain, weights, saturation) for chain in scorer.chains]
     chains = np.tensordot([0.2, 0.25, 0.25, 0.3], parts, 1) / (plan.user_prior + has.sum(1, keepdims=True))
     np.testing.assert_allclose(weights.sum(axis=1), has.sum(axis=1), rtol=1e-5)
 
@@ -111,6 +118,19 @@ def test_scores_follow_the_equations(seed):
     np.testing.assert_allclose(scorer.term_scores(pairs).sum(axis=0), expected, rtol=1e-3, atol=1e-7)
 
 
+def test_saturation_changes_the_scores_and_not_the_rates():
+    pairs, plan = pairs_of(random_counts(25, 18, seed=0)), plan_of()
+    shares, batch = run_chains(pairs, plan, [0, 1, 2]), UserBatch(pairs)
+    with Threads(1) as threads:
+        links = ItemLinks.fit(pairs.binary(), threads, THOROUGH)
+    plain, saturated = (
+        EnsembleScorer(plan, shares, Blend((0.2, 0.5, 0.3, 0, 0), 0.25, saturation=c), links, pairs, pairs)
+        for c in (0.0, 1.0)
+    )
+    assert not np.allclose(saturated.all_scores(pairs), plain.all_scores(pairs), rtol=0.01)
+    np.testing.assert_array_equal(saturated.pair_rates(batch), plain.pair_rates(batch))
+
+
 @pytest.mark.parametrize("dense_share", [1e-9, 0.05, 2])
 def test_rows_stored_whole_or_sparse_give_the_same_scores(monkeypatch, dense_share):
     monkeypatch.setattr(stack, "_DENSE_ITEM_SHARE", dense_share)
@@ -123,12 +143,14 @@ def test_rows_stored_whole_or_sparse_give_the_same_scores(monkeypatch, dense_sha
     weights = np.array([0.5, 0, 2], np.float32)
     stacked = stack.ChainStack(chains)
     found = np.zeros(pairs.shape, np.float32)
-    stacked.add_scores(histories, weights, found)
+    stacked.add_scores(stacked.worths(histories, weights, 0.5), found)
     dense = histories.to_scipy().toarray()
-    parts = [dense_chain_scores(chain, dense) - plan.user_prior * chain.prior_scores() for chain in chains]
+    parts = [
+        dense_chain_scores(chain, dense, 0.5) - plan.user_prior * chain.prior_scores() for chain in chains
+    ]
     np.testing.assert_allclose(found, np.tensordot(weights, parts, 1), rtol=1e-3, atol=1e-6)
     alone = np.zeros((1, pairs.n_items), np.float32)
-    stacked.add_scores(histories.block(7, 8), weights, alone)
+    stacked.add_scores(stacked.worths(histories.block(7, 8), weights, 0.5), alone)
     np.testing.assert_array_equal(alone[0], found[7])
 
 

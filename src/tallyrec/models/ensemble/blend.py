@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from tallyrec.models.ensemble.plan import N_SIZES
-from tallyrec.storage.arrays import Arrays, checked
+from tallyrec.storage.arrays import Arrays, State, checked
 
 # A blend has a term for each size of chain, one for the links' sum and one for their Euclidean norm.
 N_TERMS = N_SIZES + 2
 USUAL_LENGTH = 20  # the pairs of a history whose links have just their weights
 
-_RANGES = {"penalty": (-2, 2), "user_knn_weight": (0, 1e6), "length_power": (-3, 3)}
+_RANGES = {"penalty": (-2, 2), "user_knn_weight": (0, 1e6), "length_power": (-3, 3), "saturation": (0, 100)}
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,16 @@ class Blend:
 
     Each of the links' terms is scaled to the norm of the chains' scores. User kNN's votes are added to the
     score, scaled to ``user_knn_weight`` times its norm.
+
+    A chain scores with loading / (1 + ``saturation`` · loading), scaled to the loadings' own total. So a
+    history's main factor leaves room for its lesser ones.
     """
 
     weights: tuple[float, ...]  # (N_TERMS,)
     penalty: float
     user_knn_weight: float = 0.0
     length_power: float = 0.0
+    saturation: float = 0.0
 
     @property
     def neighbour_weight(self) -> float:
@@ -54,3 +58,8 @@ class Blend:
             for name, (low, high) in _RANGES.items()
         }
         return cls(tuple(weights.tolist()), **scalars)
+
+    @classmethod
+    def of_header(cls, state: State) -> Self:
+        """Undo `dataclasses.asdict`, which is how a checkpoint holds a blend."""
+        return cls(tuple(state.entry("weights", list)), **{name: state.number(name) for name in _RANGES})

@@ -18,6 +18,7 @@ from tallyrec.numerics.threads import Threads, spans
 from tallyrec.training.validation import stream_key, validation_split
 
 _DEFAULT_NEIGHBOUR_WEIGHT = 1.4
+_SATURATION = 1 / 3  # a factor that has three of a history's pairs counts half, before the scaling
 
 _MAX_VALIDATION_USERS = 3000
 _MIN_VALIDATION_PAIRS = 1000  # with fewer, the default blend is the better guess
@@ -41,7 +42,8 @@ def default_blend(plan: Plan) -> Blend:
     size_weights = (1 / N_SIZES,) * N_SIZES
     neighbour_weight = _DEFAULT_NEIGHBOUR_WEIGHT if plan.neighbour_weight is None else plan.neighbour_weight
     penalty = LINKS_PENALTY if plan.popularity_penalty is None else plan.popularity_penalty
-    return Blend((*size_weights, neighbour_weight / 2, neighbour_weight / 2), penalty)
+    weights = (*size_weights, neighbour_weight / 2, neighbour_weight / 2)
+    return Blend(weights, penalty, saturation=_SATURATION if neighbour_weight else 0.0)
 
 
 def validation_mask(plan: Plan, data: Dataset) -> np.ndarray | None:
@@ -79,7 +81,8 @@ def best_blend(
         at_usual_length = (USUAL_LENGTH / candidates.usual_length) ** point[_LENGTH_POWER]
         weights[N_SIZES:] *= _LINKS_SHARE * at_usual_length / of_chains
     penalty = default.penalty + float(point[_PENALTY])
-    return Blend(tuple(weights.tolist()), penalty, user_knn_weight, float(point[_LENGTH_POWER]))
+    length_power = float(point[_LENGTH_POWER])
+    return Blend(tuple(weights.tolist()), penalty, user_knn_weight, length_power, default.saturation)
 
 
 @dataclass(frozen=True)

@@ -56,11 +56,11 @@ class ChainMember:
         return np.asarray(self.counts() @ self.inverse_totals / self.n_factors)
 
     def contributions(self, history: Pairs, folded_in: np.ndarray, item: int) -> np.ndarray:
-        """What each pair of one history adds to an item's score, given the history's theta and loadings."""
-        theta, loadings = folded_in[:, : self.n_factors]
+        """What each pair of one history adds to an item's score, given `ChainStack.folded_in`."""
+        theta, loadings, worths = folded_in[:, : self.n_factors]
         rows = self._rows(np.append(history.indices, item))
         factor_worth = rows[[-1]].toarray()[0].astype(float)
-        factor_worth *= np.where(loadings >= np.float32(MIN_LOADING), theta * self.inverse_totals, 0)
+        factor_worth *= theta * worths / np.maximum(loadings, MIN_LOADING)
         rows = rows[:-1]
         normalizers = rows @ theta + self.smoothing[history.indices] * theta.sum() + 1e-30
         return np.asarray(history.values * (rows @ factor_worth) / normalizers)

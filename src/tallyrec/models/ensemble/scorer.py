@@ -174,7 +174,9 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
 
         def lazy_rows(histories: Pairs) -> LazyRows:
             histories = content.warm_histories(histories) if content else histories
-            worths = self._stack.worths(damped(histories), self._chain_weights[_ALL_SIZES])
+            worths = self._stack.worths(
+                damped(histories), self._chain_weights[_ALL_SIZES], self.blend.saturation
+            )
             scales = (1 / (self.plan.user_prior + histories.user_degrees())).astype(np.float32)
             rows = rows_of(worths, scales)
             if guess and plain_rows_of:
@@ -229,15 +231,14 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
             parts += score * self.user_knn.shares(linked, item)
         scale = self._discounts[item] / (self.plan.user_prior + history.n_pairs)
         weights = self._chain_weights[_ALL_SIZES]
-        for chain, weight, folded_in in zip(
-            self.chains, weights, self._stack.folded_in(history), strict=True
-        ):
+        folded = self._stack.folded_in(history, self.blend.saturation)
+        for chain, weight, folded_in in zip(self.chains, weights, folded, strict=True):
             parts += scale * weight * chain.contributions(history, folded_in, item)
         return parts, scale * self._prior_scores[_ALL_SIZES, item]
 
     def pair_rates(self, batch: UserBatch) -> np.ndarray:
         """The chains' own rates. They model which items a user has, given how many."""
-        rates = self._chain_scores(damped(batch.histories)) / self._discounts
+        rates = self._chain_scores(damped(batch.histories), saturates=False) / self._discounts
         scales = batch.histories.user_degrees() / rates.sum(axis=1)
         return np.asarray(rates * scales[:, None])
 
@@ -283,10 +284,11 @@ class EnsembleScorer(Scorer, HasLoadings, HasPairRates, ListsNewItems, HasConten
                 scores += term
         return scores
 
-    def _chain_scores(self, histories: Pairs, size: int = _ALL_SIZES) -> np.ndarray:
+    def _chain_scores(self, histories: Pairs, size: int = _ALL_SIZES, saturates: bool = True) -> np.ndarray:
         """The part of the scores that chains of this size give. ``histories`` are `damped`."""
         scores = np.zeros(histories.shape, np.float32)
-        self._stack.add_scores(histories, self._chain_weights[size], scores)
+        saturation = self.blend.saturation if saturates else 0.0
+        self._stack.add_scores(self._stack.worths(histories, self._chain_weights[size], saturation), scores)
         stop_if_abandoned()
         user_prior = float(self.plan.user_prior)
         finish_scores(histories.indptr, user_prior, self._prior_scores[size], self._discounts, scores)

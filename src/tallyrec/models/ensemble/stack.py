@@ -32,19 +32,22 @@ class ChainStack:
         item_widths = np.repeat(widths, self._smoothing.shape[1])
         self._by_item = _stacked(self._padded_counts(), lengths, item_widths, _DENSE_ITEM_SHARE, np.uint16)
 
-    def worths(self, histories: Pairs, weights: np.ndarray) -> np.ndarray:
-        """(histories, all factors): weight loading[u, k] / k's total. ``weights`` is float32, (chains,)."""
-        return self._fold_in(histories, weights)[0]
+    def worths(self, histories: Pairs, weights: np.ndarray, saturation: float) -> np.ndarray:
+        """(histories, all factors): weight · saturated loading[u, k] / k's total.
 
-    def add_scores(self, histories: Pairs, weights: np.ndarray, scores: np.ndarray) -> None:
-        """Add Σ_chains weight Σ_k loading[u, k] beta[i, k] to ``scores[u, i]``."""
+        ``weights`` is float32, (chains,).
+        """
+        return self._fold_in(histories, weights, saturation)[0]
+
+    def add_scores(self, worths: np.ndarray, scores: np.ndarray) -> None:
+        """Add Σ_k worths[u, k] counts[i, k] to ``scores[u, i]``."""
         active = np.empty(len(self._inverse_totals), np.int32)
-        kernels.add_factors(self.worths(histories, weights), self._by_factor, self._edges, active, scores)
+        kernels.add_factors(worths, self._by_factor, self._edges, active, scores)
 
-    def folded_in(self, history: Pairs) -> list[np.ndarray]:
-        """One history's theta and loadings in each chain, (2, its factors and some padding)."""
-        _, scratch = self._fold_in(history, np.ones(len(self._priors), np.float32))
-        return np.split(scratch, self._edges[1:-1], axis=1)
+    def folded_in(self, history: Pairs, saturation: float) -> list[np.ndarray]:
+        """One history's theta, loadings and worths in each chain, (3, its factors and some padding)."""
+        worths, scratch = self._fold_in(history, np.ones(len(self._priors), np.float32), saturation)
+        return np.split(np.concatenate([scratch, worths]), self._edges[1:-1], axis=1)
 
     def side_by_side(self) -> Pairs:
         """The counts as items by all factors."""
@@ -67,7 +70,9 @@ class ChainStack:
             counts.resize(counts.shape[0], round_up(chain.n_factors))
             yield counts
 
-    def _fold_in(self, histories: Pairs, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _fold_in(
+        self, histories: Pairs, weights: np.ndarray, saturation: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The worths, and the last history's theta and loadings."""
         n_factors = len(self._inverse_totals)
         worths = np.zeros((histories.n_users, n_factors), np.float32)
@@ -80,6 +85,7 @@ class ChainStack:
             self._inverse_totals,
             self._priors,
             weights,
+            np.float32(saturation),
             scratch,
             worths,
         )

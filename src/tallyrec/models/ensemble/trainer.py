@@ -112,9 +112,7 @@ class EnsembleTrainer(Trainer[EnsembleScorer]):
         self.n_reported = state.entry("n_reported", int)
         sizes = state.entry("sizes", list)
         if len(sizes) == self.plan.n_chains:  # the blend had been chosen
-            blend = state.child("blend")
-            weights = tuple(blend.entry("weights", list))
-            self.blend = Blend(weights, *map(blend.number, ("penalty", "user_knn_weight", "length_power")))
+            self.blend = Blend.of_header(state.child("blend"))
             self.sizes = sizes
 
     def _run_batch(self) -> None:

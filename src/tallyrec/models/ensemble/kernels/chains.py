@@ -105,6 +105,27 @@ def _fold_in(
             store(loadings, k, load(loadings, k) * load(theta, k))
 
 
+@inlined
+def _fill_worths(
+    loadings: np.ndarray,
+    inverse_totals: np.ndarray,
+    weight: np.float32,
+    saturation: np.float32,
+    worths: np.ndarray,
+) -> None:
+    """worths = weight · inverse_totals · the kept loadings, saturated and scaled back to their total"""
+    before = after = splat(0.0)
+    for k in range(0, len(loadings), WIDTH):
+        kept = where_less(load(loadings, k), MIN_LOADING, 0.0, load(loadings, k))
+        saturated = kept / (np.float32(1) + saturation * kept)
+        store(worths, k, saturated)
+        before += kept
+        after += saturated
+    scale = weight * np.float32(total(before) / (total(after) + np.float32(1e-30)))
+    for k in range(0, len(loadings), WIDTH):
+        store(worths, k, scale * load(worths, k) * load(inverse_totals, k))
+
+
 @kernel
 def fold_in_all(
     histories: Compressed,
@@ -114,6 +135,7 @@ def fold_in_all(
     inverse_totals: np.ndarray,
     priors: np.ndarray,
     chain_weights: np.ndarray,
+    saturation: np.float32,
     scratch: np.ndarray,
     worths: np.ndarray,
 ) -> None:
@@ -140,9 +162,7 @@ def fold_in_all(
             own_items = items[indptr[u] : indptr[u + 1]]
             own_weights = weights[indptr[u] : indptr[u + 1]]
             _fold_in(own_items, own_weights, rows, smoothing[chain], inverses, priors[chain], theta, loadings)
-            for k in range(0, stop - first, WIDTH):
-                worth = chain_weights[chain] * load(loadings, k) * load(inverses, k)
-                store(worths[u], first + k, where_less(load(loadings, k), MIN_LOADING, 0.0, worth))
+            _fill_worths(loadings, inverses, chain_weights[chain], saturation, worths[u][first:stop])
 
 
 @kernel

@@ -1,7 +1,7 @@
 """From format 6 to format 7.
 
-The power-law models had no ``max_sweeps``. An ensemble's blend had no term for the links' Euclidean norm, and
-was the same for histories of any length.
+The power-law models had no ``max_sweeps``. An ensemble's blend had no term for the links' Euclidean norm, was
+the same for histories of any length, and had no saturation.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ from tallyrec.storage.arrays import Header, State
 
 _TASTE_FITS = {"taste", "whole", "past", "scorer", "trainer"}
 _SAMPLED = ("powerlaw", "powerlawmf", "graph", "powerlawgraph")
+_NEW_IN_A_BLEND = {"length_power": 0.0, "saturation": 0.0}
 _OF_AN_OBJECT = {"n_threads", "half_life", "em_passes"}  # a taste model that a dict describes names fewer
 
 
@@ -32,8 +33,9 @@ def _with_blends(state: State) -> State:
         return state
     if "blend" in state.header:
         blend = state.entry("blend", dict)
-        return state.with_entries(blend={**blend, "weights": [*blend["weights"], 0.0], "length_power": 0.0})
-    arrays = {"weights": np.append(state.arrays["weights"], 0.0), "length_power": np.zeros(1)}
+        return state.with_entries(blend={**blend, "weights": [*blend["weights"], 0.0], **_NEW_IN_A_BLEND})
+    arrays = {name: np.array([value]) for name, value in _NEW_IN_A_BLEND.items()}
+    arrays["weights"] = np.append(state.arrays["weights"], 0.0)
     return State(state.header, state.arrays | arrays)
 
 
