@@ -28,8 +28,9 @@ _TUNING_EFFORT = THOROUGH._replace(max_exact_items=2048)
 _MIN_USER_KNN_WEIGHT = 0.2  # user kNN slows every query, so it joins only if it earns this much
 _MAX_ITERATIONS = 30
 # A pair that is held out at random often comes from the same visit as others of its history, which flatters
-# the links. What users take later is found more often with this share of their tuned weight.
+# the links and user kNN. What users take later is found more often with these shares of their tuned weights.
 _LINKS_SHARE = 0.5
+_USER_KNN_SHARE = 0.7
 
 # The tuned numbers: the logarithm of a multiple of each term's default weight, and then these.
 _USER_KNN, _PENALTY, _LENGTH_POWER, _LOG_SHARPNESS = range(N_TERMS, N_TERMS + 4)
@@ -80,6 +81,7 @@ def best_blend(
     if plan.neighbour_weight is None:
         at_usual_length = (USUAL_LENGTH / candidates.usual_length) ** point[_LENGTH_POWER]
         weights[N_SIZES:] *= _LINKS_SHARE * at_usual_length / of_chains
+    user_knn_weight *= _USER_KNN_SHARE
     penalty = default.penalty + float(point[_PENALTY])
     length_power = float(point[_LENGTH_POWER])
     return Blend(tuple(weights.tolist()), penalty, user_knn_weight, length_power, default.saturation)
