@@ -16,9 +16,7 @@ _MAX_R_HAT = 1.1
 # The chains have settled if they pass these once each draw is replaced by its rank within its own chain.
 _MAX_SETTLED_R_HAT = 1.05
 _MIN_EFFECTIVE_DRAWS = 50
-_MIN_EFFECTIVE_DRAWS_A_MODE = (
-    25  # for each chain, before chains that disagree are taken to be in different modes
-)
+_MIN_EFFECTIVE_DRAWS_A_MODE = 25  # for each chain, before disagreement is put down to different modes
 _MIN_SETTLED_DRAWS = 50  # for each chain. Fewer can pass the other checks by chance
 _MIN_DRAWS = 8  # fewer say nothing about mixing
 _MIN_ADVISED_SWEEPS = 4000
