@@ -160,7 +160,7 @@ def counting_bytes(client):
 
 def client_memory(folder):
     """The peak of the command's own process, which holds the scheduler too, with two workers beside it."""
-    if not (folder / "timed").exists():
+    if not (folder / "whole").exists():
         measured(__file__, "--write-timed", folder)
     script = (
         "import atexit, resource, runpy; "
@@ -176,7 +176,7 @@ def client_memory(folder):
     for name, options in short_fits.items():
         options = ["-o", folder / "model.tally", "--workers", 2, "--threads", THREADS, *options.split()]
         quarter, whole = (
-            float(measured("-c", script, "fit", folder / log, *options)[2]) for log in ("quarter", "timed")
+            float(measured("-c", script, "fit", folder / log, *options)[2]) for log in ("quarter", "whole")
         )
         rows.append([name, f"{quarter:.3f}", f"{whole:.3f}", f"{whole / quarter:.2f}"])
     print_table(["Model", "Client's peak GB, a quarter of the pairs", "All pairs", "Ratio"], rows)
@@ -194,7 +194,7 @@ def write_large_log(folder):
 
 def write_timed_logs(folder):
     simulated.write_timed_share(folder / "quarter", folder / "small", 0.25)
-    simulated.write_timed_share(folder / "timed", folder / "small", 1)
+    simulated.write_timed_share(folder / "whole", folder / "small", 1)
 
 
 if __name__ == "__main__":
