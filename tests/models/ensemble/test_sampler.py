@@ -88,10 +88,8 @@ def dense_chain_scores(chain, weights, saturation):
 @given(seed=st.integers(0, 999), saturation=st.sampled_from([0.0, 0.3, 2.0]))
 def test_scores_follow_the_equations(seed, saturation):
     dense, plan = random_counts(25, 18, seed=seed), plan_of(seed=seed)
-    pairs, blend = (
-        pairs_of(dense),
-        Blend((0.2, 0.5, 0.3, 0.4, 0.7), 0.25, length_power=0.6, saturation=saturation),
-    )
+    pairs = pairs_of(dense)
+    blend = Blend((0.2, 0.5, 0.3, 0.4, 0.7), 0.25, length_power=0.6, saturation=saturation)
     shares = run_chains(pairs, plan, [0, 1, 1, 2])
     with Threads(1) as threads:
         links = ItemLinks.fit(pairs.binary(), threads, THOROUGH)
