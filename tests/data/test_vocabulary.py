@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyrec.data.vocabulary import Vocabulary, id_text, pack_text, unpack_text
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import Vocabulary, pack_text, unpack_text
 from tallyrec.errors import DataError
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.counts import counts
 
 from tallyrec import read
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.table import RawTable
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.models import make
 
 from tallyrec import DataError, LimitError, SettingsError, Table
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 
 USERS = np.arange(30).repeat(5)
 LOG = Table({"user": USERS, "item": 10 + (USERS + np.tile([0, 1, 3, 7, 12], 30)) % 20})

@@ -130,7 +130,7 @@ def _with_item_ids(log: "tallyrec.Interactions", data: "Dataset") -> "tallyrec.I
 
 def resolve_names(labels: list[str], data: "Dataset") -> list[str]:
     """Replace each label that is no id but one item's name, exactly or else in another letter case."""
-    from tallyrec.data.vocabulary import id_text
+    from tallyrec.data.id_text import id_text
 
     ids = list(labels)
     unknown = (data.items.indices(labels) < 0).nonzero()[0]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from numbers import Real
 
 from tallyrec.data.events import MAX_VALUE
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import SettingsError
 from tallyrec.messages import option, shown
 

@@ -1,18 +1,16 @@
 """The link between the user's own ids and the indices of a matrix."""
 
-import math
-import operator
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
-from itertools import groupby, pairwise, repeat
+from itertools import pairwise, repeat
 from typing import TypeAlias, cast
 
 import numpy as np
 
+from tallyrec.data.id_text import are_canonical, id_text, normalised
 from tallyrec.data.twin_ids import Spellings, plain_spelling, twins_in_column, without_fraction
 from tallyrec.errors import DataError, LimitError
 from tallyrec.messages import shown
@@ -25,10 +23,6 @@ RawIds: TypeAlias = Id | Iterable[object]
 """Ids as a table holds them: of any type, and perhaps with gaps."""
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")  # as Python prints one, so never "007" or "+7"
-_NUL_PADDING = re.compile(r"(?<![\0\s])[\0\s]+\Z")  # as fixed-width exports leave
-_SURROGATE = re.compile(r"[\ud800-\udfff]")  # half of a character, which UTF-8 cannot hold
-_MAX_PLAIN_RUN = 32
-_LONG_RUN = re.compile(rf"[^\w\x00-\x7f]{{{_MAX_PLAIN_RUN},}}")  # of characters that may be combining marks
 MAX_IDS = 2**31 - 1  # an index is an int32
 _MAX_BISECTED = 64  # up to this many text ids are found by bisection, which needs no dict built first
 _CHUNK = 1 << 22  # integer ids encoded at a time
@@ -64,7 +58,7 @@ class Vocabulary:
         if raw.dtype.kind in "iu":
             return cls._encode_integers(raw)
         values = raw.tolist()
-        if _are_canonical(values):
+        if are_canonical(values):
             return cls(text_array(values)), np.arange(len(values), dtype=np.int32)
         texts = list(map(id_text, values))
         distinct = list(filter(None, dict.fromkeys(texts)))  # in their order, which is often sorted
@@ -258,49 +252,11 @@ class Vocabulary:
                 raise ValueError("the ids are not a vector of 64-bit integers")
         else:
             ids = unpack_text(arrays)
-            if any(not text or text != _normalised(text) for text in ids):
+            if any(not text or text != normalised(text) for text in ids):
                 raise ValueError("an id is blank or not normalised")
         if not np.all(ids[:-1] < ids[1:]):
             raise ValueError("the ids are not distinct and ascending")
         return cls(ids)
-
-
-def id_text(value: object) -> str:
-    """The canonical spelling of an id: composed (NFC), stripped, and "" when it is missing.
-
-    What UTF-8 cannot hold, a stray byte or half of a character, is spelled with a backslash.
-    """
-    if isinstance(value, str):
-        return _escaped(_normalised(value))
-    if isinstance(value, float | np.floating | Decimal):
-        if math.isnan(value):
-            return ""
-        return str(int(value)) if math.isfinite(value) and value == int(value) else str(value)
-    if isinstance(value, bytes | bytearray):
-        return id_text(value.decode(errors="backslashreplace"))
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return ""
-    return id_text(str(value))
-
-
-def _normalised(text: str) -> str:
-    if len(text) >= _MAX_PLAIN_RUN and not text.isascii():
-        text = _LONG_RUN.sub(_in_canonical_order, text)
-    text = unicodedata.normalize("NFC", text).strip()
-    return text if "\0" not in text else _NUL_PADDING.sub("", text)
-
-
-def _in_canonical_order(run: re.Match[str]) -> str:
-    """Decomposed, with the combining marks sorted. `unicodedata` takes quadratic time to sort them."""
-    decomposed = "".join([unicodedata.normalize("NFD", character) for character in run[0]])
-    stretches = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
-    return "".join("".join(sorted(stretch, key=unicodedata.combining)) for _, stretch in stretches)
-
-
-def _escaped(text: str) -> str:
-    if text.isascii() or not _SURROGATE.search(text):
-        return text
-    return _normalised(text.encode(errors="backslashreplace").decode())
 
 
 def text_array(strings: Iterable[str]) -> np.ndarray:
@@ -349,19 +305,6 @@ def as_id_array(ids: RawIds) -> np.ndarray:
         if min(integers) >= -(2**63) and max(integers) < 2**63:
             return np.array(integers, np.int64)
     return np.fromiter(values, object, len(values))
-
-
-def _are_canonical(values: list[str]) -> bool:
-    """A quick test of whether these are ascending, distinct strings that `id_text` would not change."""
-    if set(map(type, values)) != {str} or not values[0] or not all(map(operator.lt, values, values[1:])):
-        return False
-    joined = "\n".join(values)
-    return (
-        list(map(str.strip, values)) == values
-        and "\0" not in joined
-        and (joined.isascii() or not _SURROGATE.search(joined))
-        and unicodedata.is_normalized("NFC", joined)
-    )
 
 
 def _distinct(numbers: np.ndarray) -> np.ndarray:

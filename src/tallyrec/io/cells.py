@@ -13,7 +13,7 @@ from typing import SupportsFloat, cast
 
 import numpy as np
 
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import nested_cells_error
 from tallyrec.io.roles import ROLES

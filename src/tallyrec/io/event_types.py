@@ -7,7 +7,8 @@ import numpy as np
 
 from tallyrec.data.actions import UNTYPED, Action, known_meaning, meaning_of
 from tallyrec.data.event_weights import EventWeights, type_key
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import OptionNeededError, SettingsError
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.options import ColumnChoice, WeightsLike, says_none

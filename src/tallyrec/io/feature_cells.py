@@ -8,7 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tallyrec.data.features import FeatureColumn, FeatureKind
-from tallyrec.data.vocabulary import id_text, text_array
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import text_array
 from tallyrec.io.columns import features as named
 from tallyrec.io.numbers import looks_like_number
 

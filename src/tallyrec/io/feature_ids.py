@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyrec.data.features import Features
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.columns import features as named
 from tallyrec.io.columns.matcher import ColumnMatcher

@@ -12,7 +12,8 @@ import numpy as np
 
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FeatureColumn, FeatureKind, Features
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, LimitError, OptionNeededError
 from tallyrec.io.columns import features as named
 from tallyrec.io.feature_cells import as_text, plain_cell, text_column

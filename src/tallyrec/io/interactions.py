@@ -7,9 +7,9 @@ from typing import Any, Self, TypeAlias, cast
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.id_text import id_text
 from tallyrec.data.table import Table
 from tallyrec.data.values import ValueKind, given_ratings
-from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.features import FeaturesLike, FeatureTable, read_features
 from tallyrec.io.lists import Names, read_names

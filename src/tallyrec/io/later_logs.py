@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.id_text import id_text
 from tallyrec.data.reading import Reading
-from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.cells import count_text

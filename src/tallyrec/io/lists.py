@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tallyrec.data.vocabulary import Vocabulary, id_text, text_array
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import Vocabulary, text_array
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import as_categorical
 from tallyrec.io.columns.features import is_group

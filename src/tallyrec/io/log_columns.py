@@ -9,9 +9,10 @@ import numpy as np
 
 from tallyrec.data.event_rows import BASKET, run_firsts, run_starts
 from tallyrec.data.event_weights import EventWeights
+from tallyrec.data.id_text import id_text
 from tallyrec.data.source import Source
 from tallyrec.data.values import UNRATED, ValueKind, held_ratings
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.categorical import Categorical, as_categorical
 from tallyrec.io.cells import Kind, check_kind, count_text

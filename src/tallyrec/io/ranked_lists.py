@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import as_categorical
 from tallyrec.io.columns.logs import LogMatcher

@@ -14,8 +14,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from tallyrec.data.id_text import id_text
 from tallyrec.data.source import describe_dropped
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import as_categorical
 from tallyrec.io.cells import count_text

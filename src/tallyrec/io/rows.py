@@ -10,10 +10,11 @@ import numpy as np
 from tallyrec.data.actions import UNTYPED
 from tallyrec.data.event_rows import BASKET
 from tallyrec.data.events import MAX_VALUE, occurring, renumbered
+from tallyrec.data.id_text import id_text
 from tallyrec.data.returns import of_returned_pairs
 from tallyrec.data.source import Source, describe_dropped
 from tallyrec.data.twin_ids import shortened
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError, OptionNeededError
 from tallyrec.io.missing_ids import guest_indices, unusable_indices
 from tallyrec.io.roles import ID_ROLES, NUMBER_ROLES, ROLES

@@ -16,7 +16,7 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import CHUNK_ROWS, Categorical, CategoricalBuilder
 from tallyrec.io.options import Layout

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from tallyrec.data.actions import known_meaning
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.columns.contents import mostly
 from tallyrec.io.columns.names import EVENT_NAMES, normalized_name

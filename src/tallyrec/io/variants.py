@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureColumn, FeatureKind
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.io.columns import features as named
 from tallyrec.io.columns.names import normalized_name
 from tallyrec.io.feature_cells import plain_cell

@@ -19,9 +19,10 @@ from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.event_weights import type_key
 from tallyrec.data.events import MAX_VALUE
 from tallyrec.data.goals import Goal, synonym
+from tallyrec.data.id_text import id_text
 from tallyrec.data.traffic import MINUTE
 from tallyrec.data.values import ValueKind
-from tallyrec.data.vocabulary import Vocabulary, id_text, refuse_rounded
+from tallyrec.data.vocabulary import Vocabulary, refuse_rounded
 from tallyrec.errors import DataError, LimitError
 from tallyrec.io.event_types import type_weights
 from tallyrec.io.missing_ids import guest_indices

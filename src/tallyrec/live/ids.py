@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tallyrec.data.vocabulary import RawIds, Vocabulary, as_id_array, id_text, integer_array, text_array
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import RawIds, Vocabulary, as_id_array, integer_array, text_array
 
 
 class Growing:

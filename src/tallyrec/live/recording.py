@@ -9,10 +9,10 @@ from operator import itemgetter
 import numpy as np
 
 from tallyrec.data.event_rows import run_starts
+from tallyrec.data.id_text import id_text
 from tallyrec.data.table import Table
 from tallyrec.data.traffic import DAY
 from tallyrec.data.visits import MAX_GAP
-from tallyrec.data.vocabulary import id_text
 from tallyrec.io.roles import NEWCOMER
 from tallyrec.live.events import is_storable
 from tallyrec.live.store import Listed, Store

@@ -9,8 +9,9 @@ from typing import cast
 import numpy as np
 
 from tallyrec.data.dataset import latest_time
+from tallyrec.data.id_text import id_text
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Ids, id_text, text_array
+from tallyrec.data.vocabulary import Ids, text_array
 from tallyrec.errors import DataError, SettingsError
 from tallyrec.io.features import FeaturesLike
 from tallyrec.io.roles import NEWCOMER

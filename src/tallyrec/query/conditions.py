@@ -14,9 +14,9 @@ import numpy as np
 from tallyrec.data.column_index import ColumnIndex, folded
 from tallyrec.data.dataset import Dataset
 from tallyrec.data.features import FALSE_WORDS, TRUE_WORDS, FeatureKind
+from tallyrec.data.id_text import id_text
 from tallyrec.data.traffic import DAY
 from tallyrec.data.twin_ids import without_fraction
-from tallyrec.data.vocabulary import id_text
 from tallyrec.errors import LimitError, SettingsError
 from tallyrec.io.units import amount_in, converted
 from tallyrec.messages import listed, option, shown

@@ -14,10 +14,11 @@ from tallyrec.data.event_rows import BASKET, EVENT_TYPE, EventColumn
 from tallyrec.data.event_weights import type_key
 from tallyrec.data.events import MAX_VALUE, Events, places_in, sum_pairs
 from tallyrec.data.goals import synonym, undoings
+from tallyrec.data.id_text import id_text
 from tallyrec.data.liking import AS_COUNTS, Liking
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.returns import settled
-from tallyrec.data.vocabulary import Ids, Vocabulary, id_text, text_array
+from tallyrec.data.vocabulary import Ids, Vocabulary, text_array
 from tallyrec.errors import DataError
 from tallyrec.io.databases.address import is_database_text
 from tallyrec.io.event_types import type_weights

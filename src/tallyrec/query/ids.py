@@ -9,8 +9,9 @@ from typing import cast
 import numpy as np
 
 from tallyrec.data.dataset import Dataset
+from tallyrec.data.id_text import id_text
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Id, Ids, Vocabulary, id_text
+from tallyrec.data.vocabulary import Id, Ids, Vocabulary
 from tallyrec.errors import DataError, LimitError, SettingsError, UnknownIdError
 from tallyrec.families import offering
 from tallyrec.io.databases.address import is_database_text

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
+from tallyrec.data.id_text import id_text
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import id_text
 from tallyrec.query.request import Result
 
 MAX_UNKNOWN_IDS = 1000  # that are reported from rules

@@ -8,11 +8,12 @@ import numpy as np
 from tallyrec.data.dataset import Dataset, latest_time, own_items
 from tallyrec.data.event_rows import EVENT_TYPE
 from tallyrec.data.events import Events, check_sums, sum_pairs
+from tallyrec.data.id_text import id_text
 from tallyrec.data.liking import AS_COUNTS, LikedLog, LikedRows, rated_again
 from tallyrec.data.pairs import Pairs
 from tallyrec.data.recency import decayed
 from tallyrec.data.traffic import DAY
-from tallyrec.data.vocabulary import Vocabulary, id_text
+from tallyrec.data.vocabulary import Vocabulary
 from tallyrec.errors import DataError
 from tallyrec.messages import counted, listed, option
 from tallyrec.query.capabilities import HasClock

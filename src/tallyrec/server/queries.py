@@ -7,8 +7,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from tallyrec.data.id_text import id_text
 from tallyrec.data.table import Table
-from tallyrec.data.vocabulary import Ids, id_text
+from tallyrec.data.vocabulary import Ids
 from tallyrec.errors import SettingsError
 from tallyrec.numerics.threads import spans
 from tallyrec.query.declarations import Explain, Predict, PredictInterval, Recommend

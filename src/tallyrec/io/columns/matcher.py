@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import DataError, OptionNeededError, SettingsError
 from tallyrec.io.columns import contents
 from tallyrec.io.columns.names import KEY, match_words, normalized_name

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import DataError
 from tallyrec.io.categorical import Categorical
 from tallyrec.io.cells import Kind, as_float32

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.io.categorical import CHUNK_ROWS, CategoricalBuilder
 from tallyrec.io.cells import Kind, check_kind
 from tallyrec.io.table import KEY_ROWS, SAMPLE_ROWS, Column, Input, RawTable, Row

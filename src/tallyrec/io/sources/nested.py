@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tallyrec.data.vocabulary import id_text
+from tallyrec.data.id_text import id_text
 from tallyrec.errors import OptionNeededError
 from tallyrec.io.columns.names import ITEM_ID_NAME, ITEM_LIST_NAME, normalized_name, roles_named
 from tallyrec.io.table import KEY_ROWS, SAMPLE_ROWS, Column, RawTable, Row

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tallyrec.data.vocabulary import id_text, pack_text, text_array, unpack_text
+from tallyrec.data.id_text import id_text
+from tallyrec.data.vocabulary import pack_text, text_array, unpack_text
 from tallyrec.storage.arrays import Arrays, Header, State, prefixed, unprefixed
 
 _SURROGATE_LEAD = 0xED  # the first byte of half of a character
